@@ -1,0 +1,19 @@
+add_library(ddpdoctor_options INTERFACE)
+target_include_directories(ddpdoctor_options INTERFACE "${PROJECT_SOURCE_DIR}")
+# Peers' input reaches most of the program, so the standard library's bounds checks stay on in releases.
+target_compile_definitions(ddpdoctor_options INTERFACE _GLIBCXX_ASSERTIONS DDPDOCTOR_VERSION="${PROJECT_VERSION}")
+target_compile_options(ddpdoctor_options INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-field-initializers -fstack-protector-strong
+  $<$<BOOL:${DDPDOCTOR_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 gives these falsely inside std::string, std::optional and std::variant (its bugs 105329 and 80635).
+  target_compile_options(ddpdoctor_options INTERFACE -Wno-restrict -Wno-maybe-uninitialized)
+endif()
+
+# Makes the library ddpdoctor_FOLDER from a folder's sources. The other arguments say what it links.
+function(add_layer folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(ddpdoctor_${folder} STATIC ${sources})
+  target_link_libraries(ddpdoctor_${folder} PUBLIC ddpdoctor_options ${ARGN})
+endfunction()

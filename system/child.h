@@ -1,0 +1,59 @@
+// Runs code that may hang or abort in a forked process. The parent must have no other threads.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <vector>
+
+#include "system/channel.h"
+
+namespace ddpdoctor {
+
+// The child's blocking end of the channel.
+class ParentPipe {
+ public:
+  explicit ParentPipe(int fd) : fd_(fd) {}
+
+  void send(std::string_view body) const;
+  // Nothing once the parent has let go.
+  std::optional<std::string> receive() const;
+  // Whether receive() would return within `limit`.
+  bool ready_within(Duration limit) const;
+
+ private:
+  int fd_;
+};
+
+class Child {
+ public:
+  using Body = std::function<void(const ParentPipe&)>;
+  struct Handlers {
+    std::function<void(const std::string& body)> on_frame;
+    std::function<void(const std::string& how)> on_exit;
+  };
+  // A child is killed when it is dropped or its parent dies, unless it must tidy up: then it sees the pipe close.
+  enum class Ending : std::uint8_t { killed, tidies_up };
+
+  Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending = Ending::killed);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  void send(std::string_view body);
+  pid_t pid() const { return pid_; }
+
+ private:
+  void report_exit(int tries_left);
+
+  pid_t pid_ = -1;
+  Ending ending_;
+  std::function<void(const std::string&)> on_exit_;
+  Timer timer_;
+  std::unique_ptr<Channel> channel_;
+};
+
+// Waits for dropped children to end, and returns those that even SIGKILL did not end within about `limit`.
+std::vector<pid_t> reap_children(Duration limit);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <iterator>
+#include <vector>
+
+namespace ddpdoctor {
+
+template <class Range, class Value>
+bool contains(const Range& range, const Value& value) {
+  return std::find(std::begin(range), std::end(range), value) != std::end(range);
+}
+
+template <class Value>
+bool is_one_of(const Value& value, std::initializer_list<Value> choices) {
+  return contains(choices, value);
+}
+
+// A pointer to the first match, or null.
+template <class Range, class Predicate>
+auto first_where(Range& range, Predicate predicate) {
+  const auto found = std::ranges::find_if(range, predicate);
+  return found == std::end(range) ? nullptr : &*found;
+}
+
+template <class Value>
+void add_unique(std::vector<Value>& values, const Value& value) {
+  if (!contains(values, value)) values.push_back(value);
+}
+
+template <class Value>
+void append(std::vector<Value>& values, std::vector<Value> more) {
+  values.insert(values.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
+}
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace ddpdoctor

@@ -1,0 +1,35 @@
+// Lets plain structs and enums name their parts, so that json.h can save them without every header including it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <tuple>
+
+#define DDPDOCTOR_FIELDS(...)                                   \
+  static constexpr std::string_view field_names = #__VA_ARGS__; \
+  auto fields() { return std::tie(__VA_ARGS__); }               \
+  auto fields() const { return std::tie(__VA_ARGS__); }
+
+#define DDPDOCTOR_ENUM(Name, ...)                 \
+  enum class Name : std::uint8_t { __VA_ARGS__ }; \
+  constexpr std::string_view enumerator_names(Name) { return #__VA_ARGS__; }
+
+namespace ddpdoctor {
+
+// The name at `position` in "a, b, c"; empty past the end.
+constexpr std::string_view nth_name(std::string_view names, std::size_t position) {
+  for (; position > 0; --position) {
+    const auto comma = names.find(',');
+    if (comma == std::string_view::npos) return {};
+    names.remove_prefix(comma + 2);
+  }
+  return names.substr(0, names.find(','));
+}
+
+template <class Enum>
+constexpr std::string_view name_of(Enum value) {
+  return nth_name(enumerator_names(value), static_cast<std::size_t>(value));
+}
+
+}  // namespace ddpdoctor

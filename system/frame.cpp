@@ -1,0 +1,44 @@
+#include "system/frame.h"
+
+#include <zlib.h>
+
+namespace ddpdoctor {
+namespace {
+
+constexpr std::string_view marker = "FRM1";
+
+std::uint32_t checksum_of(std::string_view body) {
+  return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+}
+
+}  // namespace
+
+std::string big_endian(std::uint32_t number) {
+  std::string bytes;
+  for (const unsigned shift : {24U, 16U, 8U, 0U}) bytes += static_cast<char>(number >> shift);
+  return bytes;
+}
+
+std::uint32_t from_big_endian(std::string_view bytes) {
+  std::uint32_t number = 0;
+  for (const char c : bytes.substr(0, 4)) number = number << 8U | static_cast<unsigned char>(c);
+  return number;
+}
+
+std::optional<FrameHeader> FrameHeader::parse(std::string_view bytes, std::size_t limit) {
+  if (bytes.size() != size || !bytes.starts_with(marker)) return std::nullopt;
+  const FrameHeader header{from_big_endian(bytes.substr(4)), from_big_endian(bytes.substr(8))};
+  if (header.length > limit) return std::nullopt;
+  return header;
+}
+
+bool FrameHeader::matches(std::string_view body) const {
+  return body.size() == length && checksum_of(body) == checksum;
+}
+
+std::string framed(std::string_view body) {
+  return (std::string(marker) + big_endian(static_cast<std::uint32_t>(body.size())) + big_endian(checksum_of(body)))
+      .append(body);
+}
+
+}  // namespace ddpdoctor

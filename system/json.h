@@ -1,0 +1,162 @@
+// JSON for the types that fields.h describes. It is slow to compile: include it from source files only.
+#pragma once
+
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+#include <variant>
+
+#include "system/address.h"
+#include "system/fields.h"
+#include "system/units.h"
+
+namespace ddpdoctor {
+
+using Json = nlohmann::ordered_json;
+
+namespace json_detail {
+
+template <class T, template <class...> class Template>
+constexpr bool is_a = false;
+template <template <class...> class Template, class... Arguments>
+constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+inline void require(bool holds) {
+  if (!holds) throw std::invalid_argument("unexpected JSON value");
+}
+
+template <class Variant, std::size_t... Index>
+void select_alternative(Variant& variant, std::size_t index, std::index_sequence<Index...> /*all*/) {
+  require(((index == Index && (variant.template emplace<Index>(), true)) || ...));
+}
+
+template <class T, class Visit>
+void for_each_field(T& value, const Visit& visit) {
+  std::size_t position = 0;
+  std::apply([&](auto&... field) { (visit(std::string(nth_name(T::field_names, position++)), field), ...); },
+             value.fields());
+}
+
+// Ordered objects copy recursively and insert in linear time, so depth and width are bounded before parsing.
+inline bool has_modest_shape(std::string_view text) {
+  constexpr std::size_t max_depth = 24;
+  constexpr int max_keys = 128;
+  std::vector<int> keys{0};
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == '{' || c == '[') keys.push_back(0);
+    if (c == '}' || c == ']') keys.pop_back();
+    if (keys.empty() || keys.size() > max_depth || (c == ':' && ++keys.back() > max_keys)) return false;
+  }
+  return true;
+}
+
+}  // namespace json_detail
+
+template <class T>
+Json save_json(const T& value) {
+  using json_detail::is_a;
+  if constexpr (std::is_enum_v<T>) {
+    return name_of(value);
+  } else if constexpr (std::is_same_v<T, Duration>) {
+    return seconds(value);
+  } else if constexpr (std::is_same_v<T, Rate>) {
+    return value.bytes_per_second;
+  } else if constexpr (std::is_same_v<T, IpAddress>) {
+    return value.scoped_text();
+  } else if constexpr (is_a<T, std::optional>) {
+    return value ? save_json(*value) : Json();
+  } else if constexpr (is_a<T, std::vector>) {
+    Json array = Json::array();
+    for (const auto& element : value) array.push_back(save_json(element));
+    return array;
+  } else if constexpr (is_a<T, std::map>) {
+    Json object = Json::object();
+    for (const auto& [key, element] : value) object[key] = save_json(element);
+    return object;
+  } else if constexpr (is_a<T, std::variant>) {
+    return Json::array({value.index(), std::visit([](const auto& held) { return save_json(held); }, value)});
+  } else if constexpr (std::is_empty_v<T>) {
+    return Json::object();
+  } else if constexpr (requires { value.fields(); }) {
+    Json object = Json::object();
+    json_detail::for_each_field(value, [&](const std::string& name, auto& field) { object[name] = save_json(field); });
+    return object;
+  } else {
+    return value;
+  }
+}
+
+// Throws where a value has the wrong type or range. Absent fields keep their defaults.
+template <class T>
+void load_json(const Json& json, T& value) {
+  using json_detail::is_a;
+  using json_detail::require;
+  if constexpr (std::is_enum_v<T>) {
+    value = T{};
+    while (name_of(value) != json.get_ref<const std::string&>()) {
+      value = static_cast<T>(static_cast<int>(value) + 1);
+      require(!name_of(value).empty());
+    }
+  } else if constexpr (std::is_same_v<T, Duration>) {
+    const std::chrono::duration<double> length(json.get<double>());
+    require(length >= 0s && length < std::chrono::years(200));
+    value = std::chrono::round<Duration>(length);
+  } else if constexpr (std::is_same_v<T, Rate>) {
+    value = Rate{json.get<double>()};
+  } else if constexpr (std::is_same_v<T, IpAddress>) {
+    const auto address = IpAddress::parse(json.get_ref<const std::string&>());
+    require(address.has_value());
+    value = *address;
+  } else if constexpr (is_a<T, std::optional>) {
+    if (!json.is_null()) load_json(json, value.emplace());
+  } else if constexpr (is_a<T, std::vector>) {
+    require(json.is_array());
+    for (const auto& element : json) load_json(element, value.emplace_back());
+  } else if constexpr (is_a<T, std::map>) {
+    require(json.is_object());
+    for (const auto& item : json.items()) load_json(item.value(), value[item.key()]);
+  } else if constexpr (is_a<T, std::variant>) {
+    json_detail::select_alternative(value, json.at(0).get<std::size_t>(),
+                                    std::make_index_sequence<std::variant_size_v<T>>{});
+    std::visit([&](auto& held) { load_json(json.at(1), held); }, value);
+  } else if constexpr (std::is_empty_v<T>) {
+    require(json.is_object());
+  } else if constexpr (requires { value.fields(); }) {
+    require(json.is_object());
+    json_detail::for_each_field(value, [&](const std::string& name, auto& field) {
+      if (const auto found = json.find(name); found != json.end()) load_json(*found, field);
+    });
+  } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    require(json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
+                                      : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>()));
+    value = json.get<T>();
+  } else {
+    value = json.get<T>();
+  }
+}
+
+// Host names and variables are arbitrary bytes, so invalid UTF-8 is replaced rather than refused.
+inline std::string json_text(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+template <class T>
+std::optional<T> parse_json(std::string_view text) {
+  if (!json_detail::has_modest_shape(text)) return std::nullopt;
+  try {
+    T value{};
+    load_json(Json::parse(text), value);
+    return value;
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace ddpdoctor

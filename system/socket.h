@@ -1,0 +1,40 @@
+// Non-blocking TCP sockets.
+#pragma once
+
+#include <optional>
+
+#include "system/address.h"
+#include "system/fd.h"
+
+namespace ddpdoctor {
+
+struct Socket {
+  Fd fd;
+  int error = 0;  // an errno value where `fd` is empty
+};
+
+// The most payload that one TCP segment may carry; 0 leaves it to the kernel.
+struct SegmentLimit {
+  int bytes = 0;
+};
+
+// With no address, listens on every IPv6 and IPv4 address. Port 0 takes an ephemeral one.
+Socket listen_tcp(const std::optional<IpAddress>& address, Port port, SegmentLimit limit = {});
+Socket accept_tcp(int listener);
+// The connection is under way: wait until the socket is writable, then ask pending_error().
+Socket start_connect(const Endpoint& to, SegmentLimit limit = {});
+int pending_error(int socket);
+
+Endpoint local_endpoint(int socket);
+Endpoint peer_endpoint(int socket);
+int unacknowledged_bytes(int socket);
+int path_mtu(int socket);
+bool can_bind(const IpAddress& address);
+
+// Held until closed, by one process in this network namespace, and leaves nothing behind. Empty if it is taken.
+Fd try_host_lock(std::string_view name);
+
+// Lifts the soft limit on open files to the hard one.
+void allow_many_sockets();
+
+}  // namespace ddpdoctor
