@@ -1,0 +1,89 @@
+// What a host looks like from the inside.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "system/address.h"
+#include "system/text.h"
+#include "system/units.h"
+
+namespace ddpdoctor {
+
+struct InterfaceAddress {
+  IpAddress address;
+  int prefix_length = 0;
+  DDPDOCTOR_FIELDS(address, prefix_length)
+
+  bool covers(const IpAddress& other) const { return address.network(prefix_length) == other.network(prefix_length); }
+};
+
+struct Interface {
+  std::string name;
+  std::vector<InterfaceAddress> addresses;  // in getifaddrs order: Gloo takes the first
+  bool running = false;
+  int mtu = 0;
+  std::optional<Rate> speed;
+  std::string mac;
+  DDPDOCTOR_FIELDS(name, addresses, running, mtu, speed, mac)
+
+  // By the names that Docker, Podman, libvirt and Kubernetes give their host-local networks.
+  bool is_container_bridge() const;
+};
+
+struct Host {
+  std::string hostname;
+  std::string identity;  // equal for processes that share a hostname and a network stack
+  std::vector<Interface> interfaces;
+  Port first_ephemeral_port = 0;
+  Port last_ephemeral_port = 0;
+  int gpus = 0;
+  int cpus = 1;
+  DDPDOCTOR_FIELDS(hostname, identity, interfaces, first_ephemeral_port, last_ephemeral_port, gpus, cpus)
+
+  const Interface* interface_named(std::string_view name) const;
+  const Interface* interface_with(const IpAddress& address) const;
+  // Whether traffic from this host to the address stays on it.
+  bool is_local(const IpAddress& address) const;
+  // Those that other hosts could plausibly use, IPv4 first.
+  std::vector<IpAddress> usable_addresses() const;
+};
+
+struct Lookup {
+  std::string name;
+  std::vector<IpAddress> addresses;  // in the resolver's order
+  std::string canonical_name;
+  std::string error;
+  bool timed_out = false;
+  Duration took{};
+  DDPDOCTOR_FIELDS(name, addresses, canonical_name, error, timed_out, took)
+};
+
+// An interface and the address that Gloo advertises for it.
+struct Device {
+  std::string interface;
+  IpAddress address;
+  DDPDOCTOR_FIELDS(interface, address)
+
+  auto operator<=>(const Device&) const = default;
+};
+
+// How Gloo came to its devices. `fallback` is PyTorch's loopback; `unknown` means that the lookup never ended.
+DDPDOCTOR_ENUM(Basis, unknown, variable, hostname, fallback)
+
+struct GlooChoice {
+  Basis basis = Basis::unknown;
+  std::vector<Device> devices;  // one a mesh; none where Gloo would throw
+  Strings not_found;            // the names that it would throw for
+  DDPDOCTOR_FIELDS(basis, devices, not_found)
+};
+
+// The facts about a host that need name lookups.
+struct Profile {
+  std::optional<Lookup> own_name;  // absent where the job would not look it up
+  std::string fqdn;                // what Python's socket.getfqdn() gives
+  GlooChoice gloo;
+  DDPDOCTOR_FIELDS(own_name, fqdn, gloo)
+};
+
+}  // namespace ddpdoctor

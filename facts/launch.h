@@ -1,0 +1,81 @@
+// How one doctor process was started, which is how the job will be.
+#pragma once
+
+#include <optional>
+
+#include "system/address.h"
+#include "system/environment.h"
+#include "system/text.h"
+
+namespace ddpdoctor {
+
+// alone: this machine only. assigned: --master, with no ranks given. ranks: this process is one rank.
+DDPDOCTOR_ENUM(Launcher, alone, assigned, ranks, torchrun_static, torchrun_c10d)
+
+DDPDOCTOR_ENUM(Flaw, unset, bad_value, bad_url, stray_characters, harmless_strays)
+
+// A job setting that PyTorch would reject, or with harmless_strays, one that it reads in spite of them.
+struct LaunchProblem {
+  Flaw flaw = Flaw::unset;
+  std::string setting;
+  std::string value;
+  std::string detail;                       // what is wrong; for an unset variable, its misspelt twin
+  std::optional<std::string> used_instead;  // the value that the check went on with
+  DDPDOCTOR_FIELDS(flaw, setting, value, detail, used_instead)
+};
+
+// A value, and the flag or variable through which it is changed.
+template <class T>
+struct Setting {
+  T value{};
+  std::string name;
+  DDPDOCTOR_FIELDS(value, name)
+};
+
+struct Launch {
+  Launcher launcher = Launcher::alone;
+  // With Launcher::ranks these count ranks, and otherwise nodes.
+  Setting<std::optional<int>> index;
+  Setting<std::optional<int>> count;
+  std::optional<int> least_count;  // MIN of an elastic --nnodes MIN:MAX
+  int local_ranks = 1;
+  std::optional<int> local_rank;
+
+  Setting<std::string> host;  // empty where no master is known
+  Setting<Port> port;
+  std::string init_method;
+  std::string store_file;
+  bool under_agent = false;  // started by torchrun
+  bool agent_store = false;  // that torchrun already serves the store
+
+  Setting<std::string> rdzv_id;
+  Setting<std::string> rdzv_conf;
+  Setting<std::string> local_addr;
+  std::optional<bool> is_host;
+
+  std::string backend = "auto";
+  std::string device = "auto";
+  std::string python;
+
+  std::vector<LaunchProblem> problems;
+  Strings ignored;        // torchrun's flags that don't bear on the check, and the script
+  Environment variables;  // only those of reported_variables()
+  DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
+                   under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python, problems,
+                   ignored, variables)
+
+  bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
+  // Whether the user numbers the processes, rather than the rendezvous.
+  bool is_numbered() const { return launcher == Launcher::ranks || launcher == Launcher::torchrun_static; }
+  bool has_master() const { return !host.value.empty() && port.value != 0; }
+  bool uses_tcp_store() const { return has_master() && store_file.empty(); }
+  std::string master() const { return host_and_port(host.value, port.value); }
+};
+
+// The only variables that a report holds or a fix sets.
+const Strings& reported_variables();
+
+// Where doctors meet when the job's own port is taken or blocked.
+Port side_port(Port job_port);
+
+}  // namespace ddpdoctor

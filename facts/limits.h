@@ -1,0 +1,19 @@
+// Limits of size and count. docs/network.md states them for users.
+#pragma once
+
+#include <cstddef>
+
+#include "system/units.h"
+
+namespace ddpdoctor::limits {
+
+constexpr std::size_t members = 4096;  // doctor processes in one group
+constexpr int ranks_a_node = 256;
+constexpr int gloo_ranks = 1024;        // above this, the Gloo run is skipped
+constexpr std::size_t interfaces = 64;  // listed for one host
+constexpr std::size_t addresses = 16;   // listed for one interface or name
+constexpr std::size_t meshes = 16;      // names in GLOO_SOCKET_IFNAME
+constexpr std::size_t setting_length = 4096;
+constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout and --idle
+
+}  // namespace ddpdoctor::limits

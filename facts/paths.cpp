@@ -1,0 +1,64 @@
+#include "facts/paths.h"
+
+#include <algorithm>
+
+#include "system/containers.h"
+
+namespace ddpdoctor {
+namespace {
+
+struct MeshEnd {
+  Position member;
+  IpAddress address;
+  int ranks;
+};
+
+std::vector<MeshEnd> ends_of_mesh(const Roster& roster, const AddressPlan& plan, std::size_t mesh) {
+  std::vector<MeshEnd> ends;
+  std::map<std::pair<std::string_view, IpAddress>, std::size_t> known;
+  for (Position i = 0; i < plan.size(); ++i) {
+    if (mesh >= plan[i].size()) continue;
+    const auto& address = plan[i][mesh].address;
+    const auto [entry, is_new] = known.try_emplace({roster.at(i).node, address}, ends.size());
+    if (is_new) ends.push_back({i, address, 0});
+    ends[entry->second].ranks += roster[i].launch.local_ranks;
+  }
+  return ends;
+}
+
+}  // namespace
+
+std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan) {
+  std::vector<Path> paths;
+  for (std::size_t mesh = 0;; ++mesh) {
+    const auto ends = ends_of_mesh(roster, plan, mesh);
+    if (ends.empty()) break;
+    // By distance rather than by target, so that all nodes don't start on the same one.
+    for (std::size_t distance = 0; distance < ends.size(); ++distance) {
+      for (std::size_t i = 0; i < ends.size(); ++i) {
+        const auto& from = ends[i];
+        const auto& to = ends[(i + distance) % ends.size()];
+        if (from.address.ipv6 != to.address.ipv6 || (distance == 0 && from.ranks == 1)) continue;
+        paths.push_back({from.member, to.member, from.address, to.address});
+      }
+    }
+  }
+  return paths;
+}
+
+bool leads_home(const Roster& roster, const Path& path) {
+  const auto& from = roster.at(path.from);
+  return from.node != roster.at(path.to).node && !path.to_address.is_link_local() &&
+         from.host.is_local(path.to_address);
+}
+
+bool job_can_connect(const Survey& survey) {
+  const auto like_the_first = [&](const std::vector<Device>& devices) {
+    const auto family = [](const Device& device) { return device.address.ipv6; };
+    return !devices.empty() && std::ranges::equal(devices, survey.plan.front(), {}, family, family);
+  };
+  return std::ranges::all_of(survey.plan, like_the_first) &&
+         std::ranges::none_of(survey.faults, &PathFault::breaks_the_job);
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,54 @@
+// Everything that one check learnt. Rules judge this and nothing else, and the report keeps it.
+#pragma once
+
+#include "facts/paths.h"
+#include "facts/store.h"
+
+namespace ddpdoctor {
+
+// vanished: its connection closed. froze: it stopped answering. garbled: it sent a damaged or impossible message.
+DDPDOCTOR_ENUM(Leaving, interrupted, vanished, froze, garbled)
+
+struct Departure {
+  std::string member;  // its id
+  Leaving how = Leaving::vanished;
+  DDPDOCTOR_FIELDS(member, how)
+};
+
+// What the probes found. All of it is about one roster, and an absent part was not tested.
+struct Examination {
+  std::vector<Profile> profiles;
+  std::optional<StoreTrial> store;
+  std::optional<StoreTrial> store_remedy;
+  std::optional<StoreTrial> published;  // c10d's second store, at the name that its first node publishes
+  std::optional<StoreTrial> published_remedy;
+  std::vector<FileView> file_views;
+  std::optional<AddressTrial> addresses;
+  std::optional<AddressTrial> address_remedy;  // the best that was found, which may have faults of its own
+  std::optional<Survey> after_idle;
+  DDPDOCTOR_FIELDS(profiles, store, store_remedy, published, published_remedy, file_views, addresses, address_remedy,
+                   after_idle)
+
+  // Whether the ranks completed their collectives, as they are or with the remedy.
+  bool gloo_passed() const {
+    return (addresses && addresses->gloo_passed()) || (address_remedy && address_remedy->gloo_passed());
+  }
+};
+
+struct RunFacts {
+  Roster roster;
+  Position coordinator = 0;
+  Examination exam;
+  std::optional<Approach> approach;
+  std::vector<Departure> departures;
+  Strings turned_away;  // "ADDRESS: reason" for doctors that could not join
+  Duration waited{};    // for absent peers
+  Duration patience{};  // for a silent connection
+  Duration idle{};
+  DDPDOCTOR_FIELDS(roster, coordinator, exam, approach, departures, turned_away, waited, patience, idle)
+};
+
+// Whether every position and list fits the roster. Facts from a peer are judged only if they do.
+bool is_consistent(const RunFacts& facts);
+
+}  // namespace ddpdoctor

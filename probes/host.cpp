@@ -1,0 +1,115 @@
+#include "probes/host.h"
+
+#include <ifaddrs.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "facts/limits.h"
+#include "probes/route.h"
+#include "system/containers.h"
+#include "system/crypto.h"
+#include "system/fd.h"
+#include "system/files.h"
+
+namespace ddpdoctor {
+namespace {
+
+int prefix_length_of(const sockaddr* netmask) {
+  int bits = 0;
+  for (const auto byte : Endpoint::from(netmask).value_or(Endpoint{}).address.bytes) bits += std::popcount(byte);
+  return bits;
+}
+
+Interface describe(const ifaddrs& entry, const Fd& socket) {
+  Interface interface{.name = entry.ifa_name, .running = (entry.ifa_flags & IFF_RUNNING) != 0};
+  ifreq request{};
+  interface.name.copy(request.ifr_name, IFNAMSIZ - 1);
+  if (::ioctl(socket.get(), SIOCGIFMTU, &request) == 0) interface.mtu = request.ifr_mtu;
+  const auto megabits = parse_integer(trim(read_file("/sys/class/net/" + interface.name + "/speed").value_or("")));
+  if (megabits && *megabits > 0) interface.speed = Rate::from_megabits(static_cast<double>(*megabits));
+  return interface;
+}
+
+std::vector<Interface> list_interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  std::vector<Interface> interfaces;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    auto* interface = first_where(interfaces, [&](const Interface& known) { return known.name == entry->ifa_name; });
+    if (interface == nullptr) interface = &interfaces.emplace_back(describe(*entry, socket));
+    if (const auto endpoint = Endpoint::from(entry->ifa_addr)) {
+      interface->addresses.push_back({endpoint->address, prefix_length_of(entry->ifa_netmask)});
+    } else if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_PACKET) {
+      const auto* link = reinterpret_cast<const sockaddr_ll*>(entry->ifa_addr);
+      interface->mac = mac_text({reinterpret_cast<const char*>(link->sll_addr), link->sll_halen});
+    }
+  }
+  return interfaces;
+}
+
+std::string identity_of(const Host& host) {
+  struct stat network_namespace{};
+  ::stat("/proc/self/ns/net", &network_namespace);
+  // Virtual machines restored from one snapshot share the rest, but not an address.
+  const auto usable = host.usable_addresses();
+  const Strings parts{host.hostname, read_file("/proc/sys/kernel/random/boot_id").value_or(""),
+                      std::to_string(network_namespace.st_ino), usable.empty() ? "" : usable.front().text()};
+  return sign("host", join(parts, "\n")).substr(0, random_id_length);
+}
+
+int count_gpus(const Environment& environment) {
+  const auto is_gpu = [](std::string_view name) { return name.starts_with("nvidia") && all_digits(name.substr(6)); };
+  const auto present = std::ranges::count_if(list_folder("/dev"), is_gpu);
+  const auto visible = environment.find("CUDA_VISIBLE_DEVICES");
+  if (visible == environment.end()) return static_cast<int>(present);
+  // CUDA stops reading the list at the first entry that names no device.
+  const auto listed = split(visible->second, ',');
+  const auto end = std::ranges::find_if_not(listed, [&](const std::string& entry) {
+    const auto index = parse_integer(trim(entry));
+    return index ? *index >= 0 && *index < present : entry.starts_with("GPU-") || entry.starts_with("MIG-");
+  });
+  return static_cast<int>(std::min(present, end - listed.begin()));
+}
+
+}  // namespace
+
+Host inspect_host(const Environment& environment) {
+  utsname names{};
+  ::uname(&names);
+  Host host{.hostname = names.nodename, .interfaces = list_interfaces(), .gpus = count_gpus(environment)};
+  host.identity = identity_of(host);
+  if (const auto range = words(read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("")); range.size() == 2) {
+    host.first_ephemeral_port = static_cast<Port>(parse_integer(range[0]).value_or(0));
+    host.last_ephemeral_port = static_cast<Port>(parse_integer(range[1]).value_or(0));
+  }
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) host.cpus = CPU_COUNT(&allowed);
+  return host;
+}
+
+Host abridged(Host host, const Environment& environment) {
+  auto& interfaces = host.interfaces;
+  if (interfaces.size() > limits::interfaces) {
+    const auto named = split(value_of(environment, "GLOO_SOCKET_IFNAME"), ',');
+    std::ranges::stable_sort(interfaces, std::greater{}, [&](const Interface& interface) {
+      const bool addressed = !interface.addresses.empty() && !interface.addresses.front().address.is_link_local();
+      return std::tuple(contains(named, interface.name), addressed, !interface.is_container_bridge());
+    });
+    interfaces.resize(limits::interfaces);
+  }
+  for (auto& interface : interfaces)
+    interface.addresses.resize(std::min(interface.addresses.size(), limits::addresses));
+  return host;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+
+#include "facts/paths.h"
+#include "probes/knock.h"
+#include "probes/payload.h"
+
+namespace ddpdoctor {
+
+struct PathTarget {
+  Endpoint endpoint;
+  std::string id;  // the doctor that must answer
+  std::string token;
+  Duration patience{};  // for silence
+  Duration limit{};     // for a transfer that keeps moving
+  Duration idle{};      // if not zero, a second round follows this pause
+  std::uint32_t bytes = payload_size;
+  SegmentLimit segment_limit;
+};
+
+// Tests one path: who answers, and whether a payload arrives intact each way. While a transfer stalls, it tries
+// smaller packets alongside, which is how an MTU black hole is told from other silence.
+class PathProbe {
+ public:
+  using Done = std::function<void(PathResult)>;  // may destroy the probe
+
+  PathProbe(EventLoop& loop, PathTarget target, Done done);
+
+ private:
+  void on_knock(Knocker::Outcome outcome);
+  void start_round();
+  void on_verdict();
+  void end_round();
+  void watch_progress();
+  void try_smaller_packets();
+  Stream::Done then(Callback next);
+  void finish(PathOutcome outcome);
+
+  EventLoop& loop_;
+  PathTarget target_;
+  Done done_;
+  PathResult result_;
+  Knocker knocker_;
+  std::unique_ptr<Stream> stream_;
+  Timer timer_;
+  std::string header_;
+  std::string verdict_;
+  std::optional<std::uint32_t> first_bad_byte_;
+  bool after_idle_ = false;
+  std::int64_t progress_ = 0;
+  Duration stalled_for_{};
+  Instant round_start_;
+  std::list<PathProbe> smaller_;
+};
+
+}  // namespace ddpdoctor
