@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+
+#include "cluster/link.h"
+#include "system/acceptor.h"
+
+namespace ddpdoctor {
+
+// The listening half of joining. Until a caller has signed in, it costs a bounded amount and can stall nothing.
+class Door {
+ public:
+  struct Handlers {
+    std::function<Message()> verdict;  // Admit, Refuse, Busy or Redirect, as yet unsigned
+    std::function<void(std::unique_ptr<Link>, Member)> on_guest;
+  };
+
+  Door(EventLoop& loop, Credentials own, Handlers handlers);
+  ~Door();
+
+  // A port that is already ours counts as opened.
+  PortState open(Port port);
+  void close(Port port) { acceptors_.erase(port); }
+  void close_all();
+
+  const Strings& turned_away() const { return turned_away_; }
+
+ private:
+  struct Caller;
+  void greet(std::unique_ptr<Stream> stream);
+  void on_message(Caller& caller, Message message);
+  Message answer_to(Caller& caller, const Hello& hello);
+  void dismiss(const Caller& caller);
+
+  EventLoop& loop_;
+  Credentials own_;
+  Handlers handlers_;
+  std::map<Port, Acceptor> acceptors_;
+  std::list<Caller> callers_;
+  Strings turned_away_;
+};
+
+}  // namespace ddpdoctor

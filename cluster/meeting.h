@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cluster/door.h"
+#include "cluster/seeker.h"
+#include "probes/card_keeper.h"
+#include "probes/lookup.h"
+
+namespace ddpdoctor {
+
+// Decides where a doctor listens and whom it dials, from how it was launched.
+//
+// Neither ranks nor address ownership can be trusted, so every host listens on the side port, every doctor dials the
+// master address, and whoever answers there coordinates. A doctor that has itself joined another sends callers on.
+// With a file:// store, doctors also dial the cards that come before their own.
+class Meeting {
+ public:
+  Meeting(EventLoop& loop, const Member& self, const std::string& token, Duration timeout, Door::Handlers door_handlers,
+          Seeker::Handlers seeker_handlers);
+
+  // After joining a coordinator: dial no more, and give the job's port back.
+  void settle();
+  void close();
+
+  Door& door() { return door_; }
+  Seeker& seeker() { return seeker_; }
+  CardKeeper* card_keeper() { return card_keeper_.get(); }
+
+  Approach approach() const;
+  // Whether waiting longer can't lead to anyone.
+  bool is_hopeless() const;
+
+ private:
+  void on_lookup(Lookup lookup);
+  void listen();
+  void keep_card();
+  void on_cards(const std::vector<Card>& cards);
+  std::vector<Knock> knocks_at(Port port) const;
+
+  EventLoop& loop_;
+  const Member& self_;
+  Credentials own_;
+  Duration timeout_;
+  Instant start_ = Clock::now();
+  Door door_;
+  Seeker seeker_;
+  bool seeking_ = true;
+  Fd host_lock_;
+  Timer listen_timer_;
+  Timer lookup_timer_;
+  std::optional<NameLookup> lookup_;
+  std::optional<Lookup> master_;
+  Card own_card_;
+  std::vector<Card> cards_;
+  std::unique_ptr<CardKeeper> card_keeper_;
+};
+
+}  // namespace ddpdoctor

@@ -1,0 +1,92 @@
+// The control channel's messages. Changing them needs a new protocol number in doctor_version().
+#pragma once
+
+#include "cluster/requests.h"
+
+namespace ddpdoctor {
+
+// Joining: after the listener's greeting the guest sends Hello, and gets Admit, Refuse, Busy or Redirect. Each side
+// signs the other's nonce with the token. Only then does the guest say anything about its host, in Introduce.
+struct Hello {
+  std::string version;
+  std::string nonce;
+  std::string signature;
+  DDPDOCTOR_FIELDS(version, nonce, signature)
+};
+
+struct Admit {
+  std::string signature;
+  Duration longest_pause{};  // between the coordinator's messages, heartbeats aside
+  DDPDOCTOR_FIELDS(signature, longest_pause)
+};
+
+struct Refuse {
+  std::string reason;
+  DDPDOCTOR_FIELDS(reason)
+};
+
+// The listener is itself in the middle of joining someone: ask again.
+struct Busy {};
+
+// The listener has joined this coordinator.
+struct Redirect {
+  std::string signature;
+  std::string id;
+  std::vector<Endpoint> endpoints;
+  DDPDOCTOR_FIELDS(signature, id, endpoints)
+};
+
+struct Introduce {
+  Member member;
+  DDPDOCTOR_FIELDS(member)
+};
+
+// From the coordinator.
+struct Arrivals {
+  std::vector<Member> members;
+  DDPDOCTOR_FIELDS(members)
+};
+
+struct Ask {
+  std::uint64_t number = 0;
+  Request request;
+  DDPDOCTOR_FIELDS(number, request)
+};
+
+struct DropWork {};
+struct CloseDoors {};
+
+// Every member judges the facts itself, so no peer dictates a fix.
+struct Share {
+  RunFacts facts;
+  bool is_final = false;
+  DDPDOCTOR_FIELDS(facts, is_final)
+};
+
+// From a member.
+struct Reply {
+  std::uint64_t number = 0;
+  Answer answer;
+  DDPDOCTOR_FIELDS(number, answer)
+};
+
+struct StopWaiting {};
+struct Interrupted {};
+struct ReportWritten {};
+
+struct Heartbeat {};
+
+using Message = std::variant<Heartbeat, Hello, Admit, Refuse, Busy, Redirect, Introduce, Arrivals, Ask, DropWork,
+                             CloseDoors, Share, Reply, StopWaiting, Interrupted, ReportWritten>;
+
+inline std::string guest_challenge(const std::string& nonce) { return "guest " + nonce; }
+inline std::string host_challenge(const std::string& nonce) { return "host " + nonce; }
+
+// What a doctor shows to others.
+struct Credentials {
+  std::string id;
+  std::string group;
+  std::string token;
+};
+
+}  // namespace ddpdoctor

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <list>
+#include <random>
+
+#include "cluster/link.h"
+#include "probes/knock.h"
+
+namespace ddpdoctor {
+
+// The dialling half of joining: knocks at each known place, again and again, until a doctor admits us.
+class Seeker {
+ public:
+  struct Handlers {
+    // The first doctor that answers at the master address, which may be this one.
+    std::function<void(const std::string& id)> on_master_found;
+    std::function<void(std::unique_ptr<Link>, const std::string& id, const Admit&)> on_admitted;
+  };
+
+  Seeker(EventLoop& loop, Credentials own, Handlers handlers);
+  ~Seeker();
+
+  void seek_master(const Endpoint& endpoint) { add(endpoint, ""); }
+  void seek_doctor(const std::string& id, const std::vector<Endpoint>& endpoints);
+  void forget_doctor(const std::string& id);
+  void stop();
+
+  bool is_joining() const { return link_ != nullptr; }
+  const std::string& refusal() const { return refusal_; }
+  // The latest attempt at an endpoint that is being sought.
+  std::optional<Knock> last_knock(const Endpoint& endpoint) const;
+
+ private:
+  struct Target;
+  void add(const Endpoint& endpoint, const std::string& id);
+  void knock(Target& target);
+  void retry(Target& target, Duration at_least = {});
+  void on_knock(Target& target, Knocker::Outcome outcome);
+  void on_answer(const std::string& sought, const std::string& id, const std::string& nonce, const Message& answer);
+
+  EventLoop& loop_;
+  Credentials own_;
+  Handlers handlers_;
+  std::list<Target> targets_;
+  std::unique_ptr<Link> link_;
+  Timer handshake_deadline_;
+  std::string refusal_;
+  std::minstd_rand jitter_;
+};
+
+}  // namespace ddpdoctor
