@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.22)
+project(ddpdoctor VERSION 0.1.0 LANGUAGES CXX)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+option(DDPDOCTOR_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+
+include(GNUInstallDirs)
+include(Layer)
+
+find_package(Asio REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Gloo REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# Each layer may use only those above it.
+add_layer(system PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE Asio::Asio OpenSSL::Crypto ZLIB::ZLIB)
+add_layer(facts PUBLIC ddpdoctor_system)
+add_layer(collectives PUBLIC ddpdoctor_system PRIVATE gloo Threads::Threads)
+add_layer(probes PUBLIC ddpdoctor_facts ddpdoctor_collectives)
+add_layer(cluster PUBLIC ddpdoctor_probes)
+add_layer(diagnosis PUBLIC ddpdoctor_facts)
+add_layer(report PUBLIC ddpdoctor_diagnosis)
+add_layer(check PUBLIC ddpdoctor_cluster ddpdoctor_diagnosis)
+add_layer(cli PUBLIC ddpdoctor_check ddpdoctor_report PRIVATE CLI11::CLI11)
+
+add_executable(ddpdoctor cli/main.cpp)
+target_link_libraries(ddpdoctor PRIVATE ddpdoctor_cli)
+
+install(TARGETS ddpdoctor)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs TYPE DOC)

@@ -1,0 +1,160 @@
+#include "check/agent.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cluster/url.h"
+#include "facts/limits.h"
+#include "probes/port_holder.h"
+#include "probes/profile.h"
+#include "probes/reach.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr std::size_t most_listeners = 32;
+constexpr std::size_t most_queued_paths = 8 * limits::members;
+constexpr std::size_t most_probes_with_paths = 2 * limits::members;
+constexpr std::size_t most_other_probes = 64;
+
+// A path gives up its slot after a moment, so busy paths take turns while silent ones are waited out together.
+constexpr std::size_t path_slot_count = 8;
+constexpr Duration path_slot_time = 50ms;
+
+Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }
+
+}  // namespace
+
+void Agent::handle(const Request& request, Respond respond) {
+  // Answers to dropped work go nowhere, whichever probe still delivers them.
+  const Respond guarded = [work = std::weak_ptr(current_work_), respond = std::move(respond)](Answer answer) {
+    if (!work.expired()) respond(std::move(answer));
+  };
+  std::visit([&](const auto& specific) { this->run(specific, guarded); }, request);
+}
+
+void Agent::drop_work() {
+  current_work_ = std::make_shared<bool>();
+  queued_paths_.clear();
+  path_slots_.clear();
+  probes_.clear();
+  other_probes_ = 0;
+  gloo_.reset();
+}
+
+template <class Probe, class Result, class... Arguments>
+void Agent::start(std::function<void(Result)> done, Arguments&&... arguments) {
+  constexpr std::size_t counted = std::is_same_v<Probe, PathProbe> ? 0 : 1;
+  if (other_probes_ + counted > most_other_probes || probes_.size() >= most_probes_with_paths) return done({});
+  other_probes_ += counted;
+  const auto key = ++probes_started_;
+  probes_[key] = std::make_shared<Probe>(loop_, std::forward<Arguments>(arguments)...,
+                                         [this, key, done = std::move(done)](Result result) {
+                                           other_probes_ -= counted;
+                                           const auto finished = probes_.extract(key);
+                                           done(std::move(result));
+                                         });
+}
+
+void Agent::run(const ProfileRequest& request, const Respond& respond) {
+  start<ProfileProbe, Profile>(respond, host_, group_->self().launch, bounded(request.limit));
+}
+
+void Agent::run(const OpenPortRequest& request, const Respond& respond) {
+  constexpr int ports_to_try = 50;
+  constexpr Duration time_to_find_holder = 1s;
+  auto& door = group_->meeting().door();
+  auto state = door.open(request.port);
+  for (int tried = 1; request.or_next_free && state.taken && tried < ports_to_try && state.port < UINT16_MAX; ++tried) {
+    state = door.open(static_cast<Port>(state.port + 1));
+  }
+  if (!state.taken) return respond(state);
+  using Holder = std::optional<PortHolder>;
+  start<Errand<Holder>, std::optional<Holder>>(
+      [state, respond](const std::optional<Holder>& found) mutable {
+        state.holder = found.value_or(std::nullopt);
+        respond(state);
+      },
+      time_to_find_holder, [&] { return find_port_holder(state.port); });
+}
+
+void Agent::run(const ReachRequest& request, const Respond& respond) {
+  const bool named_by_user = request.host.empty();
+  const auto& host = named_by_user ? group_->self().launch.host.value : request.host;
+  if (!is_host(host)) return respond(Reach{.lookup = {.name = host, .error = "it is not a valid host name"}});
+  const auto permit = [this, named_by_user](const IpAddress& address) {
+    return named_by_user || address.is_loopback() || has_address(group_->roster(), address);
+  };
+  const Knocker::Options options{bounded(request.limit), {}, request.expect_greeting};
+  start<ReachProbe, Reach>(respond, host, request.port, options, permit);
+}
+
+void Agent::run(const FileViewRequest& request, const Respond& respond) {
+  auto* keeper = group_->meeting().card_keeper();
+  if (keeper == nullptr) return respond(Nothing{});
+  Strings ids;
+  for (const auto& member : group_->roster()) ids.push_back(member.id);
+  keeper->view(ids, bounded(request.limit), respond);
+}
+
+void Agent::run(const ListenRequest& request, const Respond& respond) {
+  if (!listeners_.contains(request.address)) {
+    if (listeners_.size() >= most_listeners) return respond(Nothing{});
+    auto socket = listen_tcp(request.address, 0);
+    if (!socket.fd) return respond(PortState{.error = error_text(socket.error)});
+    listeners_.try_emplace(request.address, loop_, std::move(socket.fd), group_->self().id, token_,
+                           bounded(request.timeout));
+  }
+  respond(PortState{.port = listeners_.at(request.address).port(), .listening = true});
+}
+
+void Agent::run(const PathRequest& request, const Respond& respond) {
+  const Member* target = group_->member(request.member);
+  if (target == nullptr || target->host.interface_with(request.endpoint.address) == nullptr ||
+      queued_paths_.size() >= most_queued_paths) {
+    return respond(Nothing{});
+  }
+  queued_paths_.emplace_back(PathTarget{request.endpoint, request.member, token_, bounded(request.patience),
+                                        bounded(request.limit), std::min(request.idle, limits::longest_wait)},
+                             respond);
+  start_queued_paths();
+}
+
+void Agent::start_queued_paths() {
+  while (!queued_paths_.empty() && path_slots_.size() < path_slot_count) {
+    auto [target, respond] = std::move(queued_paths_.front());
+    queued_paths_.pop_front();
+    const auto slot = ++probes_started_;
+    const auto free_slot = [this, slot] {
+      if (path_slots_.erase(slot) > 0) start_queued_paths();
+    };
+    path_slots_.try_emplace(slot, loop_).first->second.start(path_slot_time, free_slot);
+    start<PathProbe, PathResult>(
+        [this, slot, free_slot, respond = std::move(respond)](PathResult result) {
+          respond(std::move(result));
+          if (const auto held = path_slots_.find(slot); held != path_slots_.end()) held->second.start(0ms, free_slot);
+        },
+        std::move(target));
+  }
+}
+
+void Agent::run(const GlooOpenRequest& request, const Respond& respond) {
+  const auto& place = request.place;
+  const int local_ranks = group_->self().launch.local_ranks;
+  if (place.world_size < 1 || place.world_size > limits::gloo_ranks || place.first_rank < 0 ||
+      place.first_rank > place.world_size - local_ranks) {
+    return respond(Nothing{});
+  }
+  gloo_.reset();
+  gloo_ = std::make_unique<GlooProbe>(loop_, place, local_ranks, bounded(request.timeout), respond);
+}
+
+void Agent::run(const GlooRunRequest& request, const Respond& respond) {
+  const auto roster = group_->roster();
+  const auto in_group = [&](const IpAddress& address) { return address.is_loopback() || has_address(roster, address); };
+  const bool allowed = gloo_ && std::cmp_less_equal(request.addresses.size(), limits::gloo_ranks) &&
+                       std::ranges::all_of(request.addresses, in_group);
+  if (!allowed || !gloo_->run(request.addresses, request.tickets, respond)) respond(Nothing{});
+}
+
+}  // namespace ddpdoctor

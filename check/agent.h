@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+
+#include "cluster/group.h"
+#include "probes/path_listener.h"
+#include "probes/path_probe.h"
+
+namespace ddpdoctor {
+
+// Runs the probes that the coordinator asks for. It is the one place where a peer's word turns into action, so it
+// bounds every duration and count, and declines any address that no member has.
+class Agent final : public Responder {
+ public:
+  // `host` is unabridged.
+  Agent(EventLoop& loop, Host host, std::string token)
+      : loop_(loop), host_(std::move(host)), token_(std::move(token)) {}
+
+  void serve(Group& group) { group_ = &group; }
+  void handle(const Request& request, Respond respond) override;
+  void drop_work() override;
+
+ private:
+  static void run(const RollCall& /*request*/, const Respond& respond) { respond(Nothing{}); }
+  void run(const ProfileRequest& request, const Respond& respond);
+  void run(const OpenPortRequest& request, const Respond& respond);
+  void run(const ReachRequest& request, const Respond& respond);
+  void run(const FileViewRequest& request, const Respond& respond);
+  void run(const ListenRequest& request, const Respond& respond);
+  void run(const PathRequest& request, const Respond& respond);
+  void run(const GlooOpenRequest& request, const Respond& respond);
+  void run(const GlooRunRequest& request, const Respond& respond);
+
+  // Keeps a probe, made from `arguments` and a callback, until it has answered.
+  template <class Probe, class Result, class... Arguments>
+  void start(std::function<void(Result)> done, Arguments&&... arguments);
+  void start_queued_paths();
+
+  EventLoop& loop_;
+  Host host_;
+  std::string token_;
+  Group* group_ = nullptr;
+  std::uint64_t probes_started_ = 0;
+  std::size_t other_probes_ = 0;  // those under way that are not path probes
+  std::map<std::uint64_t, std::shared_ptr<void>> probes_;
+  std::map<IpAddress, PathListener> listeners_;
+  std::deque<std::pair<PathTarget, Respond>> queued_paths_;
+  std::map<std::uint64_t, Timer> path_slots_;
+  std::unique_ptr<GlooProbe> gloo_;
+  std::shared_ptr<bool> current_work_ = std::make_shared<bool>();
+};
+
+}  // namespace ddpdoctor

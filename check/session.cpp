@@ -1,0 +1,198 @@
+#include "check/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "check/agent.h"
+#include "check/examine.h"
+#include "facts/limits.h"
+#include "probes/host.h"
+#include "system/crypto.h"
+#include "system/keyboard.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr Duration quiet_before_examining = 250ms;
+constexpr Duration quiet_for_stragglers = 800ms;
+constexpr Duration time_to_write_reports = 2s;
+
+bool is_complete(const Roster& roster) {
+  return std::cmp_equal(roster.size(), expected_count(roster).value_or(0)) && is_numbered_correctly(roster);
+}
+
+// Whether more arrivals are not to be expected, although the numbers don't add up.
+bool is_as_complete_as_it_gets(const Roster& roster) {
+  if (const auto count = expected_count(roster)) return std::cmp_greater_equal(roster.size(), *count);
+  const auto lacks_its_count = [](const Member& member) { return member.launch.is_numbered(); };
+  return std::ranges::all_of(roster, lacks_its_count) && store_server(roster);
+}
+
+class Session {
+ public:
+  Session(const CheckOptions& options, const CheckObserver& observer)
+      : observer_(observer),
+        timing_{options.timeout, options.idle},
+        agent_(loop_, options.host, options.token),
+        group_(loop_,
+               {.id = random_id(), .host = abridged(options.host, options.launch.variables), .launch = options.launch},
+               {options.token, options.timeout, timing_.silence(), (4 * options.timeout) + options.idle + 60s}, agent_),
+        keyboard_(loop_, [this] { stop_waiting(); }),
+        ticker_(loop_) {
+    agent_.serve(group_);
+    loop_.on_termination_signal([this] { interrupt(); });
+    tick();
+  }
+
+  void run() {
+    for (bool finished = false; !finished;) finished = group_.follower() != nullptr ? follow() : coordinate();
+  }
+
+ private:
+  // One turn as coordinator. False where the group changed, and it must start again.
+  bool coordinate() {
+    if (interrupted_) group_.coordinator().note_departure(group_.self().id, Leaving::interrupted);
+    group_.coordinator().drop_work();
+    const auto last_arrival = Clock::now();
+    const int revision = group_.revision();
+    const auto changed = [&] { return group_.revision() != revision; };
+    const auto cut_short = [&] { return changed() || !group_.coordinator().departures().empty(); };
+    const auto roster = group_.roster();
+    const bool complete = is_complete(roster);
+    waiting_ = !complete;
+    // Those who are here are examined while the rest are awaited, so that the two waits overlap.
+    if (!complete) loop_.run_until(cut_short, quiet_before_examining + (roster.size() * 5ms));
+    if (changed()) return false;
+
+    Inquiry inquiry(loop_, group_, timing_);
+    RunFacts facts{.roster = inquiry.roster(),
+                   .coordinator = inquiry.coordinator(),
+                   .exam = examine(inquiry).value_or(Examination{}),
+                   .patience = timing_.patience(),
+                   .idle = timing_.idle};
+    if (!complete && !cut_short()) await_absent(facts, last_arrival, cut_short);
+    if (changed()) return false;
+
+    waiting_ = false;
+    add_latest(facts, last_arrival);
+    group_.meeting().close();
+    group_.coordinator().broadcast(CloseDoors{});
+    if (timing_.idle > 0s && !cut_short()) {
+      group_.coordinator().broadcast(Share{facts});
+      facts.exam.after_idle = examine_after_idle(inquiry, facts.exam);
+    }
+    conclude(facts);
+    return true;
+  }
+
+  void await_absent(RunFacts& facts, Instant last_arrival, const std::function<bool()>& cut_short) {
+    const auto over = [&] { return cut_short() || stop_waiting_ || group_.coordinator().told_to_stop_waiting(); };
+    const auto in_vain = [&] { return group_.size() == 1 && group_.meeting().is_hopeless(); };
+    const auto deadline = last_arrival + timing_.timeout;
+    if (loop_.run_until(over, std::min(deadline, last_arrival + quiet_for_stragglers))) return;
+    if (is_as_complete_as_it_gets(facts.roster) || in_vain() || has_no_file_store(facts)) return;
+    add_latest(facts, last_arrival);
+    group_.coordinator().broadcast(Share{facts});
+    observer_.on_interim(facts);
+    loop_.run_until([&] { return over() || in_vain(); }, deadline);
+  }
+
+  // With no folder to leave a card in and no master address, nobody can find this doctor.
+  bool has_no_file_store(const RunFacts& facts) const {
+    const auto& views = facts.exam.file_views;
+    return views.size() == 1 && !views.front().folder_error.empty() && !group_.self().launch.has_master();
+  }
+
+  void add_latest(RunFacts& facts, Instant last_arrival) {
+    facts.waited = since(last_arrival);
+    facts.turned_away = group_.meeting().door().turned_away();
+    if (facts.roster.size() == 1) facts.approach = group_.meeting().approach();
+  }
+
+  void conclude(RunFacts& facts) {
+    auto& coordinator = group_.coordinator();
+    coordinator.drop_work();
+    facts.departures = coordinator.departures();
+    coordinator.broadcast(Share{facts, true});
+    // The facts go out first, since this doctor's own report may take a while to write.
+    loop_.run_until([&] { return coordinator.all_reports_written(); }, 20ms);
+    observer_.on_final(facts, facts.coordinator);
+    loop_.run_until([&] { return coordinator.all_reports_written(); },
+                    time_to_write_reports + (facts.roster.size() * 50ms));
+  }
+
+  // Serves the coordinator. False where it sent this doctor on to another.
+  bool follow() {
+    waiting_ = true;
+    const int revision = group_.revision();
+    const auto sent_on = [&] { return group_.revision() != revision; };
+    const auto is_over = [&] {
+      return sent_on() || group_.follower()->has_final_facts() || group_.follower()->has_lost_coordinator();
+    };
+    // The follower's own deadlines end this wait.
+    for (int shares = 0; !is_over() && !interrupted_;) {
+      const auto has_news = [&] { return is_over() || interrupted_ || group_.follower()->shares() != shares; };
+      if (!loop_.run_until(has_news, limits::longest_wait) || is_over() || interrupted_) continue;
+      shares = group_.follower()->shares();
+      observer_.on_interim(group_.follower()->facts());
+    }
+    if (!is_over()) {
+      group_.follower()->send(Interrupted{});
+      loop_.run_until(is_over, 1s);
+    }
+    if (sent_on()) return false;
+
+    auto& follower = *group_.follower();
+    auto facts = follower.facts();
+    if (!is_over()) facts.departures.push_back({group_.self().id, Leaving::interrupted});
+    waiting_ = false;
+    group_.meeting().close();
+    agent_.drop_work();
+    observer_.on_final(facts, position_of(facts.roster, group_.self().id).value_or(0));
+    if (!follower.has_final_facts()) return true;
+    follower.send(ReportWritten{});
+    loop_.run_until([&] { return follower.has_lost_coordinator(); },
+                    2 * time_to_write_reports + (facts.roster.size() * 50ms));
+    return true;
+  }
+
+  void interrupt() {
+    interrupted_ = true;
+    if (group_.follower() == nullptr) group_.coordinator().note_departure(group_.self().id, Leaving::interrupted);
+  }
+
+  void stop_waiting() {
+    stop_waiting_ = true;
+    if (auto* follower = group_.follower()) follower->send(StopWaiting{});
+  }
+
+  void tick() {
+    ticker_.start(500ms, [this] {
+      if (const auto roster = group_.roster(); waiting_ && !is_as_complete_as_it_gets(roster)) {
+        observer_.on_waiting(roster, since(start_));
+      }
+      tick();
+    });
+  }
+
+  const CheckObserver& observer_;
+  Timing timing_;
+  Instant start_ = Clock::now();
+  EventLoop loop_;
+  Agent agent_;
+  Group group_;
+  EnterKey keyboard_;
+  Timer ticker_;
+  bool waiting_ = true;
+  bool stop_waiting_ = false;
+  bool interrupted_ = false;
+};
+
+}  // namespace
+
+void run_check(const CheckOptions& options, const CheckObserver& observer) {
+  allow_many_sockets();
+  Session(options, observer).run();
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "facts/run.h"
+
+namespace ddpdoctor {
+
+struct CheckOptions {
+  Host host;  // unabridged
+  Launch launch;
+  std::string token;
+  Duration timeout{};
+  Duration idle{};
+};
+
+struct CheckObserver {
+  // Now and then, while the group is incomplete.
+  std::function<void(const Roster&, Duration waited)> on_waiting;
+  // What is known about those who have come, while others may still.
+  std::function<void(const RunFacts&)> on_interim;
+  std::function<void(const RunFacts&, Position self)> on_final;
+};
+
+// Forms the group, examines it and hands over the facts. It returns only when every member has had time to write its
+// report, because launchers kill all ranks as soon as one exits with an error.
+void run_check(const CheckOptions& options, const CheckObserver& observer);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,53 @@
+#include "check/survey_attempt.h"
+
+namespace ddpdoctor {
+
+SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle)
+    : inquiry_(&inquiry), idle_(idle), survey_{.plan = std::move(plan)} {
+  const auto& roster = inquiry.roster();
+  const auto& timing = inquiry.timing();
+  auto paths = paths_of(roster, survey_.plan);
+  if (idle > 0s) std::erase_if(paths, [](const Path& path) { return !path.is_dialled(); });
+
+  std::map<std::pair<Position, IpAddress>, Pending<PortState>> listeners;
+  std::vector<Pending<PortState>> asked;
+  for (const auto& path : paths) {
+    auto& listener = listeners[{path.to, path.to_address}];
+    if (listener) continue;
+    listener = asked.emplace_back(inquiry.ask(path.to, ListenRequest{path.to_address, timing.timeout}));
+  }
+  inquiry.wait([&] { return all_in(asked); });
+
+  const auto patience = idle > 0s ? timing.patience() : inquiry.patience_left();
+  for (const auto& path : paths) {
+    const auto listener = listeners.at({path.to, path.to_address})->value_or(PortState{});
+    if (leads_home(roster, path)) {
+      survey_.faults.push_back({path, {.outcome = PathOutcome::leads_home}});
+    } else if (!listener.listening) {
+      const auto outcome = listener.error.empty() ? PathOutcome::not_connected : PathOutcome::cannot_listen;
+      survey_.faults.push_back({path, {.outcome = outcome, .error = listener.error}});
+    } else {
+      const PathRequest request{roster[path.to].id, {path.to_address, listener.port}, patience, timing.timeout, idle};
+      pending_.emplace_back(path, inquiry.ask(path.from, request));
+    }
+  }
+}
+
+bool SurveyAttempt::has_ended() {
+  for (; !pending_.empty(); pending_.pop_front()) {
+    auto& [path, answer] = pending_.front();
+    auto& result = *answer;
+    if (!result) return false;
+    if (result->outcome != PathOutcome::passed) survey_.faults.push_back({path, std::move(*result)});
+  }
+  return true;
+}
+
+bool SurveyAttempt::has_passed() { return has_ended() && survey_.faults.empty() && job_can_connect(survey_); }
+
+const Survey& SurveyAttempt::result() {
+  inquiry_->wait([this] { return has_ended(); }, idle_);
+  return survey_;
+}
+
+}  // namespace ddpdoctor

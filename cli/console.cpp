@@ -1,0 +1,56 @@
+#include "cli/console.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+
+#include <utility>
+
+#include "system/containers.h"
+#include "system/files.h"
+#include "system/keyboard.h"
+
+namespace ddpdoctor {
+
+TerminalStyle style_for(int fd, bool colour_allowed, bool verbose) {
+  constexpr std::size_t widest = 120;
+  TerminalStyle style{.colour = colour_allowed && ::isatty(fd) != 0, .verbose = verbose, .width = widest};
+  if (winsize size{}; ::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    style.width = std::min<std::size_t>(size.ws_col, widest);
+  }
+  return style;
+}
+
+void Progress::waiting(const Roster& roster, Duration waited) {
+  if (waited < 1s) return;
+  auto line = waiting_line(roster);
+  if (::isatty(STDERR_FILENO) == 0) {
+    if (line != last_line_) write_all(STDERR_FILENO, line + "\n");
+    last_line_ = std::move(line);
+    return;
+  }
+  const auto tail =
+      fmt::format(" ({:.0f} s{})", seconds(waited), EnterKey::is_available() ? "; Enter ends the wait" : "");
+  // A line that wrapped could not be written over.
+  line.resize(std::min(line.size(), std::max(style_.width, tail.size() + 1) - tail.size() - 1));
+  clear();
+  last_line_ = line + tail;
+  line_is_open_ = true;
+  write_all(STDERR_FILENO, last_line_);
+}
+
+void Progress::so_far(const Findings& findings, const std::string& own_node) {
+  Findings fresh;
+  for (const auto& finding : findings) {
+    if (!contains(shown_, finding.code)) fresh.push_back(finding);
+  }
+  if (fresh.empty()) return;
+  for (const auto& finding : fresh) shown_.push_back(finding.code);
+  clear();
+  write_all(STDERR_FILENO, "So far, while waiting:\n" + terminal_findings(fresh, own_node, style_) + "\n");
+}
+
+void Progress::clear() {
+  if (std::exchange(line_is_open_, false)) write_all(STDERR_FILENO, fmt::format("\r{:{}}\r", "", last_line_.size()));
+}
+
+}  // namespace ddpdoctor

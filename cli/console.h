@@ -1,0 +1,27 @@
+#pragma once
+
+#include "report/terminal.h"
+
+namespace ddpdoctor {
+
+// How text should look on this descriptor.
+TerminalStyle style_for(int fd, bool colour_allowed, bool verbose);
+
+// What is shown on standard error while the doctor waits for peers.
+class Progress {
+ public:
+  explicit Progress(const TerminalStyle& style) : style_(style) {}
+
+  void waiting(const Roster& roster, Duration waited);
+  // Shows findings that haven't been shown yet.
+  void so_far(const Findings& findings, const std::string& own_node);
+  void clear();
+
+ private:
+  TerminalStyle style_;
+  std::string last_line_;
+  bool line_is_open_ = false;
+  std::vector<Code> shown_;
+};
+
+}  // namespace ddpdoctor

@@ -1,0 +1,58 @@
+#include "diagnosis/catalogue.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ddpdoctor {
+namespace {
+
+using enum Code;
+
+constexpr auto entries = std::to_array<CatalogueEntry>({
+    {launch_variable_missing, "launch-variable-missing", "a ValueError from init_process_group"},
+    {invalid_init_method, "invalid-init-method", ""},
+    {missing_ranks, "missing-ranks", "a silent hang in init_process_group"},
+    {duplicate_rank, "duplicate-rank", R"(a hang, then "wait timeout after")"},
+    {rank_out_of_range, "rank-out-of-range", ""},
+    {world_size_mismatch, "world-size-mismatch", "a hang at start-up"},
+    {stray_characters, "stray-characters", ""},
+    {duplicate_hostname, "duplicate-hostname", ""},
+    {master_unresolved, "master-unresolved",
+     R"("The IPv6 network addresses of ... cannot be retrieved", though IPv6 is not the cause)"},
+    {master_not_local, "master-not-local", R"("The client socket has timed out" or "has failed to connect")"},
+    {master_unreachable, "master-unreachable", R"("The client socket has timed out" or "has failed to connect")"},
+    {rendezvous_no_host, "rendezvous-no-host", R"("The connection to the C10d store has failed")"},
+    {port_in_use, "port-in-use", R"("EADDRINUSE" or "Address already in use")"},
+    {port_blocked, "port-blocked", "a hang that ends in a timeout"},
+    {file_store_not_shared, "file-store-not-shared", "a silent hang in init_process_group"},
+    {file_store_stale, "file-store-stale", R"("Connection refused", from dialling the last job's addresses)"},
+    {join_refused, "join-refused", ""},
+    {one_sided_view, "one-sided-view", ""},
+    {address_family_mismatch, "address-family-mismatch",
+     R"("address family mismatch" or "ss1.ss_family == ss2.ss_family")"},
+    {loopback_address, "loopback-address", R"("Gloo connectFullMesh failed" with "Connection refused")"},
+    {hostname_unresolved, "hostname-unresolved",
+     R"x("Unable to resolve hostname to a (local) address" or a gaierror)x"},
+    {interface_not_found, "interface-not-found", R"("Unable to find address for")"},
+    {unreachable_address, "unreachable-address", R"("Gloo connectFullMesh failed" or "Connect timeout")"},
+    {mtu_black_hole, "mtu-black-hole", "a hang at the first large collective"},
+    {data_corruption, "data-corruption", "wrong values, with no error"},
+    {slow_link, "slow-link", ""},
+    {backend_unavailable, "backend-unavailable", ""},
+    {tensor_unsupported, "tensor-unsupported", R"("No backend type associated with device type")"},
+    {collective_failed, "collective-failed", ""},
+    {collective_timeout, "collective-timeout", R"("Timed out waiting")"},
+    {peer_died, "peer-died", ""},
+    {rank_stalled, "rank-stalled", ""},
+});
+
+}  // namespace
+
+std::span<const CatalogueEntry> catalogue() { return entries; }
+
+const CatalogueEntry& entry_for(Code code) {
+  return entries.at(
+      static_cast<std::size_t>(std::ranges::find(entries, code, &CatalogueEntry::code) - entries.begin()));
+}
+
+}  // namespace ddpdoctor

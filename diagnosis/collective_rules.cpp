@@ -1,0 +1,49 @@
+#include <fmt/format.h>
+
+#include "diagnosis/rules.h"
+#include "system/containers.h"
+
+namespace ddpdoctor {
+
+Findings collective_findings(const RunFacts& facts) {
+  const auto& exam = facts.exam;
+  const auto& trial = exam.addresses && exam.addresses->gloo ? exam.addresses : exam.address_remedy;
+  if (!trial || !trial->gloo) return {};
+  struct Kind {
+    RankFault fault;
+    Code code;
+    bool names_the_culprit;
+    std::string_view summary;
+    std::string_view advice;
+  };
+  // From causes to symptoms: the first kind that occurred explains the rest.
+  constexpr std::array kinds{
+      Kind{RankFault::crashed, Code::peer_died, true, "A Gloo rank died",
+           "See dmesg there for the out-of-memory killer, and ulimit -a for a low limit on processes."},
+      Kind{RankFault::stalled, Code::rank_stalled, true, "A Gloo rank stopped running",
+           "See whether that node is overloaded or swapping."},
+      Kind{RankFault::wrong_value, Code::data_corruption, false,
+           "Gloo computed wrong values, although each path passed by itself; the ranks that saw them may be victims",
+           "Repeat the check on halves of the group to find the node, and have its memory and network card tested."},
+      Kind{RankFault::error, Code::collective_failed, false, "Gloo failed, although each path passed by itself",
+           "Read Gloo's message. If it names a limit, raise that with ulimit; otherwise run the check again."},
+      Kind{RankFault::timeout, Code::collective_timeout, false, "Gloo timed out, although each path passed by itself",
+           "Run the check again with a longer --timeout. If it passes, the network is slow or loses packets under "
+           "load."},
+  };
+  for (const auto& kind : kinds) {
+    Finding finding{.code = kind.code, .summary = std::string(kind.summary), .fix = {.text = std::string(kind.advice)}};
+    for (const auto& failure : trial->gloo->failures) {
+      if (failure.fault != kind.fault) continue;
+      const auto& node = facts.roster.at(failure.member).node;
+      // A rank that fails before it has a peer can be nobody's victim.
+      if (kind.names_the_culprit || failure.step == opening_step) add_unique(finding.nodes, node);
+      finding.evidence.push_back(
+          fmt::format("Rank {} on {}, at {}: {}", failure.rank, node, failure.step, failure.message));
+    }
+    if (!finding.evidence.empty()) return {finding};
+  }
+  return {};
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+
+#include "diagnosis/rules.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+
+Findings departure_findings(const RunFacts& facts) {
+  if (facts.roster.size() == 1) return {};  // a doctor that is interrupted by itself is merely incomplete
+  struct Kind {
+    Leaving how;
+    Code code;
+    std::string_view what;
+    std::string_view advice;
+  };
+  constexpr std::array kinds{
+      Kind{Leaving::interrupted, Code::peer_died, "was interrupted", "Run the check again."},
+      Kind{Leaving::vanished, Code::peer_died, "went away",
+           "See there whether it was killed (dmesg, the scheduler's log), and run the check again."},
+      Kind{Leaving::garbled, Code::peer_died, "sent a damaged message",
+           "Run the check again. If it recurs, suspect that node's network card or memory."},
+      Kind{Leaving::froze, Code::rank_stalled, "stopped answering",
+           "See whether that node is suspended, swapping or cut off from the network, and run the check again."},
+  };
+  Findings findings;
+  for (const auto& kind : kinds) {
+    Positions gone;
+    for (const auto& departure : facts.departures) {
+      const auto position = position_of(facts.roster, departure.member);
+      if (position && departure.how == kind.how) gone.push_back(*position);
+    }
+    if (gone.empty()) continue;
+    const auto nodes = names_at(facts.roster, gone);
+    findings.push_back(
+        {.code = kind.code,
+         .nodes = nodes,
+         .summary = fmt::format("The doctor on {} {} before the check had ended, so this report is partial",
+                                host_list(nodes), kind.what),
+         .fix = {.text = std::string(kind.advice)}});
+  }
+  return findings;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,49 @@
+#include "diagnosis/finding.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "system/containers.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+
+void Fix::change(const std::string& node, const std::string& setting, std::optional<std::string> value) {
+  // Setting names come from peers, so anything but a known variable stays out of what users source.
+  (contains(reported_variables(), setting) ? env : flags)[node][setting] = std::move(value);
+}
+
+void Fix::mark_tried(std::string what_passed) {
+  tried = std::move(what_passed);
+  verified = flags.empty() && !env.empty();
+}
+
+Strings names_at(const Roster& roster, Positions positions) {
+  std::ranges::sort(positions);
+  Strings names;
+  std::set<std::string_view> seen;
+  for (const auto i : positions) {
+    if (seen.insert(roster.at(i).node).second) names.push_back(roster[i].node);
+  }
+  return names;
+}
+
+std::string addresses_text(const std::vector<IpAddress>& addresses) {
+  Strings texts;
+  for (const auto& address : addresses) texts.push_back(address.text());
+  return texts.empty() ? "nothing" : list_of(texts);
+}
+
+std::string lookup_text(const std::string& node, const Lookup& lookup) {
+  const auto text =
+      lookup.addresses.empty()
+          ? fmt::format("{} can't resolve {}: {}", node, shown(lookup.name), lookup.error)
+          : fmt::format("{} resolves {} to {}", node, shown(lookup.name), addresses_text(lookup.addresses));
+  const auto parts = split(lookup.name, '.');
+  if (IpAddress::parse(lookup.name) || !std::ranges::all_of(parts, all_digits)) return text;
+  const bool octal = std::ranges::any_of(parts, [](const std::string& p) { return p.size() > 1 && p[0] == '0'; });
+  return text + (octal ? " (a leading zero makes a number octal)" : " (a name of digits is read as an address)");
+}
+
+}  // namespace ddpdoctor

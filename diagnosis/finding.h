@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+
+#include "diagnosis/catalogue.h"
+#include "facts/roster.h"
+
+namespace ddpdoctor {
+
+DDPDOCTOR_ENUM(Severity, error, warning, info)
+
+// In the order in which a job meets them, which is the order of root causes.
+DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, nccl)
+
+struct Fix {
+  using Changes = std::map<std::string, std::optional<std::string>>;  // no value: unset
+
+  std::string text;
+  std::map<std::string, Changes> env;    // by node
+  std::map<std::string, Changes> flags;  // by node: what no variable can change, since the flag would win
+  Strings commands;
+  std::string tried;      // what passed with the changes in place
+  bool verified = false;  // it passed, and `env` alone is the whole change
+  DDPDOCTOR_FIELDS(text, env, flags, commands, tried, verified)
+
+  // `setting` is a variable's name or a flag.
+  void change(const std::string& node, const std::string& setting, std::optional<std::string> value);
+  void mark_tried(std::string what_passed);
+};
+
+// Text in a finding can come from peers: renderers must escape it.
+struct Finding {
+  Code code{};
+  Severity severity = Severity::error;
+  Strings nodes;  // those at fault, not their victims
+  std::string summary;
+  Strings evidence;
+  Fix fix;
+  Stage stage{};
+};
+
+using Findings = std::vector<Finding>;
+using Positions = std::vector<Position>;
+
+// Each node once, in roster order.
+Strings names_at(const Roster& roster, Positions positions);
+
+template <class Predicate>
+Positions positions_where(const Roster& roster, Predicate holds) {
+  Positions found;
+  for (Position i = 0; i < roster.size(); ++i) {
+    if (holds(i)) found.push_back(i);
+  }
+  return found;
+}
+
+// "a and b", or "nothing".
+std::string addresses_text(const std::vector<IpAddress>& addresses);
+// "n1 resolves NAME to ...", or why it doesn't.
+std::string lookup_text(const std::string& node, const Lookup& lookup);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,139 @@
+#include "diagnosis/judge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "diagnosis/launch_line.h"
+#include "diagnosis/rules.h"
+#include "diagnosis/stages.h"
+#include "system/containers.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+// A name that doesn't resolve trips torchrun and Gloo alike, and is still one cause.
+void merge_same_cause(Findings& findings, Finding next) {
+  auto* same = first_where(findings, [&](const Finding& known) {
+    return known.code == next.code && known.nodes == next.nodes && known.severity == next.severity &&
+           known.stage != next.stage && next.code == Code::hostname_unresolved;
+  });
+  if (same == nullptr) return findings.push_back(std::move(next));
+  same->summary += ". " + next.summary;
+  for (const auto& line : next.evidence) add_unique(same->evidence, line);
+  auto& fix = same->fix;
+  fix.text += " " + next.fix.text;
+  for (auto& [node, changes] : next.fix.env) fix.env[node].merge(changes);
+  fix.verified = fix.verified && next.fix.verified;
+  fix.tried = fix.tried.empty() || next.fix.tried.empty() ? "" : fix.tried + "; " + next.fix.tried;
+}
+
+Findings all_findings(const RunFacts& facts) {
+  auto rendezvous = approach_findings(facts);
+  for (const auto& rule : {store_findings, c10d_findings, file_store_findings}) append(rendezvous, rule(facts));
+  // A doctor that could not get to the meeting, or left it, can't say that the others never came.
+  const auto keeps_apart = [](const Finding& finding) {
+    return finding.severity == Severity::error &&
+           !is_one_of(finding.code,
+                      {Code::port_in_use, Code::file_store_stale, Code::rendezvous_no_host, Code::hostname_unresolved});
+  };
+  const auto& launch = facts.roster.front().launch;
+  const bool had_nowhere_to_meet = !launch.has_master() && launch.store_file.empty();
+  const bool kept_apart =
+      facts.roster.size() == 1 && (had_nowhere_to_meet || std::ranges::any_of(rendezvous, keeps_apart));
+
+  Findings findings;
+  const auto add = [&](Stage stage, Findings found) {
+    for (auto& finding : found) {
+      finding.stage = stage;
+      merge_same_cause(findings, std::move(finding));
+    }
+  };
+  for (const auto& rule : {departure_findings, setting_findings, backend_findings, roster_findings}) {
+    add(Stage::launch, rule(facts));
+  }
+  if (!kept_apart && facts.departures.empty()) add(Stage::launch, absence_findings(facts));
+  add(Stage::rendezvous, std::move(rendezvous));
+  add(Stage::addresses, address_findings(facts));
+  add(Stage::collectives, collective_findings(facts));
+  add(Stage::idle, idle_findings(facts));
+  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  return findings;
+}
+
+// Why the check can't vouch for the job although it found no error; empty where it can.
+std::string gap_in(const RunFacts& facts, const std::vector<StageResult>& stages) {
+  const auto& roster = facts.roster;
+  if (!facts.departures.empty()) return "the check was interrupted";
+  if (roster.size() == 1 && !expected_count(roster)) return "no count was given and no other doctor came";
+  const bool asked_for_more = std::ranges::any_of(roster, asks_beyond_gloo, &Member::launch);
+  const auto* skipped = first_where(stages, [&](const StageResult& stage) {
+    return stage.status == Status::skipped && (stage.name != Stage::nccl || asked_for_more);
+  });
+  return skipped != nullptr ? fmt::format("{} not tested: {}", name_of(skipped->name), skipped->detail) : "";
+}
+
+std::vector<LaunchLine> launch_lines(const RunFacts& facts) {
+  const auto& roster = facts.roster;
+  const auto indexes = repaired_indexes(roster);
+  std::vector<LaunchLine> lines;
+  for (Position i = 0; i < roster.size(); ++i) {
+    auto launch = roster[i].launch;
+    if (launch.under_agent) return {};  // the line is torchrun's own, which its workers are not told
+    if (facts.exam.store) launch.port.value = facts.exam.store->port.port;
+    lines.push_back({roster[i].node, launch_line(launch, indexes[i], static_cast<int>(roster.size()))});
+  }
+  return lines;
+}
+
+Strings notes_on(const RunFacts& facts) {
+  Strings ignored;
+  for (const auto& member : facts.roster) {
+    for (const auto& word : member.launch.ignored) add_unique(ignored, word);
+  }
+  if (ignored.empty()) return {};
+  return {"Accepted, but not used or run: " + list_of(ignored, 8)};
+}
+
+}  // namespace
+
+Findings interim_findings(const RunFacts& facts) {
+  auto findings = all_findings(facts);
+  // Until the master's doctor starts, a refusal is just what a sound cluster gives.
+  const auto& approach = facts.approach;
+  const Knock* knock = approach && approach->job_port ? approach->job_port->decisive() : nullptr;
+  const bool too_early = knock != nullptr && knock->contact == Contact::refused && !facts.exam.store;
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.code == Code::missing_ranks || (finding.code == Code::master_unreachable && too_early);
+  });
+  return findings;
+}
+
+Diagnosis judge(const RunFacts& facts) {
+  Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
+  diagnosis.stages = stage_results(facts, diagnosis.findings);
+  const auto count = [&](Severity severity) {
+    return static_cast<std::size_t>(std::ranges::count(diagnosis.findings, severity, &Finding::severity));
+  };
+  const auto gap = gap_in(facts, diagnosis.stages);
+  if (count(Severity::error) > 0) {
+    diagnosis.verdict = Verdict::fail;
+    diagnosis.summary = count_of(count(Severity::error), "error");
+  } else if (!gap.empty()) {
+    diagnosis.summary = gap;
+    return diagnosis;
+  } else {
+    diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
+    diagnosis.summary = "the job can start and communicate over Gloo";
+    diagnosis.launch = launch_lines(facts);
+  }
+  if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");
+  if (!expected_count(facts.roster) && facts.roster.size() > 1) {
+    diagnosis.summary += fmt::format("; no count was given, so this covers the {} that came",
+                                     count_of(node_names(facts.roster).size(), "node"));
+  }
+  return diagnosis;
+}
+
+}  // namespace ddpdoctor

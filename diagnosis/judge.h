@@ -1,0 +1,39 @@
+#pragma once
+
+#include "diagnosis/finding.h"
+#include "facts/run.h"
+
+namespace ddpdoctor {
+
+DDPDOCTOR_ENUM(Verdict, pass, warn, fail, incomplete)
+DDPDOCTOR_ENUM(Status, pass, warn, fail, skipped)
+
+struct StageResult {
+  Stage name{};
+  Status status = Status::skipped;
+  std::string detail;  // what was seen, or why it was skipped
+  DDPDOCTOR_FIELDS(name, status, detail)
+};
+
+struct LaunchLine {
+  std::string node;
+  std::string line;
+  DDPDOCTOR_FIELDS(node, line)
+};
+
+struct Diagnosis {
+  Verdict verdict = Verdict::incomplete;
+  std::string summary;
+  std::vector<StageResult> stages;
+  Findings findings;               // root causes first
+  std::vector<LaunchLine> launch;  // one a member, where the job was shown to work as it is
+  Strings notes;
+};
+
+// The facts must be consistent.
+Diagnosis judge(const RunFacts& facts);
+
+// What is worth saying while peers may still come: not that they haven't.
+Findings interim_findings(const RunFacts& facts);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,151 @@
+#include "diagnosis/stages.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "diagnosis/rules.h"
+#include "facts/limits.h"
+#include "system/containers.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+struct Seen {
+  bool tested = false;
+  std::string detail;
+};
+
+Seen skipped(std::string reason) { return {false, std::move(reason)}; }
+
+Seen launch_stage(const RunFacts& facts) {
+  const auto& roster = facts.roster;
+  const auto& launch = roster[facts.coordinator].launch;
+  const auto count = expected_count(roster);
+  if (launch.launcher == Launcher::alone) return {true, "no launcher settings: this machine alone"};
+  const auto* noun = launch.launcher == Launcher::ranks ? "rank" : "node";
+  if (!count) return {true, fmt::format("{} present; no count was given", count_of(roster.size(), noun))};
+  return {true, fmt::format("{} of {} present", roster.size(), count_of(static_cast<std::size_t>(*count), noun))};
+}
+
+Seen rendezvous_stage(const RunFacts& facts) {
+  const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
+  const auto nodes = count_of(node_names(roster).size(), "node");
+  const auto any_timed_out = [](const std::optional<StoreTrial>& trial) {
+    return trial && std::ranges::any_of(trial->reaches, [](const Reach& reach) { return reach.lookup.timed_out; });
+  };
+  if (any_timed_out(exam.store) || any_timed_out(exam.published)) return skipped("a name lookup did not end in time");
+  if (!exam.file_views.empty()) {
+    return {true, fmt::format("{}, looked at from {}", shown(roster.front().launch.store_file), nodes)};
+  }
+  if (const auto& trial = exam.store ? exam.store : exam.published) {
+    const auto arrivals = positions_where(roster, [&](Position i) { return arrived(roster, *trial, i); });
+    const auto& server = roster[trial->server];
+    const auto* state = trial->port.listening ? "free" : server.launch.agent_store ? "torchrun's" : "not free";
+    return {true, fmt::format("port {} is {} on {}, and reached from {} of {}", trial->port.port, state, server.node,
+                              names_at(roster, arrivals).size(), nodes)};
+  }
+  const auto& launch = roster.front().launch;
+  if (launch.has_master()) return skipped("needs a doctor on the master's node, as rank 0");
+  return expected_count(roster) == 1 ? Seen{true, "one rank needs no fixed port"} : skipped("needs a master address");
+}
+
+// "n[1-3] eth0 10.0.0.1 to 10.0.0.3 | n4 ib0 fd00::4"
+std::string choices_text(const Roster& roster, const AddressPlan& plan) {
+  constexpr std::size_t most_groups = 3;
+  std::map<std::tuple<std::string, bool>, Positions> groups;
+  for (Position i = 0; i < roster.size(); ++i) {
+    const auto device = plan[i].empty() ? Device{} : plan[i].front();
+    groups[{device.interface, device.address.ipv6}].push_back(i);
+  }
+  std::vector<Positions> ordered;
+  ordered.reserve(groups.size());
+  for (auto& [key, members] : groups) ordered.push_back(std::move(members));
+  std::ranges::sort(ordered);
+  Strings parts;
+  for (const auto& members : ordered) {
+    if (parts.size() == most_groups) return join(parts, " | ") + " | ...";
+    auto& text = parts.emplace_back(host_list(names_at(roster, members)));
+    if (plan[members.front()].empty()) {
+      text += " none";
+      continue;
+    }
+    const auto [low, high] = std::ranges::minmax(members, {}, [&](Position i) { return plan[i].front().address; });
+    const auto& [first, last] = std::tie(plan[low].front(), plan[high].front());
+    text += fmt::format(" {} {}{}", first.interface, first.address.text(),
+                        first == last ? "" : " to " + last.address.text());
+  }
+  return join(parts, " | ");
+}
+
+Seen address_stage(const RunFacts& facts) {
+  const auto& exam = facts.exam;
+  if (!exam.addresses) return skipped("not reached");
+  const auto& survey = exam.addresses->survey;
+  const auto text = choices_text(facts.roster, survey.plan);
+  if (std::ranges::any_of(exam.profiles, [](const Profile& profile) { return profile.gloo.basis == Basis::unknown; })) {
+    return skipped("a name lookup did not end in time: " + text);
+  }
+  if (std::ranges::any_of(survey.faults, &PathFault::was_not_tried))
+    return skipped("some paths could not be tried: " + text);
+  if (facts.roster.size() == 1 && !has_quorum(facts.roster)) return skipped("needs a peer: " + text);
+  return {true, text};
+}
+
+Seen collective_stage(const RunFacts& facts) {
+  const auto& trial = facts.exam.addresses;
+  if (!trial) return skipped("not reached");
+  if (!job_can_connect(trial->survey)) return skipped("needs working addresses");
+  if (total_ranks(facts.roster) > limits::gloo_ranks)
+    return skipped(fmt::format("more than {} ranks", limits::gloo_ranks));
+  if (!trial->gloo) return skipped("needs a peer");
+  const auto& run = *trial->gloo;
+  if (!run.failures.empty()) return {true, "Gloo failed"};
+  if (run.ranks == 1) return {true, gloo_proof(run)};
+  return {true, fmt::format("{}; bus bandwidth {} at {} MiB", gloo_proof(run), rate_text(run.bus_bandwidth),
+                            run.timed_bytes >> 20U)};
+}
+
+Seen idle_stage(const RunFacts& facts) {
+  const auto& survey = facts.exam.after_idle;
+  if (!survey) return skipped("needs working addresses and the whole pause");
+  const auto dropped = [](const PathFault& fault) { return fault.result.outcome == PathOutcome::dropped_when_idle; };
+  if (!std::ranges::all_of(survey->faults, dropped)) return skipped("some paths failed for another reason this time");
+  return {true, fmt::format("connections tested again after {}", duration_text(facts.idle))};
+}
+
+}  // namespace
+
+std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings) {
+  std::vector<StageResult> results;
+  const auto add = [&](Stage stage, Seen seen) {
+    const auto has = [&](Severity severity) {
+      return std::ranges::any_of(findings,
+                                 [&](const Finding& f) { return f.stage == stage && f.severity == severity; });
+    };
+    if (!seen.tested && facts.exam.profiles.empty() && !facts.departures.empty())
+      seen.detail = "the check was cut short";
+    const auto status = has(Severity::error)     ? Status::fail
+                        : !seen.tested           ? Status::skipped
+                        : has(Severity::warning) ? Status::warn
+                                                 : Status::pass;
+    const auto* error = first_where(findings, [&](const Finding& f) { return f.stage == stage; });
+    if (status == Status::fail && !seen.tested) seen.detail = entry_for(error->code).id;
+    results.push_back({stage, status, std::move(seen.detail)});
+  };
+  add(Stage::launch, launch_stage(facts));
+  add(Stage::rendezvous, rendezvous_stage(facts));
+  add(Stage::addresses, address_stage(facts));
+  add(Stage::collectives, collective_stage(facts));
+  if (facts.idle > 0s) add(Stage::idle, idle_stage(facts));
+  const auto may_use_nccl = [](const Member& member) {
+    return asks_beyond_gloo(member.launch) || (member.host.gpus > 0 && member.launch.backend == "auto");
+  };
+  if (std::ranges::any_of(facts.roster, may_use_nccl)) {
+    add(Stage::nccl, skipped("this version tests only Gloo with CPU tensors"));
+  }
+  return results;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,172 @@
+#include "report/terminal.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/env_script.h"
+#include "report/page.h"
+#include "system/containers.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr std::size_t most_evidence = 4;
+constexpr std::size_t most_node_lines = 6;
+
+Colour colour_of(Severity severity) {
+  return severity == Severity::error ? Colour::red : severity == Severity::warning ? Colour::yellow : Colour::cyan;
+}
+
+std::string as_sentence(std::string text) {
+  if (text.starts_with("rank") || text.starts_with("node rank")) text[0] = text[0] == 'r' ? 'R' : 'N';
+  return text.ends_with('?') || text.ends_with('.') ? text : text + ".";
+}
+
+std::string headline(const Roster& roster, Position coordinator) {
+  const auto& launch = roster[coordinator].launch;
+  auto text = fmt::format("{}, {}", count_of(node_names(roster).size(), "node"),
+                          count_of(static_cast<std::size_t>(total_ranks(roster)), "rank"));
+  if (!launch.store_file.empty()) return text + ", store " + shown(launch.store_file);
+  if (launch.launcher == Launcher::alone || !launch.has_master()) return text;
+  return text + (launch.launcher == Launcher::torchrun_c10d ? ", c10d endpoint " : ", master ") + launch.master();
+}
+
+void write_stage(Page& page, const StageResult& stage) {
+  constexpr std::array<std::pair<std::string_view, Colour>, 4> marks{
+      {{"ok  ", Colour::green}, {"warn", Colour::yellow}, {"FAIL", Colour::red}, {"skip", Colour::dim}}};
+  const auto& [mark, colour] = marks.at(static_cast<std::size_t>(stage.status));
+  page.paragraph(2, stage.detail, fmt::format("{}  {:<12} ", mark, name_of(stage.name)), colour);
+}
+
+// Nodes with the same line share it, and the reader's own node is never among those cut.
+void write_node_lines(Page& page, const std::vector<LaunchLine>& lines, const std::string& own_node, bool verbose) {
+  std::vector<std::pair<std::string, Strings>> groups;
+  std::map<std::string_view, std::size_t> group_of;
+  for (const auto& [node, line] : lines) {
+    const auto [entry, is_new] = group_of.try_emplace(line, groups.size());
+    if (is_new) groups.emplace_back(line, Strings{});
+    groups[entry->second].second.push_back(node);
+  }
+  const auto all = groups.size();
+  if (!verbose && all > most_node_lines) {
+    std::ranges::stable_partition(groups, [&](const auto& group) { return contains(group.second, own_node); });
+    groups.resize(most_node_lines - 1);
+  }
+  std::size_t width = 0;
+  for (const auto& [line, nodes] : groups) width = std::max(width, host_list(nodes).size() + 1);
+  for (const auto& [line, nodes] : groups) page.line(4, fmt::format("{:<{}}  {}", host_list(nodes) + ":", width, line));
+  if (groups.size() < all) page.line(4, fmt::format("... and {} more (-v)", all - groups.size()), Colour::dim);
+}
+
+void write_fix(Page& page, const Fix& fix, bool shown_above, const std::string& own_node, bool verbose) {
+  const bool has_changes = !fix.env.empty() || !fix.flags.empty();
+  const auto state = !fix.tried.empty() ? fmt::format(" (tried: {})", fix.tried) : has_changes ? " (not tried)" : "";
+  page.line(2, "Fix" + state, fix.tried.empty() ? Colour::bold : Colour::green);
+  page.paragraph(4, shown_above ? fix.text + " The change is the same as above." : fix.text);
+  std::vector<LaunchLine> lines;
+  for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
+  for (const auto& [node, changes] : fix.flags) {
+    Strings flags;
+    for (const auto& [flag, value] : changes) flags.push_back(shell_word(flag + "=" + value.value_or("")));
+    lines.push_back({node, "pass " + join(flags, " ")});
+  }
+  if (!shown_above) write_node_lines(page, lines, own_node, verbose);
+  for (const auto& command : fix.commands) page.line(4, command);
+}
+
+void write_findings(Page& page, const Findings& findings, const std::string& own_node, bool verbose) {
+  const Fix* previous = nullptr;
+  for (const auto& finding : findings) {
+    const auto& entry = entry_for(finding.code);
+    page.blank();
+    page.line(0, trim(fmt::format("{}[{}] {}", name_of(finding.severity), entry.id, host_list(finding.nodes))),
+              colour_of(finding.severity));
+    page.paragraph(2, as_sentence(finding.summary));
+    const auto all = finding.evidence.size();
+    const auto listed = verbose || all <= most_evidence + 1 ? all : most_evidence - 1;
+    for (std::size_t i = 0; i < listed; ++i) page.paragraph(2, finding.evidence[i], "- ");
+    if (listed < all) page.line(2, fmt::format("- ... and {} more (-v)", all - listed), Colour::dim);
+    if (finding.severity == Severity::error && !entry.symptom.empty()) {
+      page.paragraph(2, fmt::format("In PyTorch this shows as {}.", entry.symptom));
+    }
+    const auto& fix = finding.fix;
+    const bool shown_above =
+        previous != nullptr && !fix.env.empty() && fix.env == previous->env && fix.flags == previous->flags;
+    write_fix(page, fix, shown_above, own_node, verbose);
+    previous = &fix;
+  }
+}
+
+void write_members(Page& page, const RunFacts& facts) {
+  page.blank();
+  const auto ranks = first_ranks(facts.roster);
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto& member = facts.roster[i];
+    page.line(2,
+              fmt::format("{}: {}, tested from rank {}{}", member.node,
+                          count_of(static_cast<std::size_t>(member.launch.local_ranks), "rank"), ranks[i],
+                          i == facts.coordinator ? ", coordinator" : ""),
+              Colour::bold);
+    for (const auto& interface : member.host.interfaces) {
+      Strings addresses;
+      for (const auto& own : interface.addresses)
+        addresses.push_back(fmt::format("{}/{}", own.address.text(), own.prefix_length));
+      if (addresses.empty()) continue;
+      const bool chosen = i < facts.exam.profiles.size() && std::ranges::count(facts.exam.profiles[i].gloo.devices,
+                                                                               interface.name, &Device::interface) > 0;
+      page.line(4, fmt::format("{:<10} {}, MTU {}{}{}{}", interface.name, join(addresses, " "), interface.mtu,
+                               interface.speed ? ", " + rate_text(*interface.speed) : "",
+                               interface.running ? "" : ", down", chosen ? "  <- Gloo" : ""));
+    }
+    for (const auto& [name, value] : member.launch.variables) page.line(4, fmt::format("{}={}", name, shown(value)));
+  }
+}
+
+}  // namespace
+
+std::string terminal_findings(const Findings& findings, const std::string& own_node, const TerminalStyle& style) {
+  Page page(style.colour, style.width);
+  write_findings(page, findings, own_node, style.verbose);
+  return page.text();
+}
+
+std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self,
+                            const TerminalStyle& style) {
+  const auto& own_node = facts.roster.at(self).node;
+  Page page(style.colour, style.width);
+  page.line(0, headline(facts.roster, facts.coordinator), Colour::bold);
+  page.blank();
+  for (const auto& stage : diagnosis.stages) write_stage(page, stage);
+  if (style.verbose) write_members(page, facts);
+  write_findings(page, diagnosis.findings, own_node, style.verbose);
+  if (!diagnosis.launch.empty()) {
+    page.blank();
+    page.line(0, "These settings were shown to work, with your script for train.py:");
+    write_node_lines(page, diagnosis.launch, own_node, style.verbose);
+  }
+  page.blank();
+  for (const auto& note : diagnosis.notes) page.paragraph(0, as_sentence(note));
+  constexpr std::array colours{Colour::green, Colour::yellow, Colour::red, Colour::yellow};
+  page.paragraph(0, diagnosis.summary, fmt::format("{}: ", name_of(diagnosis.verdict)),
+                 colours.at(static_cast<std::size_t>(diagnosis.verdict)));
+  return page.text();
+}
+
+std::string waiting_line(const Roster& roster) {
+  const auto& first = roster.front();
+  const auto& launch = first.launch;
+  if (roster.size() == 1 && launch.has_master() && first.master_led_to != first.id) {
+    return printable(fmt::format("Waiting for a doctor to answer at {}", launch.master()));
+  }
+  const auto here = printable(host_list(node_names(roster)));
+  const auto count = expected_count(roster);
+  if (!count) return fmt::format("Here: {}. No count was given; waiting for more", here);
+  const auto absent = launch.is_numbered() ? fmt::format("{} {}", launch.is_torchrun() ? "node rank" : "rank",
+                                                         number_ranges(absent_indexes(roster)))
+                                           : count_of(static_cast<std::size_t>(*count) - roster.size(), "more node");
+  return fmt::format("Here: {} ({} of {}). Waiting for {}", here, roster.size(), *count, absent);
+}
+
+}  // namespace ddpdoctor
