@@ -40,6 +40,11 @@ add_layer(cli PUBLIC ddpdoctor_check ddpdoctor_report PRIVATE CLI11::CLI11)
 add_executable(ddpdoctor cli/main.cpp)
 target_link_libraries(ddpdoctor PRIVATE ddpdoctor_cli)
 
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
 install(TARGETS ddpdoctor)
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

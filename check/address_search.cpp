@@ -15,6 +15,10 @@ AddressPlan plan_from(const std::vector<Profile>& profiles) {
   return plan;
 }
 
+std::optional<GlooRun> gloo_if_possible(Inquiry& inquiry, const Survey& survey) {
+  return job_can_connect(survey) && !is_too_slow(survey) ? try_gloo(inquiry, survey.plan) : std::nullopt;
+}
+
 }  // namespace
 
 AddressSearch::AddressSearch(Inquiry& inquiry, const std::vector<Profile>& profiles)
@@ -37,7 +41,7 @@ void AddressSearch::finish(Examination& exam) {
   }
   // One rank that is waiting for others has nobody to run a collective with.
   const bool has_company = total_ranks(inquiry_.roster()) > 1 || has_quorum(inquiry_.roster());
-  if (has_company && job_can_connect(current.survey)) current.gloo = try_gloo(inquiry_, plan_);
+  if (has_company) current.gloo = gloo_if_possible(inquiry_, current.survey);
 }
 
 std::optional<AddressTrial> AddressSearch::fastest_proven() {
@@ -64,7 +68,7 @@ std::optional<AddressTrial> AddressSearch::least_faulty() {
     if (best == nullptr || badness(inquiry_.roster(), survey) < badness(inquiry_.roster(), *best)) best = &survey;
   }
   if (best == nullptr) return std::nullopt;
-  return AddressTrial{*best, job_can_connect(*best) ? try_gloo(inquiry_, best->plan) : std::nullopt};
+  return AddressTrial{*best, gloo_if_possible(inquiry_, *best)};
 }
 
 }  // namespace ddpdoctor

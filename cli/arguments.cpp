@@ -1,11 +1,11 @@
 #include "cli/arguments.h"
 
-#include <fmt/format.h>
-
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
 #include <span>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 #include "facts/limits.h"
 #include "system/containers.h"
@@ -204,7 +204,9 @@ Arguments parse_arguments(Strings words) {
   if (!is_one_of<std::string>(words[0], {"check", "-h", "--help", "--version"}))
     refuse_unknown("command", words[0], {"check"});
   Strings known_flags;
-  for (const auto* option : check.get_options()) known_flags.push_back(option->get_name(true));
+  for (const auto* option : check.get_options()) {
+    for (const auto& name : option->get_lnames()) known_flags.push_back("--" + name);
+  }
   const auto script = tidy(words, known_flags);
   try {
     std::ranges::reverse(words);  // CLI11 takes them from the back

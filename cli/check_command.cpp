@@ -1,8 +1,8 @@
 #include "cli/check_command.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "check/session.h"
 #include "cli/console.h"

@@ -1,9 +1,10 @@
 #include "cli/console.h"
 
-#include <fmt/format.h>
 #include <sys/ioctl.h>
 
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "system/containers.h"
 #include "system/files.h"

@@ -1,10 +1,10 @@
 #include "cluster/door.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "probes/greeting.h"
 #include "system/containers.h"

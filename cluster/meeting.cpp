@@ -1,11 +1,12 @@
 #include "cluster/meeting.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "facts/limits.h"
 #include "system/containers.h"
+#include "system/text.h"
 
 namespace ddpdoctor {
 namespace {
@@ -140,7 +141,12 @@ bool Meeting::is_hopeless() const {
   if (!seeker_.refusal().empty()) return true;
   if (card_keeper_) return false;
   if (!self_.launch.has_master()) return true;
-  // PyTorch retries a refusal or a failed lookup, but not this.
+  if (master_ && master_->addresses.empty() && !master_->timed_out) {
+    // If the name is this host's own, others that do resolve it may still come.
+    const auto short_name = [](const std::string& name) { return lower_case(name.substr(0, name.find('.'))); };
+    return !self_.host.names_come_late && short_name(master_->name) != short_name(self_.host.hostname);
+  }
+  // A refusal ends when the master starts, but a missing route doesn't.
   const auto knocks = knocks_at(side_port(self_.launch.port.value));
   return !knocks.empty() && std::ranges::all_of(knocks, [](const Knock& k) { return k.contact == Contact::no_route; });
 }

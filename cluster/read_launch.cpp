@@ -1,9 +1,9 @@
 #include "cluster/read_launch.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "cluster/torchrun.h"
 #include "cluster/url.h"

@@ -1,8 +1,8 @@
 #include "cluster/seeker.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "facts/limits.h"
 #include "system/containers.h"

@@ -1,9 +1,9 @@
 #include "cluster/settings.h"
 
-#include <fmt/format.h>
+#include <utility>
 
 #include <climits>
-#include <utility>
+#include <fmt/format.h>
 
 #include "cluster/url.h"
 #include "facts/limits.h"

@@ -1,8 +1,8 @@
 #include "cluster/torchrun.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "cluster/url.h"
 #include "facts/limits.h"

@@ -1,10 +1,10 @@
 #include "cluster/url.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cctype>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "system/containers.h"
 #include "system/text.h"

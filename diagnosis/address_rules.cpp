@@ -20,7 +20,7 @@ void add_remedy(const Roster& roster, const AddressPlan& current, const AddressT
     if (plan[i] != current[i]) finding.fix.change(roster[i].node, "GLOO_SOCKET_IFNAME", ifname_value(plan[i]));
   }
   finding.fix.text = is_about_choice(finding) ? "Name the interface that Gloo should use."
-                                              : "Move Gloo to another network. To repair this one: " + finding.fix.text;
+                                              : "Move Gloo to another network, or repair this one. " + finding.fix.text;
   if (remedy.gloo && remedy.gloo_passed()) finding.fix.mark_tried(gloo_proof(*remedy.gloo));
 }
 

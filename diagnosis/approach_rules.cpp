@@ -1,7 +1,7 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "diagnosis/path_faults.h"
 #include "diagnosis/rules.h"
@@ -43,7 +43,9 @@ Strings view_from_here(const RunFacts& facts, const Reach& reach, const Knock* k
   if (!IpAddress::parse(reach.lookup.name)) view.push_back(lookup_text(self.node, reach.lookup));
   if (knock != nullptr) {
     view.push_back(route_text(*knock));
-    view.push_back(fmt::format("The connection to {} {}", knock->to.text(), contact_text(knock->contact)));
+    if (!knock->route.interface.empty()) {
+      view.push_back(fmt::format("The connection to {} {}", knock->to.text(), contact_text(knock->contact)));
+    }
   }
   if (!facts.exam.profiles.empty()) view.push_back(advert_text(facts.exam.profiles.front().gloo, knock));
   return view;

@@ -1,7 +1,7 @@
 // torchrun's c10d rendezvous goes by names, and never looks at interfaces.
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "diagnosis/path_faults.h"
 #include "diagnosis/rules.h"

@@ -1,8 +1,8 @@
 #include "diagnosis/finding.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "system/containers.h"
 #include "system/phrases.h"

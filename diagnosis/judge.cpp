@@ -1,8 +1,8 @@
 #include "diagnosis/judge.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "diagnosis/launch_line.h"
 #include "diagnosis/rules.h"

@@ -1,8 +1,8 @@
 #include "diagnosis/path_faults.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "system/containers.h"
 
@@ -42,7 +42,7 @@ std::string outcome_text(const PathResult& result) {
     case PathOutcome::corrupted:
       return fmt::format("byte {} of the payload was changed {}", result.first_bad_byte, direction);
     case PathOutcome::too_slow:
-      return "the payload was still trickling at the deadline";
+      return "data gets through, but too slowly to end by the deadline";
     case PathOutcome::dropped_when_idle:
       return "it works before the pause and not after";
     case PathOutcome::passed:

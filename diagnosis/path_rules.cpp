@@ -1,6 +1,6 @@
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "diagnosis/blame.h"
 #include "diagnosis/path_faults.h"
@@ -123,7 +123,12 @@ void word_unreachable(const Roster& roster, const Charge& charge, Finding& findi
         fmt::format("Gloo will advertise {} on {}'s {}{}, which other nodes can't reach", fault.path.to_address.text(),
                     hosts, interface->is_container_bridge() ? "container bridge " : "", interface->name);
   } else {
-    finding.summary = fmt::format("Gloo will advertise addresses on {} that other nodes can't reach", hosts);
+    const bool bridges = std::ranges::all_of(charge.faults, [&](const PathFault* each) {
+      const Interface* own = roster[each->path.to].host.interface_with(each->path.to_address);
+      return own != nullptr && own->is_container_bridge();
+    });
+    finding.summary = fmt::format("Gloo will advertise {}addresses on {} that other nodes can't reach",
+                                  bridges ? "container bridges' " : "", hosts);
   }
   if (target.control_address && !target.host.is_local(*target.control_address)) {
     finding.evidence.insert(finding.evidence.begin(), fmt::format("Others see {} as {}: it is behind NAT", target.node,

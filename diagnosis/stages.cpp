@@ -1,8 +1,8 @@
 #include "diagnosis/stages.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "diagnosis/rules.h"
 #include "facts/limits.h"
@@ -26,7 +26,8 @@ Seen launch_stage(const RunFacts& facts) {
   if (launch.launcher == Launcher::alone) return {true, "no launcher settings: this machine alone"};
   const auto* noun = launch.launcher == Launcher::ranks ? "rank" : "node";
   if (!count) return {true, fmt::format("{} present; no count was given", count_of(roster.size(), noun))};
-  return {true, fmt::format("{} of {} present", roster.size(), count_of(static_cast<std::size_t>(*count), noun))};
+  return {has_quorum(roster),
+          fmt::format("{} of {} present", roster.size(), count_of(static_cast<std::size_t>(*count), noun))};
 }
 
 Seen rendezvous_stage(const RunFacts& facts) {
@@ -43,8 +44,9 @@ Seen rendezvous_stage(const RunFacts& facts) {
     const auto arrivals = positions_where(roster, [&](Position i) { return arrived(roster, *trial, i); });
     const auto& server = roster[trial->server];
     const auto* state = trial->port.listening ? "free" : server.launch.agent_store ? "torchrun's" : "not free";
-    return {true, fmt::format("port {} is {} on {}, and reached from {} of {}", trial->port.port, state, server.node,
-                              names_at(roster, arrivals).size(), nodes)};
+    const auto port = fmt::format("port {} is {} on {}", trial->port.port, state, server.node);
+    if (node_names(roster).size() == 1 || !(trial->port.listening || server.launch.agent_store)) return {true, port};
+    return {true, fmt::format("{}, and reached from {} of {}", port, names_at(roster, arrivals).size(), nodes)};
   }
   const auto& launch = roster.front().launch;
   if (launch.has_master()) return skipped("needs a doctor on the master's node, as rank 0");
@@ -99,6 +101,7 @@ Seen collective_stage(const RunFacts& facts) {
   if (!job_can_connect(trial->survey)) return skipped("needs working addresses");
   if (total_ranks(facts.roster) > limits::gloo_ranks)
     return skipped(fmt::format("more than {} ranks", limits::gloo_ranks));
+  if (!trial->gloo && is_too_slow(trial->survey)) return skipped("a path is too slow for it; raise --timeout");
   if (!trial->gloo) return skipped("needs a peer");
   const auto& run = *trial->gloo;
   if (!run.failures.empty()) return {true, "Gloo failed"};
@@ -131,7 +134,7 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
                         : has(Severity::warning) ? Status::warn
                                                  : Status::pass;
     const auto* error = first_where(findings, [&](const Finding& f) { return f.stage == stage; });
-    if (status == Status::fail && !seen.tested) seen.detail = entry_for(error->code).id;
+    if (status == Status::fail && !seen.tested && stage != Stage::launch) seen.detail = entry_for(error->code).id;
     results.push_back({stage, status, std::move(seen.detail)});
   };
   add(Stage::launch, launch_stage(facts));

@@ -39,7 +39,9 @@ struct Host {
   Port last_ephemeral_port = 0;
   int gpus = 0;
   int cpus = 1;
-  DDPDOCTOR_FIELDS(hostname, identity, interfaces, first_ephemeral_port, last_ephemeral_port, gpus, cpus)
+  bool names_come_late = false;  // as under Kubernetes or Docker, where a peer's name resolves only once it runs
+  DDPDOCTOR_FIELDS(hostname, identity, interfaces, first_ephemeral_port, last_ephemeral_port, gpus, cpus,
+                   names_come_late)
 
   const Interface* interface_named(std::string_view name) const;
   const Interface* interface_with(const IpAddress& address) const;

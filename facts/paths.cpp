@@ -52,6 +52,11 @@ bool leads_home(const Roster& roster, const Path& path) {
          from.host.is_local(path.to_address);
 }
 
+bool is_too_slow(const Survey& survey) {
+  return std::ranges::any_of(survey.faults,
+                             [](const PathFault& f) { return f.result.outcome == PathOutcome::too_slow; });
+}
+
 bool job_can_connect(const Survey& survey) {
   const auto like_the_first = [&](const std::vector<Device>& devices) {
     const auto family = [](const Device& device) { return device.address.ipv6; };

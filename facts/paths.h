@@ -23,7 +23,7 @@ struct Path {
 
 // leads_home: the address means the dialling host itself, so nothing was sent. cannot_listen: the far end can't bind
 // its address. not_connected: see the knock. wrong_host: a doctor answered, but not that one. broken: reset or closed
-// in mid-transfer. too_slow: still moving at the deadline.
+// in mid-transfer. too_slow: full-sized packets pass, but not the whole payload in time.
 DDPDOCTOR_ENUM(PathOutcome, not_connected, passed, leads_home, cannot_listen, wrong_host, stalled, broken, corrupted,
                too_slow, dropped_when_idle)
 
@@ -64,6 +64,8 @@ std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan);
 bool leads_home(const Roster& roster, const Path& path);
 // Whether Gloo would form its meshes, if only by luck.
 bool job_can_connect(const Survey& survey);
+// Whether Gloo would only time out on a path that works slowly, and so show a fault that the job doesn't have.
+bool is_too_slow(const Survey& survey);
 
 DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled)
 

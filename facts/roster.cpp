@@ -1,11 +1,11 @@
 #include "facts/roster.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <climits>
 #include <numeric>
 #include <utility>
+
+#include <climits>
+#include <fmt/format.h>
 
 #include "facts/limits.h"
 #include "system/containers.h"

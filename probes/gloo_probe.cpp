@@ -1,9 +1,9 @@
 #include "probes/gloo_probe.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "system/codec.h"
 
@@ -61,8 +61,8 @@ bool GlooProbe::run(const std::vector<IpAddress>& addresses, const std::vector<G
 void GlooProbe::watch(Rank& rank) {
   // Gloo's own timeout comes first in a rank that is merely waiting for another.
   rank.watchdog.start(timeout_ + 1s, [this, &rank] {
-    fail(rank, RankFault::stalled,
-         fmt::format("its process (pid {}) stopped responding", rank.child ? rank.child->pid() : 0));
+    if (!rank.child || !rank.child->is_suspended()) return fail(rank, RankFault::timeout, "it did not end in time");
+    fail(rank, RankFault::stalled, fmt::format("its process (pid {}) stopped running", rank.child->pid()));
   });
 }
 

@@ -67,6 +67,13 @@ std::string identity_of(const Host& host) {
   return sign("host", join(parts, "\n")).substr(0, random_id_length);
 }
 
+bool runs_in_a_container(const Environment& environment) {
+  const auto resolver = words(read_file("/etc/resolv.conf").value_or(""));
+  // Docker's own name server, and Podman's domain.
+  return environment.contains("KUBERNETES_SERVICE_HOST") || contains(resolver, "127.0.0.11") ||
+         contains(resolver, "dns.podman");
+}
+
 int count_gpus(const Environment& environment) {
   const auto is_gpu = [](std::string_view name) { return name.starts_with("nvidia") && all_digits(name.substr(6)); };
   const auto present = std::ranges::count_if(list_folder("/dev"), is_gpu);
@@ -88,6 +95,7 @@ Host inspect_host(const Environment& environment) {
   ::uname(&names);
   Host host{.hostname = names.nodename, .interfaces = list_interfaces(), .gpus = count_gpus(environment)};
   host.identity = identity_of(host);
+  host.names_come_late = runs_in_a_container(environment);
   if (const auto range = words(read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("")); range.size() == 2) {
     host.first_ephemeral_port = static_cast<Port>(parse_integer(range[0]).value_or(0));
     host.last_ephemeral_port = static_cast<Port>(parse_integer(range[1]).value_or(0));

@@ -1,5 +1,6 @@
 #include "probes/path_probe.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "system/frame.h"
@@ -47,6 +48,7 @@ void PathProbe::on_verdict() {
     return finish(PathOutcome::corrupted);
   }
   result_.on_return = true;
+  progress_at_turn_ = stream_->progress();
   read_payload(*stream_, target_.bytes, first_bad_byte_, then([this] { end_round(); }));
 }
 
@@ -65,11 +67,23 @@ void PathProbe::watch_progress() {
   timer_.start(tick, [this] {
     const auto progress = stream_->progress();
     stalled_for_ = progress == std::exchange(progress_, progress) ? stalled_for_ + tick : 0ms;
-    if (stalled_for_ + tick >= target_.patience && stalled_for_ > suspicious_stall) return finish(PathOutcome::stalled);
+    if (stalled_for_ + tick >= target_.patience && stalled_for_ > suspicious_stall) {
+      return finish(is_starved() ? PathOutcome::too_slow : PathOutcome::stalled);
+    }
     if (stalled_for_ == 0ms && since(round_start_) > target_.limit) return finish(PathOutcome::too_slow);
     if (stalled_for_ == suspicious_stall) try_smaller_packets();
     watch_progress();
   });
+}
+
+bool PathProbe::has_moved_data() const {
+  return stream_ && stream_->progress() - progress_at_turn_ > 2 * std::int64_t{result_.mtu};
+}
+
+// Under heavy loss one connection can back off for seconds, which is not a path that carries nothing.
+bool PathProbe::is_starved() const {
+  if (after_idle_) return false;
+  return has_moved_data() || (result_.passing_mtu == 0 && std::ranges::any_of(smaller_, &PathProbe::has_moved_data));
 }
 
 void PathProbe::try_smaller_packets() {

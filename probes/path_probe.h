@@ -33,6 +33,9 @@ class PathProbe {
   void on_verdict();
   void end_round();
   void watch_progress();
+  // Whether several full-sized packets have passed in the direction that is being tested.
+  bool has_moved_data() const;
+  bool is_starved() const;
   void try_smaller_packets();
   Stream::Done then(Callback next);
   void finish(PathOutcome outcome);
@@ -49,6 +52,7 @@ class PathProbe {
   std::optional<std::uint32_t> first_bad_byte_;
   bool after_idle_ = false;
   std::int64_t progress_ = 0;
+  std::int64_t progress_at_turn_ = 0;
   Duration stalled_for_{};
   Instant round_start_;
   std::list<PathProbe> smaller_;

@@ -1,10 +1,11 @@
 #include "probes/port_holder.h"
 
-#include <fmt/format.h>
 #include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "system/containers.h"
 #include "system/files.h"

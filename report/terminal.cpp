@@ -1,8 +1,8 @@
 #include "report/terminal.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include <fmt/format.h>
 
 #include "report/env_script.h"
 #include "report/page.h"
@@ -143,7 +143,7 @@ std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, P
   write_findings(page, diagnosis.findings, own_node, style.verbose);
   if (!diagnosis.launch.empty()) {
     page.blank();
-    page.line(0, "These settings were shown to work, with your script for train.py:");
+    page.line(0, "These settings were shown to work (train.py stands for your script):");
     write_node_lines(page, diagnosis.launch, own_node, style.verbose);
   }
   page.blank();

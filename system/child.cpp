@@ -1,7 +1,6 @@
 #include "system/child.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -14,6 +13,9 @@
 #include <cstring>
 #include <thread>
 
+#include <fmt/format.h>
+
+#include "system/containers.h"
 #include "system/files.h"
 #include "system/frame.h"
 
@@ -111,6 +113,12 @@ Child::~Child() {
 
 void Child::send(std::string_view body) {
   if (channel_) channel_->send(Channel::frame(body));
+}
+
+bool Child::is_suspended() const {
+  const auto stat = read_file(fmt::format("/proc/{}/stat", pid_)).value_or("");
+  const auto fields = words(stat.substr(stat.rfind(')') + 1));
+  return !fields.empty() && is_one_of<std::string>(fields.front(), {"T", "t", "D"});
 }
 
 // The pipe closes a moment before the exit status is there.

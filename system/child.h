@@ -42,6 +42,8 @@ class Child {
 
   void send(std::string_view body);
   pid_t pid() const { return pid_; }
+  // Stopped, or stuck in the kernel: unlike a process that is waiting for a slow peer.
+  bool is_suspended() const;
 
  private:
   void report_exit(int tries_left);

@@ -1,11 +1,12 @@
 #include "system/crypto.h"
 
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <unistd.h>
 
 #include <array>
 #include <stdexcept>
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
 
 #include "system/text.h"
 

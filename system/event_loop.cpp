@@ -1,11 +1,12 @@
 #include "system/event_loop.h"
 
+#include <csignal>
+
 #include <asio/io_context.hpp>
 #include <asio/posix/stream_descriptor.hpp>
 #include <asio/post.hpp>
 #include <asio/signal_set.hpp>
 #include <asio/steady_timer.hpp>
-#include <csignal>
 
 namespace ddpdoctor {
 namespace {

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <map>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <stdexcept>
 #include <utility>
 #include <variant>
+
+#include <nlohmann/json.hpp>
 
 #include "system/address.h"
 #include "system/fields.h"

@@ -1,9 +1,9 @@
 #include "system/phrases.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
+
+#include <fmt/format.h>
 
 namespace ddpdoctor {
 namespace {

@@ -1,10 +1,10 @@
 #include "system/text.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
 #include <system_error>
+
+#include <fmt/format.h>
 
 namespace ddpdoctor {
 namespace {

@@ -1,0 +1,96 @@
+"""Job settings that PyTorch would reject, or hang on."""
+
+import pytest
+from doctor import BRIEF, Doctor, Job, agreed, rank_env
+from faults import advertise_ipv6
+
+
+def test_misspelt_variable(lab):
+    hosts = lab.cluster(3)
+    job = Job(hosts).change(hosts[1], MASTER_ADDR=None, MASTER_ADRR="10.7.0.1")
+    report = job.check()
+    assert "MASTER_ADRR" in report.blames("launch-variable-missing", "gpu2")["summary"]
+    job.assert_cured_by(report)
+
+
+def test_unset_rank(lab):
+    hosts = lab.cluster(3)
+    job = Job(hosts).change(hosts[2], RANK=None)
+    report = job.check()
+    assert report.blames("launch-variable-missing", "gpu3")["fix"]["env"] == {"gpu3": {"RANK": "2"}}
+    job.assert_cured_by(report)
+
+
+def test_malformed_url(lab):
+    report = Job(lab.cluster(2)).check("--init-method", "env//")
+    assert report.blames("invalid-init-method", "gpu1", "gpu2")["fix"]["flags"]["gpu1"] == {"--init-method": "env://"}
+
+
+def test_absent_rank_is_named_while_waiting_and_in_the_report(lab):
+    hosts = lab.cluster(3)
+    report = agreed([Doctor(host, env=rank_env(r, 4), timeout=BRIEF) for host, r in zip(hosts, (0, 1, 3), strict=True)])
+    assert "rank 2 is missing" in report.blames("missing-ranks")["summary"]
+    assert "Waiting for rank 2" in report.text
+
+
+def test_duplicate_rank(lab):
+    hosts = lab.cluster(4)
+    job = Job(hosts).change(hosts[3], RANK="1")
+    report = job.check()
+    report.blames("duplicate-rank", "gpu2", "gpu4")
+    job.assert_cured_by(report)
+
+
+def test_ranks_counted_from_one(lab):
+    hosts = lab.cluster(3)
+    job = Job(hosts)
+    for rank, host in enumerate(hosts, 1):
+        job.change(host, RANK=str(rank))
+    report = job.check()
+    report.blames("rank-out-of-range", "gpu3")
+    job.assert_cured_by(report)
+
+
+def test_disagreeing_world_size_blames_the_minority_even_if_it_is_rank_zero(lab):
+    hosts = lab.cluster(3)
+    job = Job(hosts).change(hosts[0], WORLD_SIZE="8")
+    report = job.check()
+    report.blames("world-size-mismatch", "gpu1")
+    job.assert_cured_by(report)
+
+
+def test_variables_from_a_crlf_file_show_their_carriage_returns(lab):
+    hosts = lab.cluster(2)
+    job = Job(hosts).change(hosts[1], MASTER_ADDR="10.7.0.1\r", RANK="1\r")
+    report = job.check()
+    assert r'"10.7.0.1\r"' in report.blames("master-unresolved", "gpu2")["summary"]
+    assert report.found("info") == [("stray-characters", ["gpu2"])]
+    job.assert_cured_by(report)
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "words"),
+    [
+        (["--backend", "tcp"], "backend-unavailable", "removed"),
+        (["--backend", "glooo"], "backend-unavailable", "did you mean gloo"),
+        (["--backend", "nccl"], "backend-unavailable", "GPU"),
+        (["--backend", "nccl", "--device", "cpu"], "tensor-unsupported", "CPU tensors"),
+    ],
+)
+def test_unusable_back_end(lab, flags, code, words):
+    report = Job(lab.cluster(2), CUDA_VISIBLE_DEVICES="").check(*flags)
+    assert words in report.blames(code, "gpu1", "gpu2")["summary"]
+
+
+def test_faults_of_three_kinds_in_one_run(lab):
+    hosts = lab.cluster(4)
+    advertise_ipv6(hosts[2])
+    hosts[0].firewall('iifname "eth0" tcp dport 29500 reject with tcp reset')
+    job = Job(hosts).change(hosts[3], RANK="7")
+    report = job.check()
+    assert report.found("error") == [
+        ("rank-out-of-range", ["gpu4"]),
+        ("port-blocked", ["gpu1"]),
+        ("address-family-mismatch", ["gpu3"]),
+    ]
+    job.assert_cured_by(report)

@@ -1,0 +1,171 @@
+"""The way to the master, its port, c10d's names and file stores."""
+
+import sys
+
+import pytest
+from doctor import BRIEF, Doctor, Job, agreed, rank_env, wait_for_listener
+from lab import wait_for
+
+# Like a TCPStore, it never speaks first. It prints whatever it is sent.
+SILENT_SERVER = """
+import socket, threading
+def hear(client):
+    print(client.recv(100).decode(errors="replace"), end="", flush=True)
+server = socket.create_server(("", 29500))
+for _ in range(1000):
+    threading.Thread(target=hear, args=[server.accept()[0]]).start()
+"""
+IDLE_CLIENT = "import socket, time; s = socket.create_connection(('gpu1', 29500)); print(1, flush=True); time.sleep(99)"
+
+
+def occupy_port(host):
+    script = host.lab.folder / "old_job.py"
+    script.write_text(SILENT_SERVER)
+    holder = host.start(sys.executable, script, "--password=hunter2")
+    wait_for_listener(host, 29500)
+    return holder
+
+
+def test_taken_port_names_its_holder_and_leaves_it_alone(lab):
+    hosts = lab.cluster(3)
+    holder = occupy_port(hosts[0])
+    job = Job(hosts)
+    report = job.check()
+    finding = report.blames("port-in-use", "gpu1")
+    assert "leftover" in finding["summary"]
+    assert f"pid {holder.pid} " in finding["evidence"][0]
+    assert "old_job.py" in finding["evidence"][0]
+    assert "hunter2" not in str(dict(report))
+    job.assert_cured_by(report)
+    assert holder.popen.poll() is None
+    assert holder.out == ""
+
+
+def test_port_of_a_live_job(lab):
+    hosts = lab.cluster(2)
+    occupy_port(hosts[0])
+    client = hosts[1].start(sys.executable, "-c", IDLE_CLIENT)
+    wait_for(lambda: client.out)
+    finding = Job(hosts).check().blames("port-in-use", "gpu1")
+    assert "live job" in finding["summary"]
+    assert "kill" not in finding["fix"]["text"]
+
+
+@pytest.mark.parametrize("how", ["drop", "reject with tcp reset"])
+def test_blocked_master_port(lab, how):
+    hosts = lab.cluster(3)
+    hosts[0].firewall(f'iifname "eth0" tcp dport 29500 {how}')
+    job = Job(hosts)
+    report = job.check(timeout=BRIEF)
+    report.blames("port-blocked", "gpu1")
+    job.assert_cured_by(report)
+
+
+def test_master_address_of_another_rank(lab):
+    job = Job(lab.cluster(3), MASTER_ADDR="gpu2")
+    report = job.check()
+    report.blames("master-not-local", "gpu1")
+    job.assert_cured_by(report)
+
+
+def test_master_name_that_one_node_resolves_to_another(lab):
+    hosts = lab.cluster(4)
+    for host in hosts:
+        host.resolve({"head": "10.7.0.2" if host.name == "gpu4" else "10.7.0.1"})
+    job = Job(hosts, MASTER_ADDR="head")
+    report = job.check()
+    report.blames("master-not-local", "gpu4")
+    job.assert_cured_by(report)
+
+
+def test_master_name_that_one_node_lacks(lab):
+    hosts = lab.cluster(3)
+    hosts[2].resolve({"gpu1": ""})
+    *group, stray = Job(hosts, MASTER_ADDR="gpu1").start(timeout=BRIEF)
+    agreed([stray]).blames("master-unresolved", "gpu3")
+    agreed(group).blames("missing-ranks")
+
+
+def test_under_kubernetes_the_masters_name_may_appear_late(lab):
+    hosts = lab.cluster(2)
+    job = Job(hosts, MASTER_ADDR="job-master-0", KUBERNETES_SERVICE_HOST="10.7.0.250")
+    doctors = job.start()
+    wait_for(lambda: all("Waiting" in doctor.process.err for doctor in doctors))
+    for host in hosts:
+        host.resolve({"job-master-0": "10.7.0.1"})
+    agreed(doctors).assert_passed()
+
+
+def test_misspelt_master_name_is_not_waited_for(lab):
+    for doctor in Job(lab.cluster(2), MASTER_ADDR="gup1").start(timeout=3600):
+        doctor.report().blames("master-unresolved", doctor.host.name)
+
+
+@pytest.mark.parametrize(
+    ("master", "nodes", "words"),
+    [("10.200.0.1", ["gpu2"], "no route"), ("10.7.0.99", [], "Nothing answers"), ("gpu1", [], "Nothing listens")],
+)
+def test_unreachable_master(lab, master, nodes, words):
+    doctor = Doctor(lab.cluster(2)[1], env=rank_env(1, 2, MASTER_ADDR=master), timeout=BRIEF)
+    assert words in agreed([doctor]).blames("master-unreachable", *nodes)["summary"]
+
+
+def test_run_alone_says_what_one_side_sees_and_what_it_cannot(lab):
+    report = agreed([Doctor(lab.cluster(2)[1], "--master", "gpu1", timeout=BRIEF)])
+    assert report["verdict"] == "incomplete"
+    evidence = " ".join(report.finding("one-sided-view")["evidence"])
+    for words in ('"gpu1" to 10.7.0.1', "over eth0", "was refused", "suits that route", "can't tell"):
+        assert words in evidence
+    assert report.stage("collectives")["status"] == "skipped"
+
+
+def c10d(hosts, endpoint, report=None):
+    flags = [f"--nnodes={len(hosts)}", "--rdzv-backend=c10d", f"--rdzv-endpoint={endpoint}"]
+    return agreed([Doctor(host, *flags, env=report.fix_for(host) if report else {}) for host in hosts])
+
+
+def test_c10d_endpoint_that_its_owner_does_not_recognise(lab):
+    hosts = lab.cluster(2)
+    hosts[0].sh("ip address add 10.7.0.100/24 dev eth0")
+    report = c10d(hosts, "10.7.0.100")
+    assert report.blames("rendezvous-no-host", "gpu1")["fix"]["verified"]
+    c10d(hosts, "10.7.0.100", report).assert_passed()
+
+
+def test_c10d_publishes_a_name_that_others_lack(lab):
+    hosts = lab.cluster(3)
+    for host in hosts[1:]:
+        host.resolve({"gpu1": ""})
+    report = c10d(hosts, "10.7.0.1")
+    assert report.blames("master-unresolved", "gpu1")["fix"]["env"] == {"gpu1": {"PET_LOCAL_ADDR": "10.7.0.1"}}
+    c10d(hosts, "10.7.0.1", report).assert_passed()
+
+
+def test_stale_store_file_is_not_touched(lab):
+    store = lab.folder / "store"
+    store.write_bytes(b"old keys")
+    before = store.stat()
+    Job(lab.cluster(2)).check("--init-method", f"file://{store}").blames("file-store-stale", "gpu1", "gpu2")
+    assert (store.stat().st_mtime_ns, store.stat().st_atime_ns) == (before.st_mtime_ns, before.st_atime_ns)
+    assert store.read_bytes() == b"old keys"
+
+
+@pytest.mark.parametrize("options", ["rw", "ro"])
+def test_store_folder_that_one_node_does_not_share(lab, options):
+    hosts = lab.cluster(3)
+    shared = lab.folder / "shared"
+    shared.mkdir()
+    hosts[1].sh(f"mount -t tmpfs -o {options} none {shared}")
+    Job(hosts).check("--init-method", f"file://{shared}/store").blames("file-store-not-shared", "gpu2")
+    assert not list(shared.iterdir())
+
+
+def test_store_that_cannot_be_locked(lab):
+    hosts = lab.cluster(2)
+    no_locks = ["strace", "-f", "-o", "/dev/null", "-e", "trace=flock", "-e", "inject=flock:error=ENOSYS"]
+    url = f"file://{lab.folder}/store"
+    doctors = [
+        Doctor(host, "--init-method", url, env=rank_env(rank, 2), prefix=no_locks if rank else [])
+        for rank, host in enumerate(hosts)
+    ]
+    assert "refuses locks" in agreed(doctors).blames("file-store-not-shared", "gpu2")["evidence"][0]

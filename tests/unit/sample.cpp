@@ -1,0 +1,53 @@
+#include "tests/unit/sample.h"
+
+#include <fmt/core.h>
+
+#include "system/crypto.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+
+IpAddress address(std::string_view text) { return IpAddress::parse(text).value(); }
+
+RunFacts sound_run(int nodes) {
+  RunFacts facts;
+  auto& store = facts.exam.store.emplace(StoreTrial{.port = {.port = 29500, .listening = true}});
+  auto& trial = facts.exam.addresses.emplace(AddressTrial{.gloo = GlooRun{.ranks = nodes}});
+  const auto master = address("10.0.0.1");
+  for (int rank = 0; rank < nodes; ++rank) {
+    const auto name = fmt::format("n{}", rank + 1);
+    const auto own = address(fmt::format("10.0.0.{}", rank + 1));
+    auto& member = facts.roster.emplace_back(Member{.id = random_id(), .node = name, .control_address = own});
+    member.host = {name, name, {{"lo", {{IpAddress::loopback(), 8}}, true}, {"eth0", {{own, 24}}, true}}};
+    member.launch = {.launcher = Launcher::ranks,
+                     .index = {rank, "RANK"},
+                     .count = {nodes, "WORLD_SIZE"},
+                     .host = {master.text(), "MASTER_ADDR"},
+                     .port = {29500, "MASTER_PORT"}};
+    member.master_led_to = facts.roster.front().id;
+    facts.exam.profiles.push_back({Lookup{name, {own}}, name, {Basis::hostname, {{"eth0", own}}}});
+    store.reaches.push_back({{master.text(), {master}}, {{{master, 29500}, Contact::greeted, member.master_led_to}}});
+    trial.survey.plan.push_back({{"eth0", own}});
+  }
+  return facts;
+}
+
+void fail_paths(RunFacts& facts, const PathResult& result, const std::function<bool(const Path&)>& fails) {
+  auto& trial = facts.exam.addresses.value();
+  for (const auto& path : paths_of(facts.roster, trial.survey.plan)) {
+    if (fails(path)) trial.survey.faults.push_back({path, result});
+  }
+  if (!job_can_connect(trial.survey)) trial.gloo.reset();
+}
+
+std::string verdicts(const RunFacts& facts) {
+  Strings lines;
+  for (const auto& finding : judge(facts).findings) {
+    const auto line =
+        fmt::format("{} {} {}", name_of(finding.severity), entry_for(finding.code).id, host_list(finding.nodes));
+    lines.emplace_back(trim(line));
+  }
+  return join(lines, "; ");
+}
+
+}  // namespace ddpdoctor

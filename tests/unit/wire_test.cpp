@@ -1,0 +1,110 @@
+#include <gtest/gtest.h>
+
+#include "check/agent.h"
+#include "cluster/messages.h"
+#include "probes/greeting.h"
+#include "probes/port_holder.h"
+#include "report/env_script.h"
+#include "report/json_report.h"
+#include "report/terminal.h"
+#include "system/codec.h"
+#include "system/crypto.h"
+#include "system/frame.h"
+#include "tests/unit/chance.h"
+#include "tests/unit/sample.h"
+
+namespace ddpdoctor {
+namespace {
+
+using namespace std::string_literals;
+
+TEST(FrameProperty, AnyFlippedBitIsNoticed) {
+  Chance chance;
+  const auto is_whole = [](std::string_view frame) {
+    const auto header = FrameHeader::parse(frame.substr(0, FrameHeader::size), 100);
+    return header && header->matches(frame.substr(FrameHeader::size));
+  };
+  for (int i = 0; i < 3000; ++i) {
+    auto frame = framed(chance.bytes(100));
+    ASSERT_TRUE(is_whole(frame));
+    auto& byte = frame[chance.below(frame.size())];
+    byte = static_cast<char>(byte ^ (1 << chance.below(8)));
+    ASSERT_FALSE(is_whole(frame));
+  }
+  EXPECT_FALSE(is_whole(framed(std::string(101, 'a'))));
+}
+
+TEST(Greeting, ReadsBackAndRefusesOtherBanners) {
+  const auto greeting = Greeting::fresh("check:29500", random_id());
+  EXPECT_EQ(Greeting::parse(greeting.bytes())->nonce, greeting.nonce);
+  EXPECT_FALSE(Greeting::parse("SSH-2.0-OpenSSH_9.2" + std::string(109, ' ')));
+}
+
+TEST(Messages, DeepOrOutOfRangeValuesAreRefused) {
+  EXPECT_FALSE(decode<Message>(std::string(100000, '[')));
+  auto text = encode(Message{Ask{1, OpenPortRequest{65535}}});
+  EXPECT_TRUE(decode<Message>(text));
+  EXPECT_FALSE(decode<Message>(text.replace(text.find("65535"), 5, "65536")));
+}
+
+TEST(MessagesProperty, WhateverFactsAPeerSharesAreRefusedOrRenderedAsText) {
+  auto facts = sound_run(3);
+  facts.roster[1].node = "\x1b[2J\n";
+  fail_paths(facts, {.knock = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 1; });
+  const auto text = encode(Message{Share{facts}});
+  Chance chance;
+  int judged = 0;
+  for (int i = 0; i < 4000; ++i) {
+    const auto message = decode<Message>(chance.damaged(text, "0123456789-x"));
+    const auto* share = message ? std::get_if<Share>(&*message) : nullptr;
+    if (share == nullptr || !is_consistent(share->facts)) continue;
+    ++judged;
+    const auto diagnosis = judge(share->facts);
+    const auto output = terminal_report(share->facts, diagnosis, 0, {.verbose = true}) +
+                        json_report(share->facts, diagnosis) + env_script(share->facts.roster, diagnosis.findings);
+    ASSERT_EQ(output.find('\x1b'), std::string::npos);
+  }
+  EXPECT_GT(judged, 500);
+}
+
+// A doctor that is a group by itself, and is asked things by a coordinator that it should not trust.
+class AgentTest : public testing::Test {
+ protected:
+  AgentTest() { agent.serve(group); }
+
+  Answer ask(const Request& request) {
+    std::optional<Answer> answer;
+    agent.handle(request, [&](Answer given) { answer = std::move(given); });
+    loop.run_until([&] { return answer.has_value(); }, 30s);
+    return answer.value();
+  }
+
+  Member self{.id = random_id(), .host = {.hostname = "n1"}};
+  EventLoop loop;
+  Agent agent{loop, self.host, ""};
+  Group group{loop, self, {.timeout = 5s, .silence = 5s}, agent};
+};
+
+TEST_F(AgentTest, DeclinesAPathToAnAddressThatTheMemberDoesNotHave) {
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{self.id, {IpAddress::loopback(), 9}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{random_id(), {IpAddress::loopback(), 9}})));
+}
+
+TEST_F(AgentTest, DoesNotKnockOutsideTheGroup) {
+  // No member has this address, and if it were dialled after all, it would mean this machine.
+  EXPECT_EQ(std::get<Reach>(ask(ReachRequest{"0.0.0.0", 9})).knocks.at(0).contact, Contact::not_tried);
+}
+
+TEST_F(AgentTest, DeclinesRanksPastTheLimits) {
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GlooOpenRequest{{IpAddress::loopback(), 0, 1 << 30}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GlooOpenRequest{{IpAddress::loopback(), 2, 2}})));
+}
+
+TEST(PortHolder, ArgumentsAreLeftOut) {
+  EXPECT_EQ(command_summary("/usr/bin/python3\0-u\0/home/a/train.py\0--key=secret\0"s), "python3 train.py");
+  EXPECT_EQ(command_summary("python\0-c\0secret\0"s), "python");
+  EXPECT_EQ(command_summary("nginx: master secret"), "nginx:");
+}
+
+}  // namespace
+}  // namespace ddpdoctor
