@@ -16,7 +16,7 @@ PortState open_port(Inquiry& inquiry, Position member, Port port, bool or_next_f
 // The addresses by which the others might reach a member, the likeliest first.
 Strings addresses_to_try(const Roster& roster, const Member& member) {
   constexpr std::size_t most = 3;
-  if (node_names(roster).size() == 1) return {IpAddress::loopback().text()};
+  if (node_names(roster).size() == 1 && has_quorum(roster)) return {IpAddress::loopback().text()};
   Strings addresses;
   if (member.control_address) addresses.push_back(member.control_address->text());
   for (const auto& address : member.host.usable_addresses()) {

@@ -184,7 +184,9 @@ class StoreRules {
     const bool worth_keeping = !fix.text.starts_with("Use ") && fix.text != master_advice(server_);
     fix.text = fmt::format("Use {} for the master{}.{}", what, has_quorum(roster_) ? "" : ", on the absent nodes too",
                            worth_keeping ? " " + fix.text : "");
-    fix.mark_tried(store_proof(roster_, *remedy_));
+    // That a node reaches its own address says nothing of those that haven't come.
+    const bool unwitnessed = !remedy_->host.empty() && node_names(roster_).size() == 1 && !has_quorum(roster_);
+    if (!unwitnessed) fix.mark_tried(store_proof(roster_, *remedy_));
   }
 
   const Roster& roster_;

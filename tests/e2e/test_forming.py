@@ -2,8 +2,8 @@
 
 import pytest
 from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, rank_env
-from lab import wait_for
 from faults import add_network
+from lab import wait_for
 
 
 def ranks_by_node(report):

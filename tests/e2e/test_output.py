@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 from doctor import BINARY, Doctor, Job, agreed
-from lab import wait_for
 from faults import advertise_ipv6
+from lab import wait_for
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,9 @@ def test_json_on_standard_output_is_alone_there_and_holds_only_listed_variables(
 )
 def test_colour(lab, terminal, line, coloured):
     command = line.format(f"{BINARY} check")
-    process = lab.host("laptop").start(*(["script", "-qec", command, "/dev/null"] if terminal else ["sh", "-c", command]))
+    process = lab.host("laptop").start(
+        *(["script", "-qec", command, "/dev/null"] if terminal else ["sh", "-c", command])
+    )
     assert process.wait() == 0
     assert ("\x1b[" in process.out) == coloured
 

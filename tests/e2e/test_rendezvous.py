@@ -98,7 +98,9 @@ def test_under_kubernetes_the_masters_name_may_appear_late(lab):
 
 def test_misspelt_master_name_is_not_waited_for(lab):
     for doctor in Job(lab.cluster(2), MASTER_ADDR="gup1").start(timeout=3600):
-        doctor.report().blames("master-unresolved", doctor.host.name)
+        fix = doctor.report().blames("master-unresolved", doctor.host.name)["fix"]
+        assert fix["env"] in ({}, {"gpu1": {"MASTER_ADDR": "10.7.0.1"}})
+        assert not fix["verified"]
 
 
 @pytest.mark.parametrize(

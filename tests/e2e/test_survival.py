@@ -6,8 +6,8 @@ import sys
 
 import pytest
 from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, rank_env, wait_for_listener
-from lab import wait_for
 from faults import block_ephemeral_ports
+from lab import wait_for
 
 SIGNALS = [(signal.SIGINT, "peer-died"), (signal.SIGKILL, "peer-died"), (signal.SIGSTOP, "rank-stalled")]
 
