@@ -86,7 +86,8 @@ void Agent::run(const ReachRequest& request, const Respond& respond) {
     return named_by_user || address.is_loopback() || has_address(group_->roster(), address);
   };
   const Knocker::Options options{bounded(request.limit), {}, request.expect_greeting};
-  start<ReachProbe, Reach>(respond, host, request.port, options, permit);
+  const Port port = request.port != 0 ? request.port : group_->self().launch.port.value;
+  start<ReachProbe, Reach>(respond, host, port, options, permit);
 }
 
 void Agent::run(const FileViewRequest& request, const Respond& respond) {
@@ -100,22 +101,27 @@ void Agent::run(const FileViewRequest& request, const Respond& respond) {
 void Agent::run(const ListenRequest& request, const Respond& respond) {
   if (!listeners_.contains(request.address)) {
     if (listeners_.size() >= most_listeners) return respond(Nothing{});
-    auto socket = listen_tcp(request.address, 0);
-    if (!socket.fd) return respond(PortState{.error = error_text(socket.error)});
-    listeners_.try_emplace(request.address, loop_, std::move(socket.fd), group_->self().id, token_,
+    auto sockets = listen_across_range(request.address);
+    if (!sockets.front().fd) return respond(Listening{.error = error_text(sockets.front().error)});
+    listeners_.try_emplace(request.address, loop_, std::move(sockets), group_->self().id, token_,
                            bounded(request.timeout));
   }
-  respond(PortState{.port = listeners_.at(request.address).port(), .listening = true});
+  respond(Listening{listeners_.at(request.address).ports()});
 }
 
 void Agent::run(const PathRequest& request, const Respond& respond) {
   const Member* target = group_->member(request.member);
-  if (target == nullptr || target->host.interface_with(request.endpoint.address) == nullptr ||
-      queued_paths_.size() >= most_queued_paths) {
+  if (target == nullptr || target->host.interface_with(request.address) == nullptr || request.ports.empty() ||
+      request.ports.size() > ports_across_range || queued_paths_.size() >= most_queued_paths) {
     return respond(Nothing{});
   }
-  queued_paths_.emplace_back(PathTarget{request.endpoint, request.member, token_, bounded(request.patience),
-                                        bounded(request.limit), std::min(request.idle, limits::longest_wait)},
+  queued_paths_.emplace_back(PathTarget{{request.address, request.ports.front()},
+                                        {request.ports.begin() + 1, request.ports.end()},
+                                        request.member,
+                                        token_,
+                                        bounded(request.patience),
+                                        bounded(request.limit),
+                                        std::min(request.idle, limits::longest_wait)},
                              respond);
   start_queued_paths();
 }

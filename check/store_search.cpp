@@ -13,6 +13,12 @@ PortState open_port(Inquiry& inquiry, Position member, Port port, bool or_next_f
   return inquiry.collect<PortState>({inquiry.ask(member, OpenPortRequest{port, or_next_free})}).front();
 }
 
+// Where the job's own settings are tried, each member dials its own port, which NAT may map to the server's.
+Port port_to_dial(const Roster& roster, const StoreTrial& trial) {
+  const bool unchanged = trial.host.empty() && trial.port.port == roster[trial.server].launch.port.value;
+  return unchanged ? Port{} : trial.port.port;
+}
+
 // The addresses by which the others might reach a member, the likeliest first.
 Strings addresses_to_try(const Roster& roster, const Member& member) {
   constexpr std::size_t most = 3;
@@ -80,8 +86,8 @@ std::vector<StoreTrial> other_published_names(Inquiry& inquiry, const std::vecto
 StoreAttempt::StoreAttempt(Inquiry& inquiry, StoreTrial trial)
     : inquiry_(&inquiry),
       trial_(std::move(trial)),
-      reaches_(inquiry.ask_all(
-          ReachRequest{trial_.host, trial_.port.port, inquiry.patience_left(), trial_.port.listening})) {}
+      reaches_(inquiry.ask_all(ReachRequest{trial_.host, port_to_dial(inquiry.roster(), trial_),
+                                            inquiry.patience_left(), trial_.port.listening})) {}
 
 bool StoreAttempt::has_passed() { return has_ended() && passed(inquiry_->roster(), result()); }
 

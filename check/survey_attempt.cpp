@@ -9,8 +9,8 @@ SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle)
   auto paths = paths_of(roster, survey_.plan);
   if (idle > 0s) std::erase_if(paths, [](const Path& path) { return !path.is_dialled(); });
 
-  std::map<std::pair<Position, IpAddress>, Pending<PortState>> listeners;
-  std::vector<Pending<PortState>> asked;
+  std::map<std::pair<Position, IpAddress>, Pending<Listening>> listeners;
+  std::vector<Pending<Listening>> asked;
   for (const auto& path : paths) {
     auto& listener = listeners[{path.to, path.to_address}];
     if (listener) continue;
@@ -20,14 +20,14 @@ SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle)
 
   const auto patience = idle > 0s ? timing.patience() : inquiry.patience_left();
   for (const auto& path : paths) {
-    const auto listener = listeners.at({path.to, path.to_address})->value_or(PortState{});
+    const auto listener = listeners.at({path.to, path.to_address})->value_or(Listening{});
     if (leads_home(roster, path)) {
       survey_.faults.push_back({path, {.outcome = PathOutcome::leads_home}});
-    } else if (!listener.listening) {
+    } else if (listener.ports.empty()) {
       const auto outcome = listener.error.empty() ? PathOutcome::not_connected : PathOutcome::cannot_listen;
       survey_.faults.push_back({path, {.outcome = outcome, .error = listener.error}});
     } else {
-      const PathRequest request{roster[path.to].id, {path.to_address, listener.port}, patience, timing.timeout, idle};
+      const PathRequest request{roster[path.to].id, path.to_address, listener.ports, patience, timing.timeout, idle};
       pending_.emplace_back(path, inquiry.ask(path.from, request));
     }
   }

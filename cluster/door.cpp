@@ -44,7 +44,7 @@ PortState Door::open(Port port) {
   if (!socket.fd) return {.port = port, .taken = socket.error == EADDRINUSE, .error = error_text(socket.error)};
   port = local_endpoint(socket.fd.get()).port;
   acceptors_.try_emplace(port, loop_, std::move(socket.fd),
-                         [this](std::unique_ptr<Stream> stream) { greet(std::move(stream)); });
+                         [this, port](std::unique_ptr<Stream> stream) { greet(std::move(stream), port); });
   return {.port = port, .listening = true};
 }
 
@@ -53,7 +53,7 @@ void Door::close_all() {
   callers_.clear();
 }
 
-void Door::greet(std::unique_ptr<Stream> stream) {
+void Door::greet(std::unique_ptr<Stream> stream, Port port) {
   if (callers_.size() >= most_callers) {
     // A real doctor that is dropped here tries again; one that is already admitted would not.
     const auto oldest = std::ranges::find(callers_, false, &Caller::admitted);
@@ -61,7 +61,7 @@ void Door::greet(std::unique_ptr<Stream> stream) {
     callers_.erase(oldest);
   }
   auto& caller = callers_.emplace_back(loop_, std::move(stream));
-  const auto greeting = Greeting::fresh(own_.group, own_.id);
+  const auto greeting = Greeting::fresh(own_.purpose_of(port), own_.id);
   caller.nonce = greeting.nonce;
   caller.greeting = greeting.bytes();
   caller.deadline.start(time_to_sign_in, [this, &caller] { dismiss(caller); });

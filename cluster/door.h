@@ -27,7 +27,7 @@ class Door {
 
  private:
   struct Caller;
-  void greet(std::unique_ptr<Stream> stream);
+  void greet(std::unique_ptr<Stream> stream, Port port);
   void on_message(Caller& caller, Message message);
   Message answer_to(Caller& caller, const Hello& hello);
   void dismiss(const Caller& caller);

@@ -1,13 +1,11 @@
 #pragma once
 
 #include "cluster/messages.h"
+#include "probes/greeting.h"
 #include "system/channel.h"
 #include "system/socket.h"
 
 namespace ddpdoctor {
-
-// Small enough for any path, so that the control channel gets through an MTU black hole.
-constexpr SegmentLimit control_segments{536};
 
 // The largest frame that is read at each stage of trust.
 namespace frame_limits {

@@ -9,20 +9,12 @@
 #include "system/text.h"
 
 namespace ddpdoctor {
-namespace {
-
-// The side port of one job can be the port of another, so greetings say which job they are about.
-std::string group_id(const Launch& launch) {
-  return launch.has_master() ? fmt::format("check:{}", launch.port.value) : "check:file";
-}
-
-}  // namespace
 
 Meeting::Meeting(EventLoop& loop, const Member& self, const std::string& token, Duration timeout,
                  Door::Handlers door_handlers, Seeker::Handlers seeker_handlers)
     : loop_(loop),
       self_(self),
-      own_{self.id, group_id(self.launch), token},
+      own_{self.id, self.launch.has_master() ? self.launch.port.value : Port{}, token},
       timeout_(timeout),
       door_(loop, own_, std::move(door_handlers)),
       seeker_(loop, own_, std::move(seeker_handlers)),
@@ -55,7 +47,7 @@ void Meeting::listen() {
   const auto& launch = self_.launch;
   listen_timer_.start(100ms, [this] { listen(); });
   // One doctor a host takes both ports; otherwise two could take one each, and each find itself.
-  if (!host_lock_) host_lock_ = try_host_lock("ddpdoctor " + own_.group);
+  if (!host_lock_) host_lock_ = try_host_lock(fmt::format("ddpdoctor {}", own_.job_port));
   if (!host_lock_) return;
   door_.open(side_port(launch.port.value));
   const bool owns_address =
@@ -146,6 +138,8 @@ bool Meeting::is_hopeless() const {
     const auto short_name = [](const std::string& name) { return lower_case(name.substr(0, name.find('.'))); };
     return !self_.host.names_come_late && short_name(master_->name) != short_name(self_.host.hostname);
   }
+  // Rank 0 may be alone in resolving the name wrongly, and must be there for the others.
+  if (self_.launch.index.value == 0 && !IpAddress::parse(self_.launch.host.value)) return false;
   // A refusal ends when the master starts, but a missing route doesn't.
   const auto knocks = knocks_at(side_port(self_.launch.port.value));
   return !knocks.empty() && std::ranges::all_of(knocks, [](const Knock& k) { return k.contact == Contact::no_route; });

@@ -85,8 +85,12 @@ inline std::string host_challenge(const std::string& nonce) { return "host " + n
 // What a doctor shows to others.
 struct Credentials {
   std::string id;
-  std::string group;
+  Port job_port = 0;  // 0 where the job has none
   std::string token;
+
+  // One job's side port can be another job's own, so a greeting says what its port is for. The job's own port is not
+  // named, since NAT can map another number to it.
+  std::string purpose_of(Port port) const { return port == job_port ? "job" : "beside:" + std::to_string(job_port); }
 };
 
 }  // namespace ddpdoctor

@@ -115,6 +115,15 @@ void read_rank(Settings& settings, const InitMethod& method, Launch& launch) {
     if (method.query.contains(key) && !settings.has_flag(flag)) return Settings::Text{method.query.at(key), "?" + key};
     return method.scheme.empty() ? settings.find(flag, name) : settings.require(flag, name);
   };
+  if ((method.query.contains("rank") || method.query.contains("world_size")) &&
+      !any_flag(settings, "--rank --world-size").empty()) {
+    const auto url = launch.init_method;
+    const bool flags_suffice = settings.has_flag("--rank") && settings.has_flag("--world-size");
+    if (flags_suffice) launch.init_method.resize(url.find('?'));
+    launch.problems.push_back({Flaw::bad_url, "--init-method", url,
+                               "a rank or world size can be given in the URL or as an argument, but not in both ways",
+                               flags_suffice ? std::optional(launch.init_method) : std::nullopt});
+  }
   const auto rank = read("rank", "--rank", "RANK");
   const auto world_size = read("world_size", "--world-size", "WORLD_SIZE");
   launch.launcher = Launcher::ranks;

@@ -32,7 +32,7 @@ struct OpenPortRequest {
 struct ReachRequest {
   using Answer = Reach;
   std::string host;  // empty for the member's own master; any other must resolve to an address in the group
-  Port port = 0;
+  Port port = 0;     // 0 for the member's own master port
   Duration limit{};
   bool expect_greeting = true;
   DDPDOCTOR_FIELDS(host, port, limit, expect_greeting)
@@ -44,9 +44,15 @@ struct FileViewRequest {
   DDPDOCTOR_FIELDS(limit)
 };
 
-// Listen for path probes on an ephemeral port of one of the member's own addresses, as Gloo would.
+struct Listening {
+  std::vector<Port> ports;  // none where it can't listen
+  std::string error;
+  DDPDOCTOR_FIELDS(ports, error)
+};
+
+// Listen for path probes on ephemeral ports of one of the member's own addresses, as Gloo would.
 struct ListenRequest {
-  using Answer = PortState;
+  using Answer = Listening;
   IpAddress address;
   Duration timeout{};
   DDPDOCTOR_FIELDS(address, timeout)
@@ -55,11 +61,12 @@ struct ListenRequest {
 struct PathRequest {
   using Answer = PathResult;
   std::string member;
-  Endpoint endpoint;
+  IpAddress address;
+  std::vector<Port> ports;
   Duration patience{};
   Duration limit{};
   Duration idle{};
-  DDPDOCTOR_FIELDS(member, endpoint, patience, limit, idle)
+  DDPDOCTOR_FIELDS(member, address, ports, patience, limit, idle)
 };
 
 struct GlooOpenRequest {
@@ -78,7 +85,7 @@ struct GlooRunRequest {
 
 using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
                              PathRequest, GlooOpenRequest, GlooRunRequest>;
-using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, PathResult, GlooOpened, GlooRun>;
+using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, GlooOpened, GlooRun>;
 
 // A member's side of requests.
 class Responder {

@@ -79,7 +79,8 @@ void Seeker::retry(Target& target, Duration at_least) {
 void Seeker::on_knock(Target& target, Knocker::Outcome outcome) {
   const auto& greeting = outcome.greeting;
   const auto sought = target.id;
-  if (outcome.stream && (sought.empty() ? greeting.group != own_.group : greeting.id != sought)) {
+  if (outcome.stream &&
+      (sought.empty() ? greeting.purpose != own_.purpose_of(target.endpoint.port) : greeting.id != sought)) {
     outcome.knock.contact = Contact::opened;
   }
   target.last = outcome.knock;

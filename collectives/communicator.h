@@ -10,6 +10,11 @@ struct CollectiveTimeout : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A connection to a peer broke.
+struct CollectiveCutOff : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // One rank's view of a connected group. Calls block, and throw where the library fails; since a library can also
 // abort or hang, use a communicator only in a watched child process.
 class Communicator {

@@ -24,8 +24,10 @@ void telling_timeouts(const Operation& operation) {
     operation();
   } catch (const gloo::IoException& failure) {
     const auto message = lower_case(failure.what());
-    if (message.find("timed out") == std::string::npos && message.find("timeout") == std::string::npos) throw;
-    throw CollectiveTimeout(failure.what());
+    const auto says = [&](std::string_view words) { return message.find(words) != std::string::npos; };
+    if (says("timed out") || says("timeout")) throw CollectiveTimeout(failure.what());
+    if (says("by peer") || says("broken pipe")) throw CollectiveCutOff(failure.what());
+    throw;
   }
 }
 

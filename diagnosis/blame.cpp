@@ -8,6 +8,8 @@ namespace {
 
 using Peers = std::map<std::size_t, std::set<std::size_t>>;
 
+Pattern opposite(Pattern pattern) { return pattern == Pattern::inbound ? Pattern::outbound : Pattern::inbound; }
+
 Peers peers_by(const std::vector<Edge>& edges, Pattern pattern) {
   Peers peers;
   for (const auto [from, to] : edges) {
@@ -70,7 +72,7 @@ class Cover {
   std::vector<Culprit> culprits_;
 };
 
-std::vector<std::size_t> most_connected(const std::vector<Edge>& edges) {
+std::vector<std::size_t> most_connected(const std::vector<Edge>& edges, Pattern likelier) {
   auto peers = peers_by(edges, Pattern::scattered);
   for (const auto [from, to] : edges) peers.try_emplace(from);  // a vertex that failed only with itself
   std::size_t most = 0;
@@ -79,7 +81,12 @@ std::vector<std::size_t> most_connected(const std::vector<Edge>& edges) {
   for (const auto& [vertex, others] : peers) {
     if (others.size() == most) vertices.push_back(vertex);
   }
-  return vertices;
+  if (most < 2) return vertices;
+  // Where two groups fail in one direction only, the direction tells them apart.
+  const auto at_other_end = peers_by(edges, opposite(likelier));
+  auto one_sided = vertices;
+  std::erase_if(one_sided, [&](std::size_t vertex) { return at_other_end.contains(vertex); });
+  return one_sided.empty() ? vertices : one_sided;
 }
 
 }  // namespace
@@ -101,7 +108,7 @@ Disagreement disagreement(const std::vector<std::optional<std::string>>& values,
 std::vector<Culprit> find_culprits(const std::vector<Edge>& tested, const std::vector<Edge>& failed,
                                    std::size_t least_peers, Pattern likelier) {
   Cover cover(failed);
-  for (const auto pattern : {likelier, likelier == Pattern::inbound ? Pattern::outbound : Pattern::inbound}) {
+  for (const auto pattern : {likelier, opposite(likelier)}) {
     auto tested_peers = peers_by(tested, pattern);
     std::vector<std::size_t> cut_off;
     for (const auto& [vertex, peers] : peers_by(failed, pattern)) {
@@ -111,7 +118,7 @@ std::vector<Culprit> find_culprits(const std::vector<Edge>& tested, const std::v
     cover.absorb();
   }
   for (auto open = cover.open_edges(); !open.empty(); open = cover.open_edges()) {
-    cover.blame(most_connected(open), Pattern::scattered);
+    cover.blame(most_connected(open, likelier), Pattern::scattered);
   }
   return cover.take();
 }

@@ -95,6 +95,7 @@ Finding published_finding(const Roster& roster, const StoreTrial& trial, const P
     }
     add_unique(finding.evidence, text);
   }
+  finding.is_about_ephemeral_ports = finding.code == Code::port_blocked;
   // Where most nodes get there, the fault is with those that don't.
   const auto failing_nodes = names_at(roster, failing);
   if (2 * failing_nodes.size() < node_names(roster).size()) finding.nodes = failing_nodes;

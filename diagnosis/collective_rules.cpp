@@ -30,6 +30,9 @@ Findings collective_findings(const RunFacts& facts) {
       Kind{RankFault::timeout, Code::collective_timeout, false, "Gloo timed out, although each path passed by itself",
            "Run the check again with a longer --timeout. If it passes, the network is slow or loses packets under "
            "load."},
+      Kind{RankFault::cut_off, Code::collective_failed, false,
+           "A connection of Gloo's broke, although each path passed by itself",
+           "Run the check again. If it recurs, look for a firewall or proxy that resets busy connections."},
   };
   for (const auto& kind : kinds) {
     Finding finding{.code = kind.code, .summary = std::string(kind.summary), .fix = {.text = std::string(kind.advice)}};

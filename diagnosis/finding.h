@@ -37,6 +37,10 @@ struct Finding {
   Strings evidence;
   Fix fix;
   Stage stage{};
+  std::optional<Stage> later_stage;  // that the same cause trips too
+  bool is_about_ephemeral_ports = false;
+
+  bool trips(Stage which) const { return stage == which || later_stage == which; }
 };
 
 using Findings = std::vector<Finding>;

@@ -13,17 +13,22 @@
 namespace ddpdoctor {
 namespace {
 
-// A name that doesn't resolve trips torchrun and Gloo alike, and is still one cause.
+// A name that doesn't resolve, or a firewall on the ephemeral ports, trips torchrun and Gloo alike.
+bool has_same_cause(const Finding& known, const Finding& next) {
+  if (known.code != next.code || known.stage == next.stage) return false;
+  if (next.code == Code::hostname_unresolved) return known.nodes == next.nodes && known.severity == next.severity;
+  const auto is_blamed = [&](const std::string& node) { return contains(next.nodes, node); };
+  return known.is_about_ephemeral_ports && next.is_about_ephemeral_ports && std::ranges::all_of(known.nodes, is_blamed);
+}
 void merge_same_cause(Findings& findings, Finding next) {
-  auto* same = first_where(findings, [&](const Finding& known) {
-    return known.code == next.code && known.nodes == next.nodes && known.severity == next.severity &&
-           known.stage != next.stage && next.code == Code::hostname_unresolved;
-  });
+  auto* same = first_where(findings, [&](const Finding& known) { return has_same_cause(known, next); });
   if (same == nullptr) return findings.push_back(std::move(next));
+  same->nodes = next.nodes;
+  same->later_stage = next.stage;
   same->summary += ". " + next.summary;
   for (const auto& line : next.evidence) add_unique(same->evidence, line);
   auto& fix = same->fix;
-  fix.text += " " + next.fix.text;
+  fix.text = same->is_about_ephemeral_ports && next.fix.env.empty() ? next.fix.text : fix.text + " " + next.fix.text;
   for (auto& [node, changes] : next.fix.env) fix.env[node].merge(changes);
   fix.verified = fix.verified && next.fix.verified;
   fix.tried = fix.tried.empty() || next.fix.tried.empty() ? "" : fix.tried + "; " + next.fix.tried;
@@ -53,8 +58,9 @@ Findings all_findings(const RunFacts& facts) {
   for (const auto& rule : {departure_findings, setting_findings, backend_findings, roster_findings}) {
     add(Stage::launch, rule(facts));
   }
-  if (!kept_apart && facts.departures.empty()) add(Stage::launch, absence_findings(facts));
   add(Stage::rendezvous, std::move(rendezvous));
+  // After the rendezvous, whose faults can be why ranks are missing.
+  if (!kept_apart && facts.departures.empty()) add(Stage::launch, absence_findings(facts));
   add(Stage::addresses, address_findings(facts));
   add(Stage::collectives, collective_findings(facts));
   add(Stage::idle, idle_findings(facts));

@@ -25,7 +25,7 @@ std::string outcome_text(const PathResult& result) {
   const auto* direction = result.on_return ? "on the way back" : "on the way there";
   switch (result.outcome) {
     case PathOutcome::not_connected:
-      return fmt::format("the connection {}", contact_text(result.knock.contact));
+      return fmt::format("the connection to port {} {}", result.knock.to.port, contact_text(result.knock.contact));
     case PathOutcome::leads_home:
       return "there, that address means the dialling host itself";
     case PathOutcome::cannot_listen:

@@ -32,6 +32,9 @@ bool never_connected(const PathFault& fault) {
                                           PathOutcome::cannot_listen, PathOutcome::wrong_host});
 }
 
+// A cause, and for a firewall whether it stops outgoing connections: that is another rule on another host.
+using Cause = std::pair<Code, bool>;
+
 class Charges {
  public:
   Charges(const Roster& roster, const Survey& survey) : roster_(roster) {
@@ -48,7 +51,7 @@ class Charges {
     for (const auto& [code, faults] : kinds) blame(code, faults);
   }
 
-  const std::map<Code, Charge>& by_code() const { return charges_; }
+  const std::map<Cause, Charge>& by_cause() const { return charges_; }
 
  private:
   std::size_t vertex_of(Position member, const IpAddress& address) {
@@ -75,7 +78,8 @@ class Charges {
       // A firewall is the cause only if nothing about this address suggests a wrong network.
       const bool blocked =
           std::ranges::all_of(own, [&](auto* fault) { return cause_of(roster_, *fault) == Code::port_blocked; });
-      auto& charge = charges_[code.value_or(blocked ? Code::port_blocked : Code::unreachable_address)];
+      const auto cause = code.value_or(blocked ? Code::port_blocked : Code::unreachable_address);
+      auto& charge = charges_[{cause, !code && blocked && culprit.pattern == Pattern::outbound}];
       charge.members.push_back(members_[culprit.vertex]);
       charge.all_outbound = charge.all_outbound && culprit.pattern == Pattern::outbound;
       append(charge.faults, own);
@@ -86,7 +90,7 @@ class Charges {
   std::map<std::pair<Position, IpAddress>, std::size_t> vertices_;
   Positions members_;  // by vertex
   std::vector<Edge> tested_;
-  std::map<Code, Charge> charges_;
+  std::map<Cause, Charge> charges_;
 };
 
 std::string firewall_note(const Roster& roster, const Faults& faults) {
@@ -141,9 +145,14 @@ void word_unreachable(const Roster& roster, const Charge& charge, Finding& findi
 void word(const Roster& roster, const Charge& charge, Finding& finding) {
   const auto hosts = host_list(finding.nodes);
   if (finding.code == Code::port_blocked) {
-    finding.summary = fmt::format("A firewall stops connections {} {} on the ephemeral ports that carry Gloo's data",
-                                  charge.all_outbound ? "from" : "to", hosts);
+    const auto is_inbound = [&](const PathFault* fault) { return contains(charge.members, fault->path.to); };
+    const auto* direction = charge.all_outbound                              ? "from"
+                            : std::ranges::all_of(charge.faults, is_inbound) ? "to"
+                                                                             : "to and from";
+    finding.summary =
+        fmt::format("A firewall stops connections {} {} on ephemeral ports, which carry Gloo's data", direction, hosts);
     finding.fix.text = firewall_note(roster, charge.faults);
+    finding.is_about_ephemeral_ports = charge.faults.front()->result.outcome == PathOutcome::not_connected;
   } else if (finding.code == Code::mtu_black_hole) {
     const auto passing = [](const PathFault* fault) { return fault->result.passing_mtu; };
     const auto& result = (*std::ranges::min_element(charge.faults, {}, passing))->result;
@@ -176,7 +185,8 @@ Findings path_findings(const RunFacts& facts, const Survey& survey) {
   const auto& roster = facts.roster;
   const Charges charges(roster, survey);
   Findings findings;
-  for (auto [code, charge] : charges.by_code()) {
+  for (auto [cause, charge] : charges.by_cause()) {
+    const Code code = cause.first;
     const auto harmless = std::ranges::stable_partition(charge.faults, &PathFault::breaks_the_job);
     const bool breaks = harmless.size() < charge.faults.size();
     Finding finding{.code = code,

@@ -137,14 +137,17 @@ Findings setting_findings(const RunFacts& facts) {
   for (const auto& [code, sightings] : by_code) findings.push_back(problem_finding(facts, code, sightings));
 
   using Value = std::optional<std::string>;
+  const auto findings_before = findings.size();
   require_agreement(
       facts, Code::invalid_init_method, "way of meeting",
       [](const Launch& launch) { return launch.launcher == Launcher::assigned ? Value() : rendezvous_kind(launch); },
       findings);
+  const bool meet_alike = findings.size() == findings_before;
   require_agreement(
       facts, Code::missing_ranks, "--rdzv-id",
-      [](const Launch& launch) {
-        return launch.is_torchrun() ? shown(launch.rdzv_id.value.empty() ? "none" : launch.rdzv_id.value) : Value();
+      [&](const Launch& launch) {
+        return meet_alike && launch.is_torchrun() ? shown(launch.rdzv_id.value.empty() ? "none" : launch.rdzv_id.value)
+                                                  : Value();
       },
       findings);
   require_agreement(

@@ -124,8 +124,7 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
   std::vector<StageResult> results;
   const auto add = [&](Stage stage, Seen seen) {
     const auto has = [&](Severity severity) {
-      return std::ranges::any_of(findings,
-                                 [&](const Finding& f) { return f.stage == stage && f.severity == severity; });
+      return std::ranges::any_of(findings, [&](const Finding& f) { return f.trips(stage) && f.severity == severity; });
     };
     if (!seen.tested && facts.exam.profiles.empty() && !facts.departures.empty())
       seen.detail = "the check was cut short";
@@ -133,7 +132,7 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
                         : !seen.tested           ? Status::skipped
                         : has(Severity::warning) ? Status::warn
                                                  : Status::pass;
-    const auto* error = first_where(findings, [&](const Finding& f) { return f.stage == stage; });
+    const auto* error = first_where(findings, [&](const Finding& f) { return f.trips(stage); });
     if (status == Status::fail && !seen.tested && stage != Stage::launch) seen.detail = entry_for(error->code).id;
     results.push_back({stage, status, std::move(seen.detail)});
   };

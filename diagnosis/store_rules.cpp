@@ -41,6 +41,9 @@ class StoreRules {
     for (auto& finding : found) add_remedy(finding.fix);
     const auto slow = positions_where(roster_, [&](Position i) { return is_slow(trial_.reaches[i].lookup); });
     if (!slow.empty()) found.push_back(slow_lookup_finding(slow));
+    const auto delayed = positions_where(
+        roster_, [&](Position i) { return arrived(roster_, trial_, i) && trial_.reaches[i].detour() != nullptr; });
+    if (!delayed.empty()) found.push_back(detour_finding(delayed));
     return found;
   }
 
@@ -172,6 +175,19 @@ class StoreRules {
             .summary = fmt::format("Resolving the master's name {} takes {}{}", shown(lookup.name),
                                    lookup.timed_out ? "over " : "", duration_text(lookup.took)),
             .fix = {.text = "Use the master's IP address, or repair the name servers in /etc/resolv.conf."}};
+  }
+
+  Finding detour_finding(const Positions& members) const {
+    const auto& reach = trial_.reaches[members.front()];
+    return {.code = Code::master_unreachable,
+            .severity = Severity::warning,
+            .nodes = names_at(roster_, members),
+            .summary = fmt::format("The master's name leads first to {}, where nothing answers. The job can wait two "
+                                   "minutes before it tries {}, which works",
+                                   reach.detour()->to.address.text(), reach.decisive()->to.address.text()),
+            .evidence = {lookup_text(roster_[members.front()].node, reach.lookup)},
+            .fix = {.text = fmt::format("Use {} for the master, or remove the other address from DNS or /etc/hosts.",
+                                        reach.decisive()->to.address.text())}};
   }
 
   void add_remedy(Fix& fix) const {

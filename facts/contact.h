@@ -2,6 +2,7 @@
 #pragma once
 
 #include "facts/host.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 
@@ -24,7 +25,8 @@ struct Knock {
   Route route;
   DDPDOCTOR_FIELDS(to, contact, answered_by, route)
 
-  // A client goes on to a name's next address after these.
+  bool was_accepted() const { return contact == Contact::greeted || contact == Contact::opened; }
+  // A client goes straight on to a name's next address after these.
   bool failed_outright() const {
     return contact == Contact::refused || contact == Contact::no_route || contact == Contact::unreachable;
   }
@@ -39,11 +41,20 @@ struct Reach {
   // The knock that settles a client's fate; null where the name has no address.
   const Knock* decisive() const {
     const Knock* best = nullptr;
+    // A client gets past a silent address too, once the kernel gives up on it.
+    if (const auto* answered = first_where(knocks, [](const Knock& knock) { return knock.was_accepted(); }))
+      return answered;
     for (const auto& knock : knocks) {
       if (!knock.failed_outright()) return &knock;
       if (best == nullptr || (best->contact == Contact::no_route && knock.contact != Contact::no_route)) best = &knock;
     }
     return best;
+  }
+
+  // A silent address that comes before the decisive one.
+  const Knock* detour() const {
+    const auto* silent = first_where(knocks, [](const Knock& knock) { return knock.contact == Contact::silent; });
+    return silent != nullptr && silent < decisive() ? silent : nullptr;
   }
 };
 

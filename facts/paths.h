@@ -67,7 +67,8 @@ bool job_can_connect(const Survey& survey);
 // Whether Gloo would only time out on a path that works slowly, and so show a fault that the job doesn't have.
 bool is_too_slow(const Survey& survey);
 
-DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled)
+// cut_off: a connection broke, which is also what a peer's own failure looks like.
+DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off)
 
 constexpr std::string_view opening_step = "opening its device";
 

@@ -94,6 +94,8 @@ void run_gloo_rank(const ParentPipe& parent, const IpAddress& address, int rank,
     test.exercise(*group);
   } catch (const CollectiveTimeout& failure) {
     test.fail(RankFault::timeout, failure.what());
+  } catch (const CollectiveCutOff& failure) {
+    test.fail(RankFault::cut_off, failure.what());
   } catch (const std::exception& failure) {
     test.fail(RankFault::error, failure.what());
   }

@@ -9,8 +9,8 @@ namespace ddpdoctor {
 
 std::string_view doctor_version() { return DDPDOCTOR_VERSION "/1"; }
 
-Greeting Greeting::fresh(const std::string& group, const std::string& id) {
-  return {std::string(doctor_version()), group, id, random_id()};
+Greeting Greeting::fresh(const std::string& purpose, const std::string& id) {
+  return {std::string(doctor_version()), purpose, id, random_id()};
 }
 
 std::optional<Greeting> Greeting::parse(std::string_view bytes) {
@@ -21,7 +21,7 @@ std::optional<Greeting> Greeting::parse(std::string_view bytes) {
 }
 
 std::string Greeting::bytes() const {
-  return fmt::format("{:<{}}\n", fmt::format("{}{} {} {} {}", marker, version, group, id, nonce), size - 1);
+  return fmt::format("{:<{}}\n", fmt::format("{}{} {} {} {}", marker, version, purpose, id, nonce), size - 1);
 }
 
 }  // namespace ddpdoctor

@@ -6,10 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "system/socket.h"
+
 namespace ddpdoctor {
 
 // The release and the wire protocol. Only equal versions form a group.
 std::string_view doctor_version();
+
+// Small enough for any path, so that the control channel gets through an MTU black hole.
+constexpr SegmentLimit control_segments{536};
 
 // The layout must stay the same in all versions, so that they can name each other's.
 struct Greeting {
@@ -17,11 +22,11 @@ struct Greeting {
   static constexpr std::size_t size = 128;
 
   std::string version;
-  std::string group;
+  std::string purpose;
   std::string id;
   std::string nonce;  // for the caller to sign
 
-  static Greeting fresh(const std::string& group, const std::string& id);
+  static Greeting fresh(const std::string& purpose, const std::string& id);
   static std::optional<Greeting> parse(std::string_view bytes);
   std::string bytes() const;
 };

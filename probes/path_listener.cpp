@@ -9,6 +9,21 @@
 
 namespace ddpdoctor {
 
+std::vector<Socket> listen_across_range(const IpAddress& address) {
+  constexpr int offers = 48;
+  std::vector<Socket> sockets;
+  sockets.push_back(listen_tcp(address, 0));
+  for (int i = 1; i < offers && sockets.front().fd; ++i) {
+    if (auto next = listen_tcp(address, 0); next.fd) sockets.push_back(std::move(next));
+  }
+  if (sockets.size() <= ports_across_range) return sockets;
+  std::ranges::sort(sockets, {}, [](const Socket& socket) { return local_endpoint(socket.fd.get()).port; });
+  sockets[1] = std::move(sockets[sockets.size() / 2]);
+  sockets[2] = std::move(sockets.back());
+  sockets.resize(ports_across_range);
+  return sockets;
+}
+
 struct PathListener::Session {
   Session(EventLoop& loop, std::unique_ptr<Stream> connection) : stream(std::move(connection)), deadline(loop) {}
 
@@ -20,12 +35,20 @@ struct PathListener::Session {
   bool signed_in = false;
 };
 
-PathListener::PathListener(EventLoop& loop, Fd listener, std::string own_id, std::string token, Duration timeout)
-    : loop_(loop),
-      own_id_(std::move(own_id)),
-      token_(std::move(token)),
-      timeout_(timeout),
-      acceptor_(loop, std::move(listener), [this](std::unique_ptr<Stream> stream) { welcome(std::move(stream)); }) {}
+PathListener::PathListener(EventLoop& loop, std::vector<Socket> listeners, std::string own_id, std::string token,
+                           Duration timeout)
+    : loop_(loop), own_id_(std::move(own_id)), token_(std::move(token)), timeout_(timeout) {
+  for (auto& listener : listeners) {
+    acceptors_.emplace_back(loop, std::move(listener.fd),
+                            [this](std::unique_ptr<Stream> stream) { welcome(std::move(stream)); });
+  }
+}
+
+std::vector<Port> PathListener::ports() const {
+  std::vector<Port> ports;
+  for (const auto& acceptor : acceptors_) ports.push_back(acceptor.port());
+  return ports;
+}
 
 PathListener::~PathListener() = default;
 

@@ -3,16 +3,23 @@
 #include <list>
 
 #include "system/acceptor.h"
+#include "system/socket.h"
 
 namespace ddpdoctor {
+
+constexpr std::size_t ports_across_range = 3;
+
+// Gloo takes whichever port the kernel offers, and a firewall may allow only some. Of many such offers, this keeps the
+// lowest, the middle and the highest. Where there is none, the one socket holds the error.
+std::vector<Socket> listen_across_range(const IpAddress& address);
 
 // The far end of path probes: greets, checks the payload and sends it back.
 class PathListener {
  public:
-  PathListener(EventLoop& loop, Fd listener, std::string own_id, std::string token, Duration timeout);
+  PathListener(EventLoop& loop, std::vector<Socket> listeners, std::string own_id, std::string token, Duration timeout);
   ~PathListener();
 
-  Port port() const { return acceptor_.port(); }
+  std::vector<Port> ports() const;
 
  private:
   struct Session;
@@ -27,7 +34,7 @@ class PathListener {
   std::string token_;
   Duration timeout_;
   std::list<Session> sessions_;
-  Acceptor acceptor_;
+  std::list<Acceptor> acceptors_;
 };
 
 }  // namespace ddpdoctor

@@ -20,7 +20,20 @@ PathProbe::PathProbe(EventLoop& loop, PathTarget target, Done done)
       done_(std::move(done)),
       knocker_(loop, target_.endpoint, {target_.patience, target_.segment_limit},
                [this](Knocker::Outcome outcome) { on_knock(std::move(outcome)); }),
-      timer_(loop) {}
+      timer_(loop) {
+  for (const Port port : target_.other_ports) {
+    other_knockers_.emplace_back(loop, Endpoint{target_.endpoint.address, port}, Knocker::Options{target_.patience},
+                                 [this](Knocker::Outcome outcome) { on_other_knock(std::move(outcome.knock)); });
+  }
+}
+
+void PathProbe::on_other_knock(Knock knock) {
+  if (knock.contact != Contact::greeted) {
+    result_.knock = std::move(knock);
+    return finish(PathOutcome::not_connected);
+  }
+  if (++other_ports_answered_ == target_.other_ports.size() && payload_passed_) finish(PathOutcome::passed);
+}
 
 void PathProbe::on_knock(Knocker::Outcome outcome) {
   result_.knock = std::move(outcome.knock);
@@ -57,7 +70,10 @@ void PathProbe::end_round() {
     result_.first_bad_byte = *first_bad_byte_;
     return finish(PathOutcome::corrupted);
   }
-  if (target_.idle == 0s || after_idle_) return finish(PathOutcome::passed);
+  if (target_.idle == 0s || after_idle_) {
+    payload_passed_ = true;
+    return other_ports_answered_ == target_.other_ports.size() ? finish(PathOutcome::passed) : timer_.cancel();
+  }
   after_idle_ = true;
   timer_.start(target_.idle, [this] { start_round(); });
 }
@@ -94,6 +110,7 @@ void PathProbe::try_smaller_packets() {
     auto smaller = target_;
     smaller.bytes = small_payload;
     smaller.idle = 0s;
+    smaller.other_ports.clear();
     smaller.segment_limit = {mtu - headers};
     smaller_.emplace_back(loop_, smaller, [this, mtu](const PathResult& result) {
       if (result.outcome == PathOutcome::passed) result_.passing_mtu = std::max(result_.passing_mtu, mtu);
@@ -111,6 +128,7 @@ void PathProbe::finish(PathOutcome outcome) {
   timer_.cancel();
   stream_.reset();
   smaller_.clear();
+  other_knockers_.clear();
   std::exchange(done_, nullptr)(std::move(result_));
 }
 

@@ -10,7 +10,8 @@ namespace ddpdoctor {
 
 struct PathTarget {
   Endpoint endpoint;
-  std::string id;  // the doctor that must answer
+  std::vector<Port> other_ports;  // which need only answer
+  std::string id;                 // the doctor that must answer
   std::string token;
   Duration patience{};  // for silence
   Duration limit{};     // for a transfer that keeps moving
@@ -29,6 +30,7 @@ class PathProbe {
 
  private:
   void on_knock(Knocker::Outcome outcome);
+  void on_other_knock(Knock knock);
   void start_round();
   void on_verdict();
   void end_round();
@@ -45,6 +47,9 @@ class PathProbe {
   Done done_;
   PathResult result_;
   Knocker knocker_;
+  std::list<Knocker> other_knockers_;
+  std::size_t other_ports_answered_ = 0;
+  bool payload_passed_ = false;
   std::unique_ptr<Stream> stream_;
   Timer timer_;
   std::string header_;

@@ -1,14 +1,22 @@
 #include "probes/port_holder.h"
 
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
+#include "probes/greeting.h"
 #include "system/containers.h"
 #include "system/files.h"
+#include "system/netlink.h"
 
 namespace ddpdoctor {
 namespace {
@@ -35,6 +43,29 @@ std::vector<TcpEntry> sockets_around(Port port) {
     }
   }
   return entries;
+}
+
+// Doctors that knock wait for a greeting, so they look like clients. Their small segments and silence give them away.
+int knocking_doctors(Port port) {
+  using namespace netlink;
+  int count = 0;
+  const auto on_socket = [&](std::string_view answer) {
+    const auto socket = read_as<inet_diag_msg>(answer);
+    const auto info = read_as<tcp_info>(attributes_in(after(answer, sizeof socket))[INET_DIAG_INFO]);
+    const bool has_small_segments =
+        info.tcpi_snd_mss > 0 && std::cmp_less_equal(info.tcpi_snd_mss, control_segments.bytes);
+    const bool is_accepted_here = ntohs(socket.id.idiag_sport) == port && socket.idiag_inode != 0;
+    if (is_accepted_here && has_small_segments && info.tcpi_bytes_received == 0) ++count;
+  };
+  constexpr std::uint32_t established = 1U << 1U;
+  for (const auto family : std::to_array<std::uint8_t>({AF_INET, AF_INET6})) {
+    const inet_diag_req_v2 question{.sdiag_family = family,
+                                    .sdiag_protocol = IPPROTO_TCP,
+                                    .idiag_ext = 1U << (INET_DIAG_INFO - 1),
+                                    .idiag_states = established};
+    ask_kernel(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, bytes_of(question), on_socket);
+  }
+  return count;
 }
 
 Strings open_files(const std::string& pid) {
@@ -107,7 +138,7 @@ std::optional<PortHolder> find_port_holder(Port port) {
     if (entry.established && entry.on_port) ++holder.clients;
     if (entry.established && !entry.on_port && contains(held, entry.link)) --holder.clients;
   }
-  holder.clients = holder.listening ? std::max(0, holder.clients) : 0;
+  holder.clients = holder.listening ? std::max(0, holder.clients - knocking_doctors(port)) : 0;
   return holder;
 }
 

@@ -26,7 +26,7 @@ ReachProbe::ReachProbe(EventLoop& loop, const std::string& host, Port port, cons
 void ReachProbe::finish_if_settled() {
   for (std::size_t i = 0; i < pending_.size(); ++i) {
     if (pending_[i]) return;
-    if (reach_.knocks[i].failed_outright()) continue;
+    if (!reach_.knocks[i].was_accepted()) continue;
     reach_.knocks.resize(i + 1);  // a client would never get to the rest
     break;
   }

@@ -131,3 +131,31 @@ def test_firewall_that_forgets_idle_connections(lab):
     hosts = lab.cluster(4)
     faults.forget_idle_connections(hosts[1])
     assert "idle" in Job(hosts).check("--idle", 3, timeout=BRIEF).blames("port-blocked", "gpu2")["summary"]
+
+
+@pytest.mark.parametrize("ports", ["32768-39000", "41000-60999"])
+def test_firewall_on_part_of_the_ephemeral_range(lab, ports):
+    hosts = lab.cluster(2)
+    hosts[0].firewall(f'iifname "eth0" tcp dport {ports} tcp flags & (syn | ack) == syn reject with tcp reset')
+    Job(hosts).check().blames("port-blocked", "gpu1")
+
+
+def test_half_of_the_nodes_advertise_a_network_of_their_own(lab):
+    hosts = lab.cluster(4)
+    faults.add_network(hosts[2:], "island", "10.1.0")
+    for number, host in enumerate(hosts[2:], 1):
+        host.resolve({host.name: f"10.1.0.{number}"})
+    job = Job(hosts)
+    report = job.check()
+    report.blames("unreachable-address", "gpu3", "gpu4")
+    job.assert_cured_by(report)
+
+
+def test_an_inbound_and_an_outbound_firewall_are_two_findings(lab):
+    hosts = lab.cluster(4)
+    faults.block_ephemeral_ports(hosts[1], "reject with tcp reset")
+    hosts[2].firewall('oifname "eth0" tcp dport 32768-60999 tcp flags & (syn | ack) == syn drop', hook="output")
+    report = Job(hosts).check(timeout=BRIEF)
+    assert report.found("error") == [("port-blocked", ["gpu2"]), ("port-blocked", ["gpu3"])]
+    assert "connections to gpu2 " in report["findings"][0]["summary"]
+    assert "connections from gpu3 " in report["findings"][1]["summary"]

@@ -156,3 +156,17 @@ def test_sixteen_nodes(lab):
     report = Job(lab.cluster(16)).check()
     report.assert_passed()
     assert len(report["nodes"]) == 16
+
+
+def test_master_port_that_nat_maps_to_another(lab):
+    hosts = lab.cluster(3)
+    hosts[0].sh("""
+        nft 'add table ip nat; add chain ip nat in { type nat hook prerouting priority -100; }'
+        nft 'add rule ip nat in tcp dport 12345 redirect to 29500'""")
+    Job(hosts, MASTER_PORT="12345").change(hosts[0], MASTER_PORT="29500").check().assert_passed()
+
+
+def test_firewall_that_allows_every_port_that_the_kernel_offers_gloo(lab):
+    hosts = lab.cluster(2)
+    hosts[0].firewall('iifname "eth0" tcp dport 49152-65535 tcp flags & (syn | ack) == syn drop')
+    Job(hosts).check().assert_passed()

@@ -94,3 +94,20 @@ def test_faults_of_three_kinds_in_one_run(lab):
         ("address-family-mismatch", ["gpu3"]),
     ]
     job.assert_cured_by(report)
+
+
+def test_rank_both_in_the_url_and_as_an_argument(lab):
+    url = "tcp://10.7.0.1:29500?world_size=2"
+    doctors = [
+        Doctor(host, "--init-method", url, "--rank", rank, "--world-size", 2) for rank, host in enumerate(lab.cluster(2))
+    ]
+    fix = agreed(doctors).blames("invalid-init-method", "gpu1", "gpu2")["fix"]
+    assert fix["flags"]["gpu1"] == {"--init-method": "tcp://10.7.0.1:29500"}
+
+
+def test_c10d_beside_static_is_one_finding(lab):
+    hosts = lab.cluster(3)
+    c10d = ["--nnodes=3", "--rdzv-backend=c10d", "--rdzv-endpoint=gpu1:29500", "--rdzv-id=7"]
+    doctors = [Doctor(host, *c10d) for host in hosts[:2]]
+    doctors.append(Doctor(hosts[2], "--nnodes=3", "--node-rank=2", "--master-addr=gpu1"))
+    agreed(doctors).blames("invalid-init-method", "gpu3")

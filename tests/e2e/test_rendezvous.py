@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from doctor import BRIEF, Doctor, Job, agreed, rank_env, wait_for_listener
+from faults import block_ephemeral_ports
 from lab import wait_for
 
 # Like a TCPStore, it never speaks first. It prints whatever it is sent.
@@ -171,3 +172,41 @@ def test_store_that_cannot_be_locked(lab):
         for rank, host in enumerate(hosts)
     ]
     assert "refuses locks" in agreed(doctors).blames("file-store-not-shared", "gpu2")["evidence"][0]
+
+
+def test_knocking_doctors_do_not_make_a_leftover_look_alive(lab):
+    hosts = lab.cluster(3)
+    occupy_port(hosts[0])
+    hosts[0].firewall('iifname "eth0" tcp dport != 29500 tcp flags & (syn | ack) == syn drop')
+    for rank in (1, 2):
+        Doctor(hosts[rank], env=rank_env(rank, 3))
+    wait_for(lambda: hosts[0].sh("ss -Htn state established sport = 29500").count("\n") == 2)
+    report = Doctor(hosts[0], env=rank_env(0, 3), timeout=BRIEF).report()
+    assert report.found("error") == [("port-in-use", ["gpu1"]), ("missing-ranks", [])]
+    assert "leftover" in report.finding("port-in-use")["summary"]
+
+
+def test_silent_first_address_of_the_master_only_delays_the_job(lab):
+    hosts = lab.cluster(2)
+    hosts[1].sh("ip address add fd07::2/64 dev eth0; ip neighbour add fd07::1 lladdr 02:00:00:00:00:01 dev eth0")
+    hosts[1].resolve({"gpu1": "10.7.0.1", "old gpu1": "fd07::1"})
+    
+    Job(hosts, MASTER_ADDR="gpu1").check(timeout=BRIEF).blames("master-unreachable", "gpu2", severity="warning")
+
+
+def test_rank_0_waits_for_the_others_although_its_own_view_of_the_name_is_stale(lab):
+    hosts = lab.cluster(2)
+    hosts[0].resolve({"head": "10.200.0.1"})
+    hosts[1].resolve({"head": "10.7.0.1"})
+    first = Doctor(hosts[0], env=rank_env(0, 2, MASTER_ADDR="head"))
+    wait_for(lambda: "Waiting" in first.process.err)
+    second = Doctor(hosts[1], env=rank_env(1, 2, MASTER_ADDR="head"))
+    assert [nodes for _, nodes in agreed([first, second]).found("error")] == [["gpu1"]]
+
+
+def test_firewall_that_stops_c10d_and_gloo_is_one_cause(lab):
+    hosts = lab.cluster(3)
+    block_ephemeral_ports(hosts[0], "reject with tcp reset")
+    report = c10d(hosts, "gpu1")
+    report.blames("port-blocked", "gpu1")
+    assert report.stage("rendezvous")["status"] == report.stage("addresses")["status"] == "fail"

@@ -58,6 +58,13 @@ TEST(Rules, AWrongSumBlamesNobodyAndACrashExplainsItsVictims) {
   EXPECT_EQ(verdicts(facts), "error peer-died n3");
 }
 
+TEST(Rules, ATimeoutExplainsTheConnectionThatItClosed) {
+  auto facts = sound_run(2);
+  facts.exam.addresses->gloo->failures = {{.rank = 0, .fault = RankFault::cut_off, .member = 0},
+                                          {.rank = 1, .fault = RankFault::timeout, .member = 1}};
+  EXPECT_EQ(verdicts(facts), "error collective-timeout");
+}
+
 TEST(Rules, LocksThatOtherNodesDoNotSee) {
   auto facts = sound_run(2);
   facts.exam.store.reset();

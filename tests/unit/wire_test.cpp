@@ -35,7 +35,7 @@ TEST(FrameProperty, AnyFlippedBitIsNoticed) {
 }
 
 TEST(Greeting, ReadsBackAndRefusesOtherBanners) {
-  const auto greeting = Greeting::fresh("check:29500", random_id());
+  const auto greeting = Greeting::fresh("job", random_id());
   EXPECT_EQ(Greeting::parse(greeting.bytes())->nonce, greeting.nonce);
   EXPECT_FALSE(Greeting::parse("SSH-2.0-OpenSSH_9.2" + std::string(109, ' ')));
 }
@@ -86,8 +86,8 @@ class AgentTest : public testing::Test {
 };
 
 TEST_F(AgentTest, DeclinesAPathToAnAddressThatTheMemberDoesNotHave) {
-  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{self.id, {IpAddress::loopback(), 9}})));
-  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{random_id(), {IpAddress::loopback(), 9}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{self.id, IpAddress::loopback(), {9}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{random_id(), IpAddress::loopback(), {9}})));
 }
 
 TEST_F(AgentTest, DoesNotKnockOutsideTheGroup) {
