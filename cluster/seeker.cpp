@@ -79,8 +79,10 @@ void Seeker::retry(Target& target, Duration at_least) {
 void Seeker::on_knock(Target& target, Knocker::Outcome outcome) {
   const auto& greeting = outcome.greeting;
   const auto sought = target.id;
-  if (outcome.stream &&
-      (sought.empty() ? greeting.purpose != own_.purpose_of(target.endpoint.port) : greeting.id != sought)) {
+  // Another version may word the purpose otherwise, and is named below.
+  const bool is_for_another_job =
+      greeting.version == doctor_version() && greeting.purpose != own_.purpose_of(target.endpoint.port);
+  if (outcome.stream && (sought.empty() ? is_for_another_job : greeting.id != sought)) {
     outcome.knock.contact = Contact::opened;
   }
   target.last = outcome.knock;

@@ -82,13 +82,15 @@ def test_losing_only_a_gloo_rank(lab, number, code):
 
 
 @pytest.mark.parametrize(
-    ("how", "code"), [("drop", "collective-timeout"), ("reject with tcp reset", "collective-failed")]
+    ("how", "codes"),
+    # Gloo misses a reset that comes while it writes, and then times out.
+    [("drop", ["collective-timeout"]), ("reject with tcp reset", ["collective-failed", "collective-timeout"])],
 )
-def test_network_that_fails_only_once_gloo_runs(lab, how, code):
+def test_network_that_fails_only_once_gloo_runs(lab, how, codes):
     hosts = lab.cluster(2)
     # The path tests move 1 MiB each way, and Gloo more.
     hosts[1].firewall(f"tcp sport > 32767 tcp dport > 32767 quota over 1500 kbytes {how}")
-    Job(hosts).check(timeout=BRIEF).blames(code)
+    assert Job(hosts).check(timeout=BRIEF).found("error") in [[(code, [])] for code in codes]
 
 
 def test_interrupted_alone_is_incomplete(lab):

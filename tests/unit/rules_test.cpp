@@ -63,6 +63,8 @@ TEST(Rules, ATimeoutExplainsTheConnectionThatItClosed) {
   facts.exam.addresses->gloo->failures = {{.rank = 0, .fault = RankFault::cut_off, .member = 0},
                                           {.rank = 1, .fault = RankFault::timeout, .member = 1}};
   EXPECT_EQ(verdicts(facts), "error collective-timeout");
+  facts.exam.addresses->gloo->failures.pop_back();
+  EXPECT_EQ(verdicts(facts), "error collective-failed");
 }
 
 TEST(Rules, LocksThatOtherNodesDoNotSee) {
