@@ -99,7 +99,8 @@ def test_faults_of_three_kinds_in_one_run(lab):
 def test_rank_both_in_the_url_and_as_an_argument(lab):
     url = "tcp://10.7.0.1:29500?world_size=2"
     doctors = [
-        Doctor(host, "--init-method", url, "--rank", rank, "--world-size", 2) for rank, host in enumerate(lab.cluster(2))
+        Doctor(host, "--init-method", url, "--rank", rank, "--world-size", 2)
+        for rank, host in enumerate(lab.cluster(2))
     ]
     fix = agreed(doctors).blames("invalid-init-method", "gpu1", "gpu2")["fix"]
     assert fix["flags"]["gpu1"] == {"--init-method": "tcp://10.7.0.1:29500"}

@@ -190,7 +190,7 @@ def test_silent_first_address_of_the_master_only_delays_the_job(lab):
     hosts = lab.cluster(2)
     hosts[1].sh("ip address add fd07::2/64 dev eth0; ip neighbour add fd07::1 lladdr 02:00:00:00:00:01 dev eth0")
     hosts[1].resolve({"gpu1": "10.7.0.1", "old gpu1": "fd07::1"})
-    
+
     Job(hosts, MASTER_ADDR="gpu1").check(timeout=BRIEF).blames("master-unreachable", "gpu2", severity="warning")
 
 
