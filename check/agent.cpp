@@ -5,9 +5,11 @@
 
 #include "cluster/url.h"
 #include "facts/limits.h"
+#include "probes/memory.h"
 #include "probes/port_holder.h"
 #include "probes/profile.h"
 #include "probes/reach.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {
@@ -22,6 +24,16 @@ constexpr std::size_t path_slot_count = 8;
 constexpr Duration path_slot_time = 50ms;
 
 Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }
+
+bool is_within(const RankTask& task, const Sweep& sweep, int ranks) {
+  const auto exists = [&](int rank) { return rank >= 0 && rank < ranks; };
+  if (!task.step)
+    return std::ranges::all_of(
+        task.hops, [&](const Hop& hop) { return exists(hop.from) && exists(hop.to) && hop.from != hop.to; });
+  const auto& operation = task.step->operation;
+  return contains(sweep.collectives, operation.collective) && exists(operation.root) &&
+         task.step->count <= Step::fitting(operation, sweep.max_bytes, ranks).count;
+}
 
 }  // namespace
 
@@ -152,7 +164,9 @@ void Agent::run(const GlooOpenRequest& request, const Respond& respond) {
     return respond(Nothing{});
   }
   gloo_.reset();
-  gloo_ = std::make_unique<GlooProbe>(loop_, place, local_ranks, bounded(request.timeout), respond);
+  gloo_ranks_ = place.world_size;
+  const auto method = group_->self().launch.sweep.value_or(Sweep{}).method;
+  gloo_ = std::make_unique<GlooProbe>(loop_, place, local_ranks, bounded(request.timeout), method, respond);
 }
 
 void Agent::run(const GlooRunRequest& request, const Respond& respond) {
@@ -161,6 +175,17 @@ void Agent::run(const GlooRunRequest& request, const Respond& respond) {
   const bool allowed = gloo_ && std::cmp_less_equal(request.addresses.size(), limits::gloo_ranks) &&
                        std::ranges::all_of(request.addresses, in_group);
   if (!allowed || !gloo_->run(request.addresses, request.tickets, respond)) respond(Nothing{});
+}
+
+void Agent::run(const MemoryRequest& /*request*/, const Respond& respond) {
+  respond(group_->self().launch.sweep ? Answer(memory_pools()) : Nothing{});
+}
+
+void Agent::run(const TaskRequest& request, const Respond& respond) {
+  const auto& sweep = group_->self().launch.sweep;
+  auto task = request.task;
+  task.limit = bounded(task.limit);
+  if (!sweep || !gloo_ || !is_within(task, *sweep, gloo_ranks_) || !gloo_->perform(task, respond)) respond(Nothing{});
 }
 
 }  // namespace ddpdoctor

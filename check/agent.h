@@ -30,6 +30,8 @@ class Agent final : public Responder {
   void run(const PathRequest& request, const Respond& respond);
   void run(const GlooOpenRequest& request, const Respond& respond);
   void run(const GlooRunRequest& request, const Respond& respond);
+  void run(const MemoryRequest& request, const Respond& respond);
+  void run(const TaskRequest& request, const Respond& respond);
 
   // Keeps a probe, made from `arguments` and a callback, until it has answered.
   template <class Probe, class Result, class... Arguments>
@@ -47,6 +49,7 @@ class Agent final : public Responder {
   std::deque<std::pair<PathTarget, Respond>> queued_paths_;
   std::map<std::uint64_t, Timer> path_slots_;
   std::unique_ptr<GlooProbe> gloo_;
+  int gloo_ranks_ = 0;
   std::shared_ptr<bool> current_work_ = std::make_shared<bool>();
 };
 

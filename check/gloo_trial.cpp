@@ -57,13 +57,7 @@ class MeshTrial {
       }
       answers.push_back(inquiry_.ask(i, request));
     }
-    // After one failure the others have little to add, and may only time out. A stalled rank is the exception: its
-    // watchdog names it a second after its victims' timeouts.
-    const auto has_failed = [](const Pending<GlooRun>& answer) {
-      return !answer->value_or(GlooRun{}).failures.empty();
-    };
-    inquiry_.wait([&] { return all_in(answers) || std::ranges::any_of(answers, has_failed); });
-    inquiry_.wait_while_busy([&] { return all_in(answers); }, 1500ms);
+    await_ranks(inquiry_, answers, [&](const auto& done) { inquiry_.wait(done); });
     for (Position i = 0; i < roster_.size(); ++i) {
       const auto& answer = *answers[i];
       if (!answer) continue;
@@ -91,6 +85,8 @@ class MeshTrial {
 };
 
 }  // namespace
+
+GlooRun start_gloo(Inquiry& inquiry, const AddressPlan& plan) { return MeshTrial(inquiry, plan, 0).run(); }
 
 std::optional<GlooRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan) {
   if (total_ranks(inquiry.roster()) > limits::gloo_ranks) return std::nullopt;

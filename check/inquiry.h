@@ -55,6 +55,7 @@ class Inquiry {
   template <class R>
   std::vector<Pending<typename R::Answer>> ask_all(const R& request) {
     std::vector<Pending<typename R::Answer>> answers;
+    answers.reserve(roster_.size());
     for (Position member = 0; member < roster_.size(); ++member) answers.push_back(ask(member, request));
     return answers;
   }

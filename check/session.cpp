@@ -5,6 +5,9 @@
 
 #include "check/agent.h"
 #include "check/examine.h"
+#include "check/sweep_run.h"
+#include "diagnosis/judge.h"
+#include "diagnosis/rules.h"
 #include "facts/limits.h"
 #include "probes/host.h"
 #include "system/crypto.h"
@@ -26,6 +29,12 @@ bool is_as_complete_as_it_gets(const Roster& roster) {
   if (const auto count = expected_count(roster)) return std::cmp_greater_equal(roster.size(), *count);
   const auto lacks_its_count = [](const Member& member) { return member.launch.is_numbered(); };
   return std::ranges::all_of(roster, lacks_its_count) && store_server(roster);
+}
+
+// Sweeps that differ, or that the whole group can't run, are refused before any test traffic.
+bool is_worth_examining(const Roster& roster) {
+  RunFacts facts{.roster = roster};
+  return sweep_setting_findings(facts).empty();
 }
 
 class Session {
@@ -67,7 +76,7 @@ class Session {
     Inquiry inquiry(loop_, group_, timing_);
     RunFacts facts{.roster = inquiry.roster(),
                    .coordinator = inquiry.coordinator(),
-                   .exam = examine(inquiry).value_or(Examination{}),
+                   .exam = is_worth_examining(roster) ? examine(inquiry).value_or(Examination{}) : Examination{},
                    .patience = timing_.patience(),
                    .idle = timing_.idle};
     if (!complete && !cut_short()) await_absent(facts, last_arrival, cut_short);
@@ -81,8 +90,23 @@ class Session {
       group_.coordinator().broadcast(Share{facts});
       facts.exam.after_idle = examine_after_idle(inquiry, facts.exam);
     }
+    if (!cut_short() && why_no_sweep(facts).empty()) sweep(inquiry, facts);
     conclude(facts);
     return true;
+  }
+
+  void sweep(Inquiry& inquiry, RunFacts& facts) {
+    bool has_started = false;
+    const auto on_start = [&] {
+      has_started = true;
+      group_.coordinator().broadcast(Share{facts});
+      observer_.on_measuring(facts);
+    };
+    const auto on_news = [&](const std::optional<Row>& row) {
+      group_.coordinator().broadcast(Measuring{row});
+      if (has_started) observer_.on_measuring(facts);
+    };
+    run_sweep(inquiry, facts, {on_start, on_news});
   }
 
   void await_absent(RunFacts& facts, Instant last_arrival, const std::function<bool()>& cut_short) {
@@ -130,11 +154,13 @@ class Session {
       return sent_on() || group_.follower()->has_final_facts() || group_.follower()->has_lost_coordinator();
     };
     // The follower's own deadlines end this wait.
-    for (int shares = 0; !is_over() && !interrupted_;) {
+    for (std::uint64_t shares = 0; !is_over() && !interrupted_;) {
       const auto has_news = [&] { return is_over() || interrupted_ || group_.follower()->shares() != shares; };
       if (!loop_.run_until(has_news, limits::longest_wait) || is_over() || interrupted_) continue;
       shares = group_.follower()->shares();
-      observer_.on_interim(group_.follower()->facts());
+      const auto& shared = group_.follower()->shared();
+      waiting_ = !shared.bench;
+      shared.bench ? observer_.on_measuring(shared) : observer_.on_interim(group_.follower()->facts());
     }
     if (!is_over()) {
       group_.follower()->send(Interrupted{});

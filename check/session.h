@@ -19,11 +19,13 @@ struct CheckObserver {
   std::function<void(const Roster&, Duration waited)> on_waiting;
   // What is known about those who have come, while others may still.
   std::function<void(const RunFacts&)> on_interim;
+  // While a sweep runs: at its start, with each row, and now and then between them.
+  std::function<void(const RunFacts&)> on_measuring;
   std::function<void(const RunFacts&, Position self)> on_final;
 };
 
-// Forms the group, examines it and hands over the facts. It returns only when every member has had time to write its
-// report, because launchers kill all ranks as soon as one exits with an error.
+// Forms the group, examines it, runs its sweep if it has one, and hands over the facts. It returns only when every
+// member has had time to write its report, because launchers kill all ranks as soon as one exits with an error.
 void run_check(const CheckOptions& options, const CheckObserver& observer);
 
 }  // namespace ddpdoctor

@@ -9,18 +9,21 @@ struct Arguments {
   std::string answer;  // if not empty, print this help or version text and do nothing else
 
   JobFlags job_flags;
-  Strings ignored;  // torchrun's other flags, and the script
+  Strings ignored;             // torchrun's other flags, and the script
+  std::optional<Sweep> sweep;  // with `bench`
+  std::optional<int> ranks_a_process;
   Duration timeout = 30s;
   Duration idle{};
   std::optional<std::string> token;
   std::optional<std::string> json_file;
   std::optional<std::string> env_file;
+  std::optional<std::string> csv_file;
   bool strict = false;
   bool verbose = false;
   bool no_colour = false;
 };
 
 // `words` lacks the program's name. Throws UsageError.
-Arguments parse_arguments(Strings words);
+Arguments parse_arguments(const Strings& words);
 
 }  // namespace ddpdoctor

@@ -31,10 +31,16 @@ void Progress::waiting(const Roster& roster, Duration waited) {
   }
   const auto tail =
       fmt::format(" ({:.0f} s{})", seconds(waited), EnterKey::is_available() ? "; Enter ends the wait" : "");
-  // A line that wrapped could not be written over.
   line.resize(std::min(line.size(), std::max(style_.width, tail.size() + 1) - tail.size() - 1));
+  working(line + tail);
+}
+
+void Progress::working(std::string line) {
+  if (::isatty(STDERR_FILENO) == 0) return;
   clear();
-  last_line_ = line + tail;
+  // A line that wrapped could not be written over.
+  line.resize(std::min(line.size(), style_.width - 1));
+  last_line_ = std::move(line);
   line_is_open_ = true;
   write_all(STDERR_FILENO, last_line_);
 }

@@ -7,12 +7,14 @@ namespace ddpdoctor {
 // How text should look on this descriptor.
 TerminalStyle style_for(int fd, bool colour_allowed, bool verbose);
 
-// What is shown on standard error while the doctor waits for peers.
+// What is shown on standard error while the doctor waits for peers or measures.
 class Progress {
  public:
   explicit Progress(const TerminalStyle& style) : style_(style) {}
 
   void waiting(const Roster& roster, Duration waited);
+  // On a terminal only.
+  void working(std::string line);
   // Shows findings that haven't been shown yet.
   void so_far(const Findings& findings, const std::string& own_node);
   void clear();

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "cli/check_command.h"
+#include "cli/group_command.h"
 #include "system/files.h"
 #include "system/usage_error.h"
 
@@ -19,7 +19,7 @@ void fill_standard_descriptors() {
 ExitCode run(int count, char** words) noexcept {
   try {
     const auto arguments = parse_arguments(Strings(words + std::min(count, 1), words + count));
-    if (arguments.answer.empty()) return check_command(arguments, process_environment());
+    if (arguments.answer.empty()) return group_command(arguments, process_environment());
     write_all(STDOUT_FILENO, arguments.answer);
     return ExitCode::passed;
   } catch (const UsageError& error) {

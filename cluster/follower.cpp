@@ -80,14 +80,24 @@ void Follower::on_message(Message message) {
     if (!is_consistent(share.facts) || !position_of(share.facts.roster, own_id_)) return lose(Leaving::garbled);
     shared_ = std::move(share.facts);
     has_final_facts_ = share.is_final;
+    if (shared_.bench) steps_ = planned_steps(shared_.roster, *shared_.bench);
     ++shares_;
   };
+  const auto on_measuring = [&](Measuring& news) {
+    if (has_final_facts_ || !shared_.bench) return;
+    ++shares_;
+    if (!news.row) return;
+    auto& rows = shared_.bench->rows;
+    const bool is_next = rows.size() < steps_.size() && news.row->step == steps_[rows.size()];
+    if (!is_next || !is_consistent(*news.row, total_ranks(shared_.roster))) return lose(Leaving::garbled);
+    rows.push_back(std::move(*news.row));
+  };
   const auto on_redirect = [on_sent_on = handlers_.on_sent_on](Redirect& redirect) { on_sent_on(redirect); };
-  std::visit(
-      Overloaded{on_arrivals, on_ask, on_share, on_redirect, [&](DropWork& /*signal*/) { responder_.drop_work(); },
-                 [&](CloseDoors& /*signal*/) { handlers_.on_close_doors(); },
-                 [&](auto& /*out_of_place*/) { lose(Leaving::garbled); }},
-      message);
+  std::visit(Overloaded{on_arrivals, on_ask, on_share, on_measuring, on_redirect,
+                        [&](DropWork& /*signal*/) { responder_.drop_work(); },
+                        [&](CloseDoors& /*signal*/) { handlers_.on_close_doors(); },
+                        [&](auto& /*out_of_place*/) { lose(Leaving::garbled); }},
+             message);
 }
 
 void Follower::lose(Leaving how) {

@@ -28,8 +28,10 @@ class Follower {
 
   bool has_final_facts() const { return has_final_facts_; }
   bool has_lost_coordinator() const { return lost_.has_value(); }
-  // How many times the coordinator has shared facts.
-  int shares() const { return shares_; }
+  // How many times the coordinator has shared facts or news of a sweep.
+  std::uint64_t shares() const { return shares_; }
+  // As they were shared.
+  const RunFacts& shared() const { return shared_; }
   // The latest that fit the roster, with the coordinator's departure if it left before the end.
   RunFacts facts() const;
 
@@ -48,7 +50,8 @@ class Follower {
   Timer deadline_;
   std::map<std::string, Member> members_;
   RunFacts shared_;
-  int shares_ = 0;
+  std::vector<Step> steps_;  // of the sweep in shared_
+  std::uint64_t shares_ = 0;
   bool has_final_facts_ = false;
   std::optional<Leaving> lost_;
 };

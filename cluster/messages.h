@@ -63,6 +63,12 @@ struct Share {
   DDPDOCTOR_FIELDS(facts, is_final)
 };
 
+// A sweep goes on, and may have another row for the facts that were shared.
+struct Measuring {
+  std::optional<Row> row;
+  DDPDOCTOR_FIELDS(row)
+};
+
 // From a member.
 struct Reply {
   std::uint64_t number = 0;
@@ -77,7 +83,7 @@ struct ReportWritten {};
 struct Heartbeat {};
 
 using Message = std::variant<Heartbeat, Hello, Admit, Refuse, Busy, Redirect, Introduce, Arrivals, Ask, DropWork,
-                             CloseDoors, Share, Reply, StopWaiting, Interrupted, ReportWritten>;
+                             CloseDoors, Share, Measuring, Reply, StopWaiting, Interrupted, ReportWritten>;
 
 inline std::string guest_challenge(const std::string& nonce) { return "guest " + nonce; }
 inline std::string host_challenge(const std::string& nonce) { return "host " + nonce; }

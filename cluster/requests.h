@@ -83,9 +83,21 @@ struct GlooRunRequest {
   DDPDOCTOR_FIELDS(addresses, tickets)
 };
 
+// These two are declined unless the member itself was asked for a sweep, and a task must lie within that sweep.
+struct MemoryRequest {
+  using Answer = std::vector<MemoryPool>;
+};
+
+struct TaskRequest {
+  using Answer = TaskResult;
+  RankTask task;
+  DDPDOCTOR_FIELDS(task)
+};
+
 using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
-                             PathRequest, GlooOpenRequest, GlooRunRequest>;
-using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, GlooOpened, GlooRun>;
+                             PathRequest, GlooOpenRequest, GlooRunRequest, MemoryRequest, TaskRequest>;
+using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, GlooOpened, GlooRun,
+                            std::vector<MemoryPool>, TaskResult>;
 
 // A member's side of requests.
 class Responder {

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <stdexcept>
+
+#include "collectives/buffer.h"
+#include "facts/collective.h"
 
 namespace ddpdoctor {
 
@@ -23,8 +27,16 @@ class Communicator {
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
-  virtual void broadcast(std::span<float> values, int root) = 0;
-  virtual void allreduce_sum(std::span<float> values) = 0;
+  virtual std::unique_ptr<Buffer> allocate(std::size_t bytes) = 0;
+  virtual void set_timeout(Duration timeout) = 0;
+
+  // The pointers are into allocated buffers. As with NCCL, a call is in place where the smaller buffer is this rank's
+  // part of the larger, or where equal buffers are one.
+  virtual void run(const Step& step, std::byte* send, std::byte* receive) = 0;
+  virtual void send(std::span<std::byte> bytes, int peer) = 0;
+  virtual void receive(std::span<std::byte> bytes, int peer) = 0;
+
+  void barrier() { run({{Collective::barrier}}, nullptr, nullptr); }
 };
 
 }  // namespace ddpdoctor

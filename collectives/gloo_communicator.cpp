@@ -1,10 +1,7 @@
 #include "collectives/gloo_communicator.h"
 
-#include <gloo/allreduce.h>
-#include <gloo/broadcast.h>
 #include <gloo/common/error.h>
 #include <gloo/context.h>
-#include <gloo/math.h>
 #include <gloo/transport/context.h>
 #include <gloo/transport/tcp/address.h>
 #include <gloo/transport/tcp/device.h>
@@ -17,11 +14,11 @@ namespace {
 using TcpAddress = gloo::transport::tcp::Address;
 constexpr GlooTicket port_count = 1 << 16;
 
-// Gloo has one exception type for every I/O failure, so a timeout is known only by its wording.
-template <class Operation>
-void telling_timeouts(const Operation& operation) {
+// Gloo has one exception type for every I/O failure, so its kind is known only by its wording.
+template <class Work>
+void telling_failures(const Work& work) {
   try {
-    operation();
+    work();
   } catch (const gloo::IoException& failure) {
     const auto message = lower_case(failure.what());
     const auto says = [&](std::string_view words) { return message.find(words) != std::string::npos; };
@@ -46,8 +43,8 @@ class GlooCommunicator::Mesh : public gloo::Context {
   }
 };
 
-GlooCommunicator::GlooCommunicator(const IpAddress& address, int rank, int size, Duration timeout)
-    : mesh_(std::make_shared<Mesh>(address, rank, size, timeout)) {}
+GlooCommunicator::GlooCommunicator(const IpAddress& address, int rank, int size, Duration timeout, Algorithm algorithm)
+    : mesh_(std::make_shared<Mesh>(address, rank, size, timeout)), calls_(mesh_, algorithm) {}
 
 int GlooCommunicator::rank() const { return mesh_->rank; }
 int GlooCommunicator::size() const { return mesh_->size; }
@@ -61,21 +58,21 @@ GlooTicket GlooCommunicator::ticket_for(int peer) const {
 void GlooCommunicator::connect(int peer, const IpAddress& address, GlooTicket ticket) {
   const Endpoint endpoint{address, static_cast<Port>(ticket % port_count)};
   const TcpAddress theirs(endpoint.raw().storage, (ticket / port_count) - 1);
-  telling_timeouts([&] { mesh_->getPair(peer)->connect(theirs.bytes()); });
+  telling_failures([&] { mesh_->getPair(peer)->connect(theirs.bytes()); });
 }
 
-void GlooCommunicator::broadcast(std::span<float> values, int root) {
-  gloo::BroadcastOptions options(mesh_);
-  options.setOutput(values.data(), values.size());
-  options.setRoot(root);
-  telling_timeouts([&] { gloo::broadcast(options); });
+void GlooCommunicator::set_timeout(Duration timeout) { mesh_->setTimeout(timeout); }
+
+void GlooCommunicator::run(const Step& step, std::byte* send, std::byte* receive) {
+  telling_failures([&] { calls_.run(step, send, receive); });
 }
 
-void GlooCommunicator::allreduce_sum(std::span<float> values) {
-  gloo::AllreduceOptions options(mesh_);
-  options.setOutput(values.data(), values.size());
-  options.setReduceFunction(static_cast<void (*)(void*, const void*, const void*, std::size_t)>(gloo::sum<float>));
-  telling_timeouts([&] { gloo::allreduce(options); });
+void GlooCommunicator::send(std::span<std::byte> bytes, int peer) {
+  telling_failures([&] { calls_.send(bytes, peer); });
+}
+
+void GlooCommunicator::receive(std::span<std::byte> bytes, int peer) {
+  telling_failures([&] { calls_.receive(bytes, peer); });
 }
 
 }  // namespace ddpdoctor

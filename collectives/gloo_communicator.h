@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "collectives/communicator.h"
+#include "collectives/gloo_calls.h"
 #include "system/address.h"
 #include "system/units.h"
 
@@ -15,19 +16,23 @@ using GlooTicket = std::int64_t;
 // Gloo over TCP. Every rank gives ticket_for(peer) to that peer, then calls connect() for its peers in rank order.
 class GlooCommunicator final : public Communicator {
  public:
-  GlooCommunicator(const IpAddress& address, int rank, int size, Duration timeout);
+  GlooCommunicator(const IpAddress& address, int rank, int size, Duration timeout, Algorithm algorithm);
 
   GlooTicket ticket_for(int peer) const;
   void connect(int peer, const IpAddress& address, GlooTicket ticket);
 
   int rank() const override;
   int size() const override;
-  void broadcast(std::span<float> values, int root) override;
-  void allreduce_sum(std::span<float> values) override;
+  std::unique_ptr<Buffer> allocate(std::size_t bytes) override { return std::make_unique<HostBuffer>(bytes); }
+  void set_timeout(Duration timeout) override;
+  void run(const Step& step, std::byte* send, std::byte* receive) override;
+  void send(std::span<std::byte> bytes, int peer) override;
+  void receive(std::span<std::byte> bytes, int peer) override;
 
  private:
   class Mesh;
   std::shared_ptr<Mesh> mesh_;
+  GlooCalls calls_;
 };
 
 }  // namespace ddpdoctor

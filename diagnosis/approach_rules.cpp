@@ -22,7 +22,7 @@ std::string route_text(const Knock& knock) {
 std::string advert_text(const GlooChoice& gloo, const Knock* toward_master) {
   if (gloo.devices.empty()) return "Gloo has no address to advertise here";
   const auto& device = gloo.devices.front();
-  const auto text = fmt::format("Gloo will advertise {} ({})", device.address.text(), device.interface);
+  auto text = fmt::format("Gloo will advertise {} ({})", device.address.text(), device.interface);
   if (toward_master == nullptr || toward_master->route.interface.empty()) return text;
   if (device.address.is_loopback() && !toward_master->to.address.is_loopback()) {
     return text + ", which other hosts can't reach";

@@ -44,6 +44,10 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {collective_timeout, "collective-timeout", R"("Timed out waiting")"},
     {peer_died, "peer-died", ""},
     {rank_stalled, "rank-stalled", ""},
+    {collective_mismatch, "collective-mismatch", ""},
+    {invalid_sweep, "invalid-sweep", ""},
+    {host_out_of_memory, "host-out-of-memory", ""},
+    {low_bandwidth, "low-bandwidth", ""},
 });
 
 }  // namespace

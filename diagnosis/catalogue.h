@@ -40,6 +40,10 @@ enum class Code : std::uint8_t {
   collective_timeout,
   peer_died,
   rank_stalled,
+  collective_mismatch,
+  invalid_sweep,
+  host_out_of_memory,
+  low_bandwidth,
 };
 
 struct CatalogueEntry {

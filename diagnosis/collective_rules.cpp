@@ -8,7 +8,10 @@ namespace ddpdoctor {
 Findings collective_findings(const RunFacts& facts) {
   const auto& exam = facts.exam;
   const auto& trial = exam.addresses && exam.addresses->gloo ? exam.addresses : exam.address_remedy;
-  if (!trial || !trial->gloo) return {};
+  return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures) : Findings{};
+}
+
+Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures) {
   struct Kind {
     RankFault fault;
     Code code;
@@ -26,19 +29,19 @@ Findings collective_findings(const RunFacts& facts) {
            "Gloo computed wrong values, although each path passed by itself; the ranks that saw them may be victims",
            "Repeat the check on halves of the group to find the node, and have its memory and network card tested."},
       Kind{RankFault::error, Code::collective_failed, false, "Gloo failed, although each path passed by itself",
-           "Read Gloo's message. If it names a limit, raise that with ulimit; otherwise run the check again."},
+           "Read Gloo's message. If it names a limit, raise that with ulimit; otherwise run it again."},
       Kind{RankFault::timeout, Code::collective_timeout, false, "Gloo timed out, although each path passed by itself",
-           "Run the check again with a longer --timeout. If it passes, the network is slow or loses packets under "
+           "Run it again with a longer --timeout. If it passes, the network is slow or loses packets under "
            "load."},
       Kind{RankFault::cut_off, Code::collective_failed, false,
            "A connection of Gloo's broke, although each path passed by itself",
-           "Run the check again. If it recurs, look for a firewall or proxy that resets busy connections."},
+           "Run it again. If it recurs, look for a firewall or proxy that resets busy connections."},
   };
   for (const auto& kind : kinds) {
     Finding finding{.code = kind.code, .summary = std::string(kind.summary), .fix = {.text = std::string(kind.advice)}};
-    for (const auto& failure : trial->gloo->failures) {
+    for (const auto& failure : failures) {
       if (failure.fault != kind.fault) continue;
-      const auto& node = facts.roster.at(failure.member).node;
+      const auto& node = roster.at(failure.member).node;
       // A rank that fails before it has a peer can be nobody's victim.
       if (kind.names_the_culprit || failure.step == opening_step) add_unique(finding.nodes, node);
       finding.evidence.push_back(

@@ -31,12 +31,13 @@ Findings departure_findings(const RunFacts& facts) {
     }
     if (gone.empty()) continue;
     const auto nodes = names_at(facts.roster, gone);
-    findings.push_back(
-        {.code = kind.code,
-         .nodes = nodes,
-         .summary = fmt::format("The doctor on {} {} before the check had ended, so this report is partial",
-                                host_list(nodes), kind.what),
-         .fix = {.text = std::string(kind.advice)}});
+    findings.push_back({.code = kind.code,
+                        .nodes = nodes,
+                        .summary = fmt::format("The doctor on {} {} before the end, so this report is partial",
+                                               host_list(nodes), kind.what),
+                        .fix = {.text = std::string(kind.advice)}});
+    if (const auto stop = facts.bench ? sweep_stop_text(facts) : ""; !stop.empty())
+      findings.back().evidence = {"The sweep stopped at " + stop};
   }
   return findings;
 }

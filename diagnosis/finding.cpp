@@ -36,10 +36,9 @@ std::string addresses_text(const std::vector<IpAddress>& addresses) {
 }
 
 std::string lookup_text(const std::string& node, const Lookup& lookup) {
-  const auto text =
-      lookup.addresses.empty()
-          ? fmt::format("{} can't resolve {}: {}", node, shown(lookup.name), lookup.error)
-          : fmt::format("{} resolves {} to {}", node, shown(lookup.name), addresses_text(lookup.addresses));
+  auto text = lookup.addresses.empty()
+                  ? fmt::format("{} can't resolve {}: {}", node, shown(lookup.name), lookup.error)
+                  : fmt::format("{} resolves {} to {}", node, shown(lookup.name), addresses_text(lookup.addresses));
   const auto parts = split(lookup.name, '.');
   if (IpAddress::parse(lookup.name) || !std::ranges::all_of(parts, all_digits)) return text;
   const bool octal = std::ranges::any_of(parts, [](const std::string& p) { return p.size() > 1 && p[0] == '0'; });

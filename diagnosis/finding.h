@@ -10,7 +10,7 @@ namespace ddpdoctor {
 DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
-DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, nccl)
+DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, nccl, bench)
 
 struct Fix {
   using Changes = std::map<std::string, std::optional<std::string>>;  // no value: unset

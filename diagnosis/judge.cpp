@@ -7,6 +7,7 @@
 #include "diagnosis/launch_line.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/stages.h"
+#include "facts/limits.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -16,6 +17,7 @@ namespace {
 // A name that doesn't resolve, or a firewall on the ephemeral ports, trips torchrun and Gloo alike.
 bool has_same_cause(const Finding& known, const Finding& next) {
   if (known.code != next.code || known.stage == next.stage) return false;
+  if (next.code == Code::data_corruption) return true;  // the path names the node, and the sweep the element
   if (next.code == Code::hostname_unresolved) return known.nodes == next.nodes && known.severity == next.severity;
   const auto is_blamed = [&](const std::string& node) { return contains(next.nodes, node); };
   return known.is_about_ephemeral_ports && next.is_about_ephemeral_ports && std::ranges::all_of(known.nodes, is_blamed);
@@ -23,11 +25,12 @@ bool has_same_cause(const Finding& known, const Finding& next) {
 void merge_same_cause(Findings& findings, Finding next) {
   auto* same = first_where(findings, [&](const Finding& known) { return has_same_cause(known, next); });
   if (same == nullptr) return findings.push_back(std::move(next));
-  same->nodes = next.nodes;
+  if (!next.nodes.empty()) same->nodes = next.nodes;
   same->later_stage = next.stage;
   same->summary += ". " + next.summary;
   for (const auto& line : next.evidence) add_unique(same->evidence, line);
   auto& fix = same->fix;
+  if (next.stage == Stage::bench) return;  // the path's advice is the better
   fix.text = same->is_about_ephemeral_ports && next.fix.env.empty() ? next.fix.text : fix.text + " " + next.fix.text;
   for (auto& [node, changes] : next.fix.env) fix.env[node].merge(changes);
   fix.verified = fix.verified && next.fix.verified;
@@ -55,7 +58,8 @@ Findings all_findings(const RunFacts& facts) {
       merge_same_cause(findings, std::move(finding));
     }
   };
-  for (const auto& rule : {departure_findings, setting_findings, backend_findings, roster_findings}) {
+  for (const auto& rule :
+       {departure_findings, setting_findings, backend_findings, sweep_setting_findings, roster_findings}) {
     add(Stage::launch, rule(facts));
   }
   add(Stage::rendezvous, std::move(rendezvous));
@@ -64,6 +68,7 @@ Findings all_findings(const RunFacts& facts) {
   add(Stage::addresses, address_findings(facts));
   add(Stage::collectives, collective_findings(facts));
   add(Stage::idle, idle_findings(facts));
+  add(Stage::bench, bench_findings(facts));
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return findings;
 }
@@ -71,7 +76,8 @@ Findings all_findings(const RunFacts& facts) {
 // Why the check can't vouch for the job although it found no error; empty where it can.
 std::string gap_in(const RunFacts& facts, const std::vector<StageResult>& stages) {
   const auto& roster = facts.roster;
-  if (!facts.departures.empty()) return "the check was interrupted";
+  if (!facts.departures.empty())
+    return facts.bench ? "the sweep was interrupted at " + sweep_stop_text(facts) : "the check was interrupted";
   if (roster.size() == 1 && !expected_count(roster)) return "no count was given and no other doctor came";
   const bool asked_for_more = std::ranges::any_of(roster, asks_beyond_gloo, &Member::launch);
   const auto* skipped = first_where(stages, [&](const StageResult& stage) {
@@ -98,8 +104,12 @@ Strings notes_on(const RunFacts& facts) {
   for (const auto& member : facts.roster) {
     for (const auto& word : member.launch.ignored) add_unique(ignored, word);
   }
-  if (ignored.empty()) return {};
-  return {"Accepted, but not used or run: " + list_of(ignored, 8)};
+  Strings notes;
+  if (!ignored.empty()) notes.push_back("Accepted, but not used or run: " + list_of(ignored, 8));
+  if (facts.bench && facts.exam.addresses->survey.plan.front().size() > 1) {
+    notes.emplace_back("Only the first interface of GLOO_SOCKET_IFNAME was measured; PyTorch takes them in turn");
+  }
+  return notes;
 }
 
 }  // namespace
@@ -111,14 +121,35 @@ Findings interim_findings(const RunFacts& facts) {
   const Knock* knock = approach && approach->job_port ? approach->job_port->decisive() : nullptr;
   const bool too_early = knock != nullptr && knock->contact == Contact::refused && !facts.exam.store;
   std::erase_if(findings, [&](const Finding& finding) {
-    return finding.code == Code::missing_ranks || (finding.code == Code::master_unreachable && too_early);
+    return finding.code == Code::missing_ranks || finding.code == Code::invalid_sweep ||
+           (finding.code == Code::master_unreachable && too_early);
   });
   return findings;
+}
+
+std::string why_no_sweep(const RunFacts& facts) {
+  const auto& roster = facts.roster;
+  if (agreed_sweep(roster) == nullptr) return "needs one sweep that the whole group can run";
+  if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
+  if (std::ranges::any_of(roster, asks_beyond_gloo, &Member::launch))
+    return "this version tests only Gloo with CPU tensors";
+  if (total_ranks(roster) > limits::gloo_ranks) return fmt::format("more than {} ranks", limits::gloo_ranks);
+  // A sweep over a path that damages data shows at which sizes it does.
+  const auto prevents_it = [](const Finding& finding) {
+    return finding.severity == Severity::error && finding.code != Code::data_corruption;
+  };
+  const auto& trial = facts.exam.addresses;
+  if (!trial || std::ranges::any_of(trial->survey.plan, &std::vector<Device>::empty) ||
+      std::ranges::any_of(all_findings(facts), prevents_it)) {
+    return "needs a working group";
+  }
+  return is_too_slow(trial->survey) ? "a path is too slow for it; raise --timeout" : "";
 }
 
 Diagnosis judge(const RunFacts& facts) {
   Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);
+  if (facts.bench && !facts.bench->rows.empty()) diagnosis.speed = speed_of(facts);
   const auto count = [&](Severity severity) {
     return static_cast<std::size_t>(std::ranges::count(diagnosis.findings, severity, &Finding::severity));
   };
@@ -131,8 +162,8 @@ Diagnosis judge(const RunFacts& facts) {
     return diagnosis;
   } else {
     diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
-    diagnosis.summary = "the job can start and communicate over Gloo";
-    diagnosis.launch = launch_lines(facts);
+    diagnosis.summary = facts.bench ? diagnosis.stages.back().detail : "the job can start and communicate over Gloo";
+    if (!facts.bench) diagnosis.launch = launch_lines(facts);
   }
   if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "diagnosis/finding.h"
+#include "diagnosis/speed.h"
 #include "facts/run.h"
 
 namespace ddpdoctor {
@@ -28,10 +29,14 @@ struct Diagnosis {
   Findings findings;               // root causes first
   std::vector<LaunchLine> launch;  // one a member, where the job was shown to work as it is
   Strings notes;
+  std::optional<Speed> speed;  // where a sweep has rows
 };
 
 // The facts must be consistent.
 Diagnosis judge(const RunFacts& facts);
+
+// Empty where the group has a sweep and can run it.
+std::string why_no_sweep(const RunFacts& facts);
 
 // What is worth saying while peers may still come: not that they haven't.
 Findings interim_findings(const RunFacts& facts);

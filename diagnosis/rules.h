@@ -12,6 +12,8 @@ Findings departure_findings(const RunFacts& facts);
 // Settings that PyTorch would reject.
 Findings setting_findings(const RunFacts& facts);
 Findings backend_findings(const RunFacts& facts);
+// Sweeps that differ, or that the group can't run.
+Findings sweep_setting_findings(const RunFacts& facts);
 // Ranks and counts that contradict each other.
 Findings roster_findings(const RunFacts& facts);
 // Ranks that never came. Only for a doctor that nothing else kept from meeting them.
@@ -32,6 +34,7 @@ Findings path_findings(const RunFacts& facts, const Survey& survey);
 
 Findings collective_findings(const RunFacts& facts);
 Findings idle_findings(const RunFacts& facts);
+Findings bench_findings(const RunFacts& facts);
 
 // What the rules share.
 
@@ -40,6 +43,9 @@ Findings idle_findings(const RunFacts& facts);
 std::optional<std::string> proof_of_launch(const RunFacts& facts);
 std::string gloo_proof(const GlooRun& run);
 std::string store_proof(const Roster& roster, const StoreTrial& trial);
+Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures);
+// The row that a sweep did not finish; empty where it finished all.
+std::string sweep_stop_text(const RunFacts& facts);
 // Whether a member asked for a back end or device that this version can't exercise.
 bool asks_beyond_gloo(const Launch& launch);
 // Which address the master should be, for a host that might be it.

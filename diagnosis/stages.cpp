@@ -33,6 +33,7 @@ Seen launch_stage(const RunFacts& facts) {
 Seen rendezvous_stage(const RunFacts& facts) {
   const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
   const auto nodes = count_of(node_names(roster).size(), "node");
+  if (exam.profiles.empty()) return skipped("not reached");
   const auto any_timed_out = [](const std::optional<StoreTrial>& trial) {
     return trial && std::ranges::any_of(trial->reaches, [](const Reach& reach) { return reach.lookup.timed_out; });
   };
@@ -118,6 +119,17 @@ Seen idle_stage(const RunFacts& facts) {
   return {true, fmt::format("connections tested again after {}", duration_text(facts.idle))};
 }
 
+Seen bench_stage(const RunFacts& facts) {
+  if (!facts.bench) return skipped(facts.departures.empty() ? why_no_sweep(facts) : "not reached");
+  if (const auto stop = sweep_stop_text(facts); !stop.empty())
+    return {!facts.bench->failures.empty(), "stopped at " + stop};
+  const auto& rows = facts.bench->rows;
+  const bool was_checked = facts.roster.front().launch.sweep->method.checks > 0 &&
+                           std::ranges::any_of(rows, [](const Row& row) { return row.step.count > 0; });
+  return {true, fmt::format("{} measured{}", count_of(rows.size(), "row"),
+                            was_checked ? " and checked" : "; no values were checked")};
+}
+
 }  // namespace
 
 std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings) {
@@ -147,6 +159,7 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
   if (std::ranges::any_of(facts.roster, may_use_nccl)) {
     add(Stage::nccl, skipped("this version tests only Gloo with CPU tensors"));
   }
+  if (facts.roster[facts.coordinator].launch.sweep) add(Stage::bench, bench_stage(facts));
   return results;
 }
 

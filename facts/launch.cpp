@@ -15,7 +15,7 @@ Port side_port(Port job_port) {
   constexpr int distance = 1013;
   constexpr int first_unprivileged = 1024;
   const int below = job_port - distance;
-  return static_cast<Port>(below >= first_unprivileged ? below : job_port + 20 * distance);
+  return static_cast<Port>(below >= first_unprivileged ? below : job_port + (20 * distance));
 }
 
 }  // namespace ddpdoctor

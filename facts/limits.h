@@ -14,6 +14,10 @@ constexpr std::size_t interfaces = 64;  // listed for one host
 constexpr std::size_t addresses = 16;   // listed for one interface or name
 constexpr std::size_t meshes = 16;      // names in GLOO_SOCKET_IFNAME
 constexpr std::size_t setting_length = 4096;
+constexpr std::size_t rows = 10000;    // in one sweep
+constexpr int iterations = 1000000;    // each of -n, -w, -m and -c
+constexpr std::size_t samples = 2000;  // iterations of a row from which percentiles are taken
+constexpr Bytes message = Bytes{1} << 40U;
 constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout and --idle
 
 }  // namespace ddpdoctor::limits

@@ -79,6 +79,8 @@ struct RankFailure {
   std::string message;
   Position member = 0;
   DDPDOCTOR_FIELDS(rank, fault, step, message, member)
+
+  bool ends_the_rank() const { return fault != RankFault::wrong_value; }
 };
 
 // A validated broadcast and allreduce in real Gloo.

@@ -158,10 +158,10 @@ bool is_plausible(const Member& member) {
   const auto& launch = member.launch;
   const auto modest = [](const Interface& interface) { return interface.addresses.size() <= limits::addresses; };
   const int count = launch.count.value.value_or(1);
-  return is_random_id(member.id) && member.host.hostname.size() <= longest_hostname &&
-         member.host.interfaces.size() <= limits::interfaces && std::ranges::all_of(member.host.interfaces, modest) &&
-         launch.local_ranks >= 1 && launch.local_ranks <= limits::ranks_a_node && count >= 1 &&
-         std::cmp_less_equal(count, limits::members);
+  return is_random_id(member.id) && (!launch.sweep || is_within_limits(*launch.sweep)) &&
+         member.host.hostname.size() <= longest_hostname && member.host.interfaces.size() <= limits::interfaces &&
+         std::ranges::all_of(member.host.interfaces, modest) && launch.local_ranks >= 1 &&
+         launch.local_ranks <= limits::ranks_a_node && count >= 1 && std::cmp_less_equal(count, limits::members);
 }
 
 }  // namespace ddpdoctor

@@ -1,6 +1,7 @@
 // Everything that one check learnt. Rules judge this and nothing else, and the report keeps it.
 #pragma once
 
+#include "facts/bench.h"
 #include "facts/paths.h"
 #include "facts/store.h"
 
@@ -39,16 +40,19 @@ struct RunFacts {
   Roster roster;
   Position coordinator = 0;
   Examination exam;
+  std::optional<BenchFacts> bench;
   std::optional<Approach> approach;
   std::vector<Departure> departures;
   Strings turned_away;  // "ADDRESS: reason" for doctors that could not join
   Duration waited{};    // for absent peers
   Duration patience{};  // for a silent connection
   Duration idle{};
-  DDPDOCTOR_FIELDS(roster, coordinator, exam, approach, departures, turned_away, waited, patience, idle)
+  DDPDOCTOR_FIELDS(roster, coordinator, exam, bench, approach, departures, turned_away, waited, patience, idle)
 };
 
 // Whether every position and list fits the roster. Facts from a peer are judged only if they do.
 bool is_consistent(const RunFacts& facts);
+// Whether the ranks that a row names exist.
+bool is_consistent(const Row& row, int ranks);
 
 }  // namespace ddpdoctor

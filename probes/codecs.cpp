@@ -12,6 +12,7 @@ DDPDOCTOR_CODEC(std::optional<PortHolder>)
 DDPDOCTOR_CODEC(Card)
 DDPDOCTOR_CODEC(KeeperNews)
 DDPDOCTOR_CODEC(GlooPeers)
+DDPDOCTOR_CODEC(RankTask)
 DDPDOCTOR_CODEC(RankNews)
 
 }  // namespace ddpdoctor

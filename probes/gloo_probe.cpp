@@ -20,14 +20,16 @@ struct GlooProbe::Rank {
   std::optional<Child> child;
 };
 
-GlooProbe::GlooProbe(EventLoop& loop, const GlooPlace& place, int local_ranks, Duration timeout,
+GlooProbe::GlooProbe(EventLoop& loop, const GlooPlace& place, int local_ranks, Duration timeout, const Method& method,
                      std::function<void(GlooOpened)> on_opened)
     : world_size_(place.world_size), timeout_(timeout), on_opened_(std::move(on_opened)) {
   for (int i = 0; i < local_ranks; ++i) {
     auto& rank = ranks_.emplace_back(loop, place.first_rank + i);
     rank.child.emplace(
         loop,
-        [&](const ParentPipe& parent) { run_gloo_rank(parent, place.address, rank.number, world_size_, timeout); },
+        [&](const ParentPipe& parent) {
+          run_gloo_rank(parent, place.address, rank.number, world_size_, timeout, method);
+        },
         Child::Handlers{
             [this, &rank](const std::string& body) { on_news(rank, body); },
             [this, &rank](const std::string& how) { fail(rank, RankFault::crashed, "its process " + how); }});
@@ -40,7 +42,7 @@ GlooProbe::~GlooProbe() = default;
 bool GlooProbe::run(const std::vector<IpAddress>& addresses, const std::vector<GlooTickets>& tickets,
                     std::function<void(GlooRun)> done) {
   const auto one_a_rank = [&](const auto& list) { return std::cmp_equal(list.size(), world_size_); };
-  if (on_opened_ || on_finished_ || tickets.size() != ranks_.size() || !one_a_rank(addresses) ||
+  if (on_opened_ || has_run_ || tickets.size() != ranks_.size() || !one_a_rank(addresses) ||
       !std::ranges::all_of(tickets, one_a_rank)) {
     return false;
   }
@@ -48,11 +50,30 @@ bool GlooProbe::run(const std::vector<IpAddress>& addresses, const std::vector<G
     done(run_);
     return true;
   }
+  has_run_ = true;
   on_finished_ = std::move(done);
   auto own_tickets = tickets.begin();
   for (auto& rank : ranks_) {
     rank.busy = true;
     if (rank.child) rank.child->send(encode(GlooPeers{addresses, *own_tickets++}));
+    watch(rank);
+  }
+  return true;
+}
+
+bool GlooProbe::perform(const RankTask& task, std::function<void(TaskResult)> done) {
+  if (!has_run_ || on_finished_ || on_performed_) return false;
+  // A rank may have died since the last task.
+  if (!result_.failures.empty()) {
+    done(result_);
+    return true;
+  }
+  on_performed_ = std::move(done);
+  timeout_ = task.limit;
+  result_ = {};
+  for (auto& rank : ranks_) {
+    rank.busy = true;
+    if (rank.child) rank.child->send(encode(task));
     watch(rank);
   }
   return true;
@@ -74,6 +95,7 @@ void GlooProbe::on_news(Rank& rank, const std::string& body) {
     return watch(rank);
   }
   if (auto* tickets = std::get_if<GlooTickets>(&*news)) rank.tickets = std::move(*tickets);
+  if (const auto* result = std::get_if<TaskResult>(&*news)) result_.add(*result);
   if (const auto* result = std::get_if<GlooRun>(&*news)) {
     run_.failures.insert(run_.failures.end(), result->failures.begin(), result->failures.end());
     if (run_.timed_bytes == 0 || result->bus_bandwidth < run_.bus_bandwidth) run_.bus_bandwidth = result->bus_bandwidth;
@@ -84,6 +106,7 @@ void GlooProbe::on_news(Rank& rank, const std::string& body) {
 
 void GlooProbe::fail(Rank& rank, RankFault fault, const std::string& message) {
   run_.failures.push_back({rank.number, fault, rank.step, message});
+  result_.failures.push_back(run_.failures.back());
   rank.child.reset();
   settle(rank);
 }
@@ -100,6 +123,8 @@ void GlooProbe::settle(Rank& rank) {
     std::exchange(on_opened_, nullptr)(std::move(opened));
   } else if (on_finished_) {
     std::exchange(on_finished_, nullptr)(run_);
+  } else if (on_performed_) {
+    std::exchange(on_performed_, nullptr)(result_);
   }
 }
 

@@ -22,13 +22,16 @@ struct GlooOpened {
 // This member's Gloo ranks, each in a watched child process that ends with the probe.
 class GlooProbe {
  public:
-  GlooProbe(EventLoop& loop, const GlooPlace& place, int local_ranks, Duration timeout,
+  GlooProbe(EventLoop& loop, const GlooPlace& place, int local_ranks, Duration timeout, const Method& method,
             std::function<void(GlooOpened)> on_opened);
   ~GlooProbe();
 
   // `tickets` holds, for each local rank, those that its peers made for it. False where they don't fit.
   bool run(const std::vector<IpAddress>& addresses, const std::vector<GlooTickets>& tickets,
            std::function<void(GlooRun)> done);
+
+  // After run(). False where the ranks are busy.
+  bool perform(const RankTask& task, std::function<void(TaskResult)> done);
 
  private:
   struct Rank;
@@ -41,8 +44,11 @@ class GlooProbe {
   Duration timeout_;
   std::list<Rank> ranks_;
   GlooRun run_;
+  TaskResult result_;
+  bool has_run_ = false;
   std::function<void(GlooOpened)> on_opened_;
   std::function<void(GlooRun)> on_finished_;
+  std::function<void(TaskResult)> on_performed_;
 };
 
 }  // namespace ddpdoctor

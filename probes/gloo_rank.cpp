@@ -2,20 +2,16 @@
 
 #include <fmt/format.h>
 
-#include "collectives/validation.h"
+#include "collectives/measure.h"
 #include "system/codec.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {
 
-constexpr std::size_t small_count = (1 << 20) / sizeof(float);
-constexpr std::size_t large_count = (4 << 20) / sizeof(float);
-constexpr int timed_runs = 3;
-constexpr Duration quick_start = 60ms;
-
-class RankTest {
+class RankWork {
  public:
-  RankTest(const ParentPipe& parent, int rank) : parent_(parent), rank_(rank) {}
+  RankWork(const ParentPipe& parent, int rank) : parent_(parent), rank_(rank) {}
 
   void connect(GlooCommunicator& group) {
     GlooTickets tickets;
@@ -30,31 +26,49 @@ class RankTest {
     }
   }
 
-  void exercise(Communicator& group) {
-    std::vector<float> values(small_count);
-    begin("broadcast");
-    note(checked_broadcast(group, values).wrong);
-    const auto start = Clock::now();
-    time_allreduce(group, values);
+  void test(Communicator& group, GlooRun& run) {
+    constexpr Duration quick_start = 60ms;
+    constexpr int timed_runs = 3;
+    Workbench bench(group);
+    checked(bench, Collective::broadcast, 1 << 20, run);
     // A steadier figure is worth more runs only where they are quick, and every rank must agree that they are.
-    std::array slow_ranks{since(start) > quick_start ? 1.0F : 0.0F};
-    group.allreduce_sum(slow_ranks);
-    if (slow_ranks[0] != 0) return;
-    values.resize(large_count);
-    run_.bus_bandwidth = {};
-    for (int i = 0; i < timed_runs; ++i) time_allreduce(group, values);
+    if (any_rank(group, checked(bench, Collective::allreduce, 1 << 20, run) > quick_start)) return;
+    run.bus_bandwidth = {};
+    for (int i = 0; i < timed_runs; ++i) checked(bench, Collective::allreduce, 4 << 20, run);
   }
 
-  void fail(RankFault fault, std::string message) {
-    constexpr std::size_t longest_message = 500;
-    message.resize(std::min(message.size(), longest_message));
-    if (run_.failures.empty()) run_.failures.push_back({rank_, fault, step_, std::move(message)});
+  void perform(Workbench& bench, const RankTask& task, const Method& method, TaskResult& result) {
+    const auto alive = [this] { begin(step_); };
+    bench.group().set_timeout(task.limit);
+    if (!task.step) {
+      begin("the point-to-point test");
+      if (const auto hop = measure_hops(bench.group(), task.hops, alive)) result.hops = {*hop};
+      return;
+    }
+    begin("the out-of-place half");
+    result.out_of_place = measure(bench, *task.step, Placement::out_of_place, method, alive);
+    begin("the in-place half");
+    result.in_place = measure(bench, *task.step, Placement::in_place, method, alive);
   }
 
-  // Peers may still be reading from this rank, so it stays until the doctor ends it.
-  void report_and_stay() const {
-    parent_.send(encode(RankNews{run_}));
-    parent_.receive();
+  // Runs `work`, and sends the result that it fills in, with its failure if it throws.
+  template <class Result, class Work>
+  void report(const Work& work) {
+    Result result;
+    const auto fail = [&](RankFault fault, std::string_view message) {
+      constexpr std::size_t longest_message = 500;
+      result.failures.push_back({rank_, fault, step_, std::string(message.substr(0, longest_message))});
+    };
+    try {
+      work(result);
+    } catch (const CollectiveTimeout& failure) {
+      fail(RankFault::timeout, failure.what());
+    } catch (const CollectiveCutOff& failure) {
+      fail(RankFault::cut_off, failure.what());
+    } catch (const std::exception& failure) {
+      fail(RankFault::error, failure.what());
+    }
+    parent_.send(encode(RankNews{result}));
   }
 
  private:
@@ -63,43 +77,66 @@ class RankTest {
     parent_.send(encode(RankNews{step_}));
   }
 
-  void time_allreduce(Communicator& group, std::span<float> values) {
-    begin("allreduce");
-    const auto result = checked_allreduce(group, values);
-    note(result.wrong);
-    run_.timed_bytes = values.size_bytes();
-    run_.bus_bandwidth = std::max(run_.bus_bandwidth, result.bus_bandwidth);
+  Latency checked(Workbench& bench, Collective collective, Bytes size, GlooRun& run) {
+    auto& group = bench.group();
+    const auto step = Step::fitting({collective}, size, group.size());
+    begin(std::string(name_of(collective)));
+    bench.set_up(step, Placement::in_place);
+    bench.fill();
+    group.barrier();  // so that the time is not the slowest rank's filling
+    const auto start = Clock::now();
+    bench.run();
+    const Latency took = Clock::now() - start;
+    if (const auto wrong = bench.check().first; wrong && run.failures.empty()) {
+      run.failures.push_back({rank_, RankFault::wrong_value, step_,
+                              fmt::format("element {} is {}, not {}", wrong->element, wrong->found, wrong->expected)});
+    }
+    if (collective == Collective::allreduce) {
+      run.timed_bytes = size;
+      run.bus_bandwidth = std::max(run.bus_bandwidth, step.bus_bandwidth(group.size(), took));
+    }
+    return took;
   }
 
-  void note(const std::optional<WrongValue>& wrong) {
-    if (!wrong) return;
-    fail(RankFault::wrong_value,
-         fmt::format("element {} is {}, not {}", wrong->element, wrong->found, wrong->expected));
+  static bool any_rank(Communicator& group, bool own_answer) {
+    const auto answer = group.allocate(1);
+    answer->store(0, std::array{static_cast<std::byte>(own_answer)});
+    group.run({{Collective::allreduce, DataType::uint8, ReduceOp::max}, 1}, answer->bytes().data(),
+              answer->bytes().data());
+    return answer->load(0, 1).front() != std::byte{};
   }
 
   const ParentPipe& parent_;
   int rank_;
   std::string step_{opening_step};
-  GlooRun run_;
 };
 
 }  // namespace
 
-void run_gloo_rank(const ParentPipe& parent, const IpAddress& address, int rank, int size, Duration timeout) {
-  RankTest test(parent, rank);
+void TaskResult::add(const TaskResult& more) {
+  out_of_place.add(more.out_of_place);
+  in_place.add(more.in_place);
+  append(hops, more.hops);
+  append(failures, more.failures);
+}
+
+void run_gloo_rank(const ParentPipe& parent, const IpAddress& address, int rank, int size, Duration timeout,
+                   const Method& method) {
+  RankWork work(parent, rank);
   std::optional<GlooCommunicator> group;
-  try {
-    group.emplace(address, rank, size, timeout);
-    test.connect(*group);
-    test.exercise(*group);
-  } catch (const CollectiveTimeout& failure) {
-    test.fail(RankFault::timeout, failure.what());
-  } catch (const CollectiveCutOff& failure) {
-    test.fail(RankFault::cut_off, failure.what());
-  } catch (const std::exception& failure) {
-    test.fail(RankFault::error, failure.what());
+  work.report<GlooRun>([&](GlooRun& run) {
+    group.emplace(address, rank, size, timeout, method.algorithm);
+    work.connect(*group);
+    work.test(*group, run);
+  });
+  // Peers may still be reading from this rank, so it stays until the doctor ends it.
+  std::optional<Workbench> bench;
+  while (const auto task = decode<RankTask>(parent.receive().value_or(""))) {
+    work.report<TaskResult>([&](TaskResult& result) {
+      if (!bench) bench.emplace(group.value());
+      work.perform(*bench, *task, method, result);
+    });
   }
-  test.report_and_stay();
 }
 
 }  // namespace ddpdoctor

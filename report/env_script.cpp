@@ -9,7 +9,7 @@ namespace {
 
 // Where hostnames are shared, a hardware address that none of the namesakes has tells this node apart.
 std::string test_for(const Roster& roster, const Member& member) {
-  const auto test = fmt::format("[ \"$(uname -n)\" = {} ]", shell_word(member.host.hostname));
+  auto test = fmt::format("[ \"$(uname -n)\" = {} ]", shell_word(member.host.hostname));
   Strings others;
   for (const auto& other : roster) {
     if (other.host.hostname != member.host.hostname || other.node == member.node) continue;

@@ -11,6 +11,7 @@ Json nodes_json(const RunFacts& facts) {
   Json nodes = Json::array();
   std::map<std::string, std::size_t> listed;
   const auto first = first_ranks(facts.roster);
+  const bool has_one_rank_each = std::cmp_equal(total_ranks(facts.roster), facts.roster.size());
   for (Position i = 0; i < facts.roster.size(); ++i) {
     const auto& member = facts.roster[i];
     const auto [entry, is_new] = listed.try_emplace(member.node, nodes.size());
@@ -23,7 +24,7 @@ Json nodes_json(const RunFacts& facts) {
       nodes.push_back({{"name", member.node}, {"ranks", Json::array()}, {"gloo", gloo}, {"nccl", nullptr}});
     }
     auto& ranks = nodes[entry->second]["ranks"];
-    const bool is_one_rank = member.launch.launcher == Launcher::ranks;
+    const bool is_one_rank = member.launch.launcher == Launcher::ranks && has_one_rank_each;
     for (int local = 0; local < member.launch.local_ranks; ++local) {
       ranks.push_back(is_one_rank ? member.launch.index.value.value_or(first[i]) : first[i] + local);
     }
@@ -38,22 +39,85 @@ Json finding_json(const Finding& finding) {
           {"fix", save_json(finding.fix)}};
 }
 
+Json gigabytes_json(const std::optional<Rate>& rate) { return rate ? Json(rate->gigabytes()) : Json(); }
+
+Json operation_json(const Operation& operation) {
+  const auto collective = operation.collective;
+  return {{"collective", name_of(collective)},
+          {"type", collective != Collective::barrier ? Json(type_name(operation.type)) : Json()},
+          {"redop", reduces(collective) ? Json(name_of(operation.op)) : Json()},
+          {"root", has_root(collective) ? Json(operation.root) : Json()}};
+}
+
+Json row_json(const Row& row, int ranks, bool checked) {
+  const auto half_json = [&](const Measurement& half) -> Json {
+    return {
+        {"time_us", microseconds(half.time)},
+        {"algbw", row.step.algorithm_bandwidth(ranks, half.time).gigabytes()},
+        {"busbw", row.step.bus_bandwidth(ranks, half.time).gigabytes()},
+        {"wrong", checked && row.step.operation.collective != Collective::barrier ? Json(half.wrong.count) : Json()},
+        {"p50_us", microseconds(half.p50)},
+        {"p99_us", microseconds(half.p99)},
+        {"slowest_rank", half.slowest_rank}};
+  };
+  auto json = operation_json(row.step.operation);
+  json.update({{"size", row.step.size(ranks)},
+               {"count", row.step.count},
+               {"out_of_place", half_json(row.out_of_place)},
+               {"in_place", half_json(row.in_place)}});
+  return json;
+}
+
+Json series_json(const Series& series) {
+  const auto& fit = series.fit;
+  auto json = operation_json(series.operation);
+  json.update({{"size", series.largest_size},
+               {"busbw", series.bus_bandwidth.gigabytes()},
+               {"expected_busbw", gigabytes_json(series.expected)},
+               {"loss", name_of(series.loss)},
+               {"verdict", series.verdict},
+               {"fit", fit ? Json{{"latency_us", microseconds(fit->latency)}, {"algbw", fit->bandwidth.gigabytes()}}
+                           : Json()}});
+  return json;
+}
+
+Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
+  if (!diagnosis.speed) return nullptr;
+  const auto& speed = *diagnosis.speed;
+  const auto& method = facts.roster.front().launch.sweep->method;
+  const int ranks = total_ranks(facts.roster);
+  const auto& gradient = speed.gradient;
+  Json json{{"ranks", ranks},
+            {"algorithm", name_of(method.algorithm)},
+            {"link_speed", gigabytes_json(speed.link)},
+            {"point_to_point", gigabytes_json(speed.pair)},
+            {"gradient", gradient ? Json{{"size", gradient->bytes},
+                                         {"time_us", microseconds(gradient->time)},
+                                         {"extrapolated", gradient->is_extrapolated}}
+                                  : Json()}};
+  for (const auto& series : speed.series) json["series"].push_back(series_json(series));
+  for (const auto& row : facts.bench->rows) json["rows"].push_back(row_json(row, ranks, method.checks > 0));
+  return json;
+}
+
 }  // namespace
 
-std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis) {
+std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self) {
+  const bool is_bench = facts.roster.at(self).launch.sweep.has_value();
   Json findings = Json::array();
   for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
-  const Json report{{"schema", schema},
-                    {"command", "check"},
-                    {"version", DDPDOCTOR_VERSION},
-                    {"verdict", name_of(diagnosis.verdict)},
-                    {"summary", diagnosis.summary},
-                    {"nodes", nodes_json(facts)},
-                    {"stages", save_json(diagnosis.stages)},
-                    {"findings", findings},
-                    {"launch", save_json(diagnosis.launch)},
-                    {"notes", diagnosis.notes},
-                    {"facts", save_json(facts)}};
+  Json report{{"schema", schema},
+              {"command", is_bench ? "bench" : "check"},
+              {"version", DDPDOCTOR_VERSION},
+              {"verdict", name_of(diagnosis.verdict)},
+              {"summary", diagnosis.summary},
+              {"nodes", nodes_json(facts)},
+              {"stages", save_json(diagnosis.stages)},
+              {"findings", findings},
+              {"launch", save_json(diagnosis.launch)},
+              {"notes", diagnosis.notes}};
+  if (is_bench) report["bench"] = bench_json(facts, diagnosis);
+  report["facts"] = save_json(facts);
   return json_text(report, 2) + "\n";
 }
 

@@ -66,6 +66,7 @@ void write_fix(Page& page, const Fix& fix, bool shown_above, const std::string& 
   page.line(2, "Fix" + state, fix.tried.empty() ? Colour::bold : Colour::green);
   page.paragraph(4, shown_above ? fix.text + " The change is the same as above." : fix.text);
   std::vector<LaunchLine> lines;
+  lines.reserve(fix.env.size() + fix.flags.size());
   for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
   for (const auto& [node, changes] : fix.flags) {
     Strings flags;

@@ -18,7 +18,7 @@ bool is_one_of(const Value& value, std::initializer_list<Value> choices) {
 
 // A pointer to the first match, or null.
 template <class Range, class Predicate>
-auto first_where(Range& range, Predicate predicate) {
+auto first_where(Range& range, const Predicate& predicate) {
   const auto found = std::ranges::find_if(range, predicate);
   return found == std::end(range) ? nullptr : &*found;
 }

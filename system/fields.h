@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #define DDPDOCTOR_FIELDS(...)                                   \
   static constexpr std::string_view field_names = #__VA_ARGS__; \
@@ -25,6 +26,13 @@ constexpr std::string_view nth_name(std::string_view names, std::size_t position
     names.remove_prefix(comma + 2);
   }
   return names.substr(0, names.find(','));
+}
+
+template <class Enum>
+std::vector<Enum> all_values() {
+  std::vector<Enum> values;
+  while (!nth_name(enumerator_names(Enum{}), values.size()).empty()) values.push_back(static_cast<Enum>(values.size()));
+  return values;
 }
 
 template <class Enum>

@@ -65,7 +65,7 @@ Json save_json(const T& value) {
   using json_detail::is_a;
   if constexpr (std::is_enum_v<T>) {
     return name_of(value);
-  } else if constexpr (std::is_same_v<T, Duration>) {
+  } else if constexpr (is_a<T, std::chrono::duration>) {
     return seconds(value);
   } else if constexpr (std::is_same_v<T, Rate>) {
     return value.bytes_per_second;
@@ -105,10 +105,10 @@ void load_json(const Json& json, T& value) {
       value = static_cast<T>(static_cast<int>(value) + 1);
       require(!name_of(value).empty());
     }
-  } else if constexpr (std::is_same_v<T, Duration>) {
+  } else if constexpr (is_a<T, std::chrono::duration>) {
     const std::chrono::duration<double> length(json.get<double>());
     require(length >= 0s && length < std::chrono::years(200));
-    value = std::chrono::round<Duration>(length);
+    value = std::chrono::round<T>(length);
   } else if constexpr (std::is_same_v<T, Rate>) {
     value = Rate{json.get<double>()};
   } else if constexpr (std::is_same_v<T, IpAddress>) {

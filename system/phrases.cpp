@@ -34,7 +34,7 @@ std::string padded_ranges(const std::set<int>& numbers, std::size_t width) {
   for (auto next = numbers.begin(); next != numbers.end();) {
     const int first = *next;
     int last = first;
-    while (++next != numbers.end() && *next - 1 == last) last = *next;
+    for (++next; next != numbers.end() && *next - 1 == last; ++next) last = *next;
     runs.push_back(first == last ? fmt::format("{:0{}}", first, width)
                                  : fmt::format("{0:0{2}}-{1:0{2}}", first, last, width));
   }
@@ -88,6 +88,21 @@ std::string duration_text(Duration duration) {
   if (duration < 2h) return fmt::format("{:.0f} min", length / 60);
   if (duration < 48h) return fmt::format("{:.0f} h", length / 3600);
   return fmt::format("{:.0f} days", length / 86400);
+}
+
+std::string latency_text(Latency latency) {
+  if (latency < 999500ns) return fmt::format("{:.3g} us", microseconds(latency));
+  if (latency < 999500us) return fmt::format("{:.3g} ms", seconds(latency) * 1e3);
+  return duration_text(std::chrono::round<Duration>(latency));
+}
+
+std::string bytes_text(Bytes bytes) {
+  auto amount = static_cast<double>(bytes);
+  for (const auto* unit : {"B", "KiB", "MiB", "GiB"}) {
+    if (amount < 1024) return fmt::format("{:.4g} {}", amount, unit);
+    amount /= 1024;
+  }
+  return fmt::format("{:.4g} TiB", amount);
 }
 
 std::string rate_text(Rate rate) {

@@ -20,6 +20,9 @@ std::string host_list(const Strings& names);
 bool natural_less(std::string_view a, std::string_view b);
 
 std::string duration_text(Duration duration);
+std::string latency_text(Latency latency);
 std::string rate_text(Rate rate);
+// "8 B", "1.5 MiB".
+std::string bytes_text(Bytes bytes);
 
 }  // namespace ddpdoctor

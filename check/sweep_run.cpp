@@ -1,0 +1,137 @@
+#include "check/sweep_run.h"
+
+#include "check/gloo_trial.h"
+#include "facts/limits.h"
+#include "system/containers.h"
+
+namespace ddpdoctor {
+namespace {
+
+// From each node to the next, in rounds in which no node takes part twice. On one node, between two of its ranks.
+std::vector<std::vector<Hop>> hop_rounds(const Roster& roster) {
+  const auto members = members_by_rank(roster);
+  std::vector<int> ring;
+  std::set<std::string_view> seen;
+  for (std::size_t rank = 0; rank < members.size(); ++rank) {
+    if (seen.insert(roster[members[rank]].node).second) ring.push_back(static_cast<int>(rank));
+  }
+  if (members.size() == 1) return {};
+  if (ring.size() == 1) return {{Hop{0, 1}}};
+  std::vector<std::vector<Hop>> rounds(2 + (ring.size() % 2));
+  for (std::size_t i = 0; i < ring.size(); ++i) {
+    const bool is_last = i + 1 == ring.size();
+    rounds[is_last ? rounds.size() - 1 : i % 2].push_back({ring[i], ring[is_last ? 0 : i + 1]});
+  }
+  return rounds;
+}
+
+class SweepRun {
+ public:
+  SweepRun(Inquiry& inquiry, RunFacts& facts, const SweepObserver& observer)
+      : inquiry_(inquiry),
+        roster_(inquiry.roster()),
+        facts_(facts),
+        observer_(observer),
+        sweep_(*agreed_sweep(roster_)),
+        ranks_(total_ranks(roster_)),
+        first_rank_(first_ranks(roster_)),
+        bench_(facts.bench.emplace()) {}
+
+  void run() {
+    bench_.memory =
+        tightest_memory(roster_, inquiry_.collect(inquiry_.ask_all(MemoryRequest{})), buffers_needed(sweep_));
+    const auto steps = planned_steps(roster_, bench_);
+    if (steps.empty()) return;
+    bench_.failures = start_gloo(inquiry_, facts_.exam.addresses->survey.plan).failures;
+    std::erase_if(bench_.failures, [](const RankFailure& failure) { return !failure.ends_the_rank(); });
+    for (const auto& round : hop_rounds(roster_)) measure_hops(round);
+    if (has_failed()) return;
+    observer_.on_start();
+    for (const auto& step : steps) {
+      const auto result = perform({.step = step, .limit = limit_for(step)});
+      if (has_failed()) return;
+      bench_.rows.push_back(
+          {step, result.out_of_place.summary(sweep_.average), result.in_place.summary(sweep_.average)});
+      observer_.on_news(bench_.rows.back());
+    }
+  }
+
+ private:
+  bool has_failed() const { return inquiry_.is_disturbed() || !bench_.failures.empty(); }
+
+  void measure_hops(const std::vector<Hop>& round) {
+    const auto measured = perform({.hops = round, .limit = inquiry_.timing().timeout}).hops;
+    for (const auto& hop : round) {
+      const auto* found =
+          first_where(measured, [&](const Hop& each) { return each.from == hop.from && each.rate > Rate{}; });
+      if (found != nullptr) bench_.hops.push_back({hop.from, hop.to, found->rate});
+    }
+  }
+
+  // Gloo's timeout covers a whole message, so a large one on a slow link is given the time that it needs.
+  Duration limit_for(const Step& step) const {
+    const auto timeout = inquiry_.timing().timeout;
+    if (bench_.hops.empty()) return timeout;
+    const auto slowest = std::ranges::min(bench_.hops, {}, &Hop::rate).rate;
+    const double copies = 2.0 * std::min(ranks_, 16);
+    const double needed = copies * static_cast<double>(step.size(ranks_)) / slowest.bytes_per_second;
+    return timeout +
+           std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(needed, seconds(limits::longest_wait))));
+  }
+
+  TaskResult perform(const RankTask& task) {
+    if (has_failed()) return {};
+    const auto answers = inquiry_.ask_all(TaskRequest{task});
+    await_ranks(inquiry_, answers, [&](const auto& done) { wait(task, done); });
+    TaskResult all;
+    for (Position i = 0; i < roster_.size(); ++i) {
+      auto& answer = *answers[i];
+      if (!answer) continue;
+      if (answer->failures.empty() && task.step &&
+          !(is_whole(answer->out_of_place, i) && is_whole(answer->in_place, i))) {
+        answer->failures.push_back({first_rank_[i], RankFault::error, "starting", "its doctor declined the row"});
+      }
+      for (auto& failure : answer->failures) failure.member = i;
+      all.add(*answer);
+    }
+    bench_.failures = all.failures;
+    return all;
+  }
+
+  // Each operation has its own limit on its member. This one is for a member that lives but never answers.
+  void wait(const RankTask& task, const std::function<bool()>& done) {
+    const auto& method = sweep_.method;
+    const double operations =
+        task.step ? 2 * ((1.0 * method.iterations * method.grouped) + method.warmups + method.checks + 4) : 32;
+    const auto start = Clock::now();
+    while (!inquiry_.is_disturbed() && !done()) {
+      if (seconds(since(start)) > operations * seconds(task.limit)) return inquiry_.wait(done);
+      inquiry_.wait_while_busy(done, 1s);
+      if (!done()) observer_.on_news(std::nullopt);
+    }
+  }
+
+  bool is_whole(const Timings& timings, Position member) const {
+    const int count = roster_[member].launch.local_ranks;
+    const auto is_own = [&](int rank) { return rank >= first_rank_[member] && rank < first_rank_[member] + count; };
+    return std::cmp_equal(timings.ranks.size(), count) && std::ranges::all_of(timings.ranks, is_own, &RankTime::rank) &&
+           !timings.samples.empty() && (!timings.wrong.first || is_own(timings.wrong.first->rank));
+  }
+
+  Inquiry& inquiry_;
+  const Roster& roster_;
+  RunFacts& facts_;
+  const SweepObserver& observer_;
+  const Sweep& sweep_;
+  int ranks_;
+  std::vector<int> first_rank_;
+  BenchFacts& bench_;
+};
+
+}  // namespace
+
+void run_sweep(Inquiry& inquiry, RunFacts& facts, const SweepObserver& observer) {
+  SweepRun(inquiry, facts, observer).run();
+}
+
+}  // namespace ddpdoctor

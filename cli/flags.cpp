@@ -1,0 +1,162 @@
+#include "cli/flags.h"
+
+#include <array>
+
+namespace ddpdoctor {
+namespace {
+
+constexpr auto group_flags = std::to_array<Flag>({
+    {"--master", "HOST[:PORT]", "Run on each node: the node at this address coordinates"},
+    {"--init-method,--dist-url", "URL", "env://, tcp://HOST:PORT or file:///PATH"},
+    {"--rank", "N", "This process's rank (or RANK)"},
+    {"--world-size", "N", "The number of ranks (or WORLD_SIZE)"},
+    {"--backend,--dist-backend", "NAME", "auto, gloo or nccl"},
+    {"--device", "NAME", "auto, cpu or cuda"},
+    {"--python", "PATH", "The job's interpreter, for launch lines"},
+});
+
+constexpr auto torchrun_flags = std::to_array<Flag>({
+    {"--nnodes", "N|MIN:MAX", "The number of nodes; also with --master"},
+    {"--nproc-per-node", "N", "Ranks on this node; also with --master"},
+    {"--node-rank", "N", "This node's number, from 0"},
+    {"--master-addr", "HOST", "The node with rank 0"},
+    {"--master-port", "PORT", "Its store's port (29500)"},
+    {"--rdzv-backend", "NAME", "static or c10d"},
+    {"--rdzv-endpoint", "HOST[:PORT]", "Where c10d meets"},
+    {"--rdzv-id", "ID", "The job's id"},
+    {"--rdzv-conf", "KEY=VALUE,...", "For example is_host=1"},
+    {"--local-addr", "HOST", "The name that this node publishes"},
+    {"--standalone", "", "One node, on a free port"},
+});
+
+constexpr auto ignored_flags = std::to_array<Flag>({
+    {"--max-restarts", "N"},
+    {"--monitor-interval", "N"},
+    {"--start-method", "NAME"},
+    {"--event-log-handler", "NAME"},
+    {"--role", "NAME"},
+    {"--module,-m"},
+    {"--no-python"},
+    {"--run-path"},
+    {"--log-dir", "DIR"},
+    {"--redirects,-r", "N"},
+    {"--tee,-t", "N"},
+    {"--local-ranks-filter", "N"},
+    {"--logs-specs", "NAME"},
+    {"--duplicate-stdout-filters", "TEXT"},
+    {"--duplicate-stderr-filters", "TEXT"},
+    {"--numa-binding", "NAME"},
+    {"--signals-to-handle", "NAMES"},
+    {"--shutdown-timeout", "N"},
+    {"--virtual-local-rank"},
+    {"--use-env"},
+    {"--local-rank", "N"},
+});
+
+constexpr auto doctor_flags = std::to_array<Flag>({
+    {"--timeout,-T", "SECONDS", "The longest wait for absent peers or one stalled step (30)"},
+    {"--json", "FILE", "Write the report as JSON; - is standard output"},
+    {"--emit-env", "FILE", "Write the fixes as a script to source on every node"},
+    {"--token", "TEXT", "Admit only doctors that have it (or DDPDOCTOR_TOKEN)"},
+    {"--strict", "", "Exit 1 on a warning too"},
+    {"--verbose,-v", "", "Show every node, path and setting"},
+    {"--no-color", "", "Plain text (or NO_COLOR)"},
+});
+
+constexpr auto check_flags = std::to_array<Flag>({
+    {"--idle", "SECONDS", "Test connections again after this pause"},
+});
+
+constexpr auto sweep_flags = std::to_array<Flag>({
+    {"--minbytes,-b", "SIZE", "The smallest size, such as 8 or 1.5M (8)"},
+    {"--maxbytes,-e", "SIZE", "The largest size (32M)"},
+    {"--stepbytes,-i", "SIZE", "Add this each row (1M, if both -b and -e are given)"},
+    {"--stepfactor,-f", "N", "Multiply by this each row (otherwise 4)"},
+    {"--iters,-n", "N", "Timed iterations (20)"},
+    {"--warmup-iters,-w", "N", "Untimed iterations (1)"},
+    {"--agg-iters,-m", "N", "Operations in an iteration (1)"},
+    {"--run-cycles,-N", "N", "Repeats of the sweep; 0 is until Ctrl-C or 10,000 rows (1)"},
+    {"--check,-c", "N", "Checked operations for each result (1)"},
+    {"--op,-o", "NAME", "sum, prod, min, max, avg or all (sum)"},
+    {"--datatype,-d", "NAME", "[u]int8, [u]int32, [u]int64, half, bfloat16, float, double or all (float)"},
+    {"--root,-r", "N", "The root's rank; -1 or all for each (0)"},
+    {"--average,-a", "N", "The time shown: 0 rank 0's, 1 mean, 2 least, 3 greatest (1)"},
+    {"--blocking,-z", "N", "1: a barrier after each operation; 3: an untimed one after each iteration (0)"},
+    {"--ngpus,-g", "N", "Ranks for each process"},
+});
+
+constexpr auto bench_flags = std::to_array<Flag>({
+    {"--algorithm", "NAME", "Gloo's allreduce: ring, as in PyTorch, or bcube (ring)"},
+    {"--min-busbw", "GB/S", "Exit 1 if the bus bandwidth at the largest size is lower"},
+    {"--gradient-size", "SIZE", "Estimate one training step's allreduce"},
+    {"--csv", "FILE", "Write the rows as CSV; - is standard output"},
+});
+
+constexpr auto refused_flags = std::to_array<Flag>({
+    {"--nthreads,-t", "N", "each rank is a process; use -g"},
+    {"--parallel-init,-p", "N", "ranks always start in parallel"},
+    {"--stream-null,-y", "N"},
+    {"--cudagraph,-G", "N"},
+    {"--report-cputime,-C", "N"},
+    {"--report-timestamps,-S", "N"},
+    {"--output-file,-J", "FILE", "use --json or --csv"},
+    {"--local-register,-R", "N"},
+    {"--cta-policy,-x", "N"},
+    {"--device-implementation,-D", "N"},
+    {"--device-cta-count,-V", "N"},
+    {"--memory,-M", "N"},
+    {"--unalign,-u", "N"},
+    {"--per-iter-timing,-I", "N", "p50 and p99 are always shown"},
+    {"--per-iter-skip,-K", "N", "use -w"},
+});
+
+constexpr std::string_view check_examples = R"(Examples:
+  ddpdoctor check
+      This machine alone.
+  ddpdoctor check --master node1 --nnodes 4
+      On each of four nodes, in any order.
+  ddpdoctor check --nnodes=4 --nproc-per-node=8 --node-rank=$N --master-addr=node1 train.py
+      Where torchrun stood, with the same flags (- or _). The script is not run.
+  RANK=1 WORLD_SIZE=4 MASTER_ADDR=node1 MASTER_PORT=29500 ddpdoctor check
+      As one rank of a job without a launcher.)";
+
+constexpr std::string_view bench_examples =
+    R"(Collectives: allreduce (the default), broadcast, reduce, allgather, reduce_scatter, alltoall, gather, scatter,
+sendrecv, barrier, or all.
+
+Examples:
+  ddpdoctor bench
+      Allreduce on this machine.
+  ddpdoctor bench allreduce broadcast -b 8 -e 128M -f 2 --master node1 --nnodes 4
+      On each of four nodes, in any order.
+  ddpdoctor bench allreduce -b 64M --min-busbw 1.1 --gradient-size 400M --master node1 --nnodes 4
+      A gate for 10 Gbit/s links, and the cost of a step for 100 million float parameters.)";
+
+}  // namespace
+
+const std::vector<Command>& commands() {
+  constexpr FlagGroup job{"The job", FlagUse::job, group_flags};
+  constexpr FlagGroup torchrun{"As for torchrun (its PET_ variables and other flags are accepted too)", FlagUse::job,
+                               torchrun_flags};
+  constexpr FlagGroup ignored{"", FlagUse::ignored, ignored_flags};
+  constexpr FlagGroup doctor{"The doctor", FlagUse::doctor, doctor_flags};
+  static const std::vector<Command> all{
+      {"check",
+       "Will my job start and communicate on these hosts?",
+       {job, torchrun, doctor, {doctor.title, FlagUse::doctor, check_flags}, ignored},
+       check_examples},
+      {"bench",
+       "How fast are the collectives, and is that good for this network?",
+       {{"As for nccl-tests (with - or _)", FlagUse::doctor, sweep_flags},
+        {"The sweep", FlagUse::doctor, bench_flags},
+        {"", FlagUse::refused, refused_flags},
+        job,
+        torchrun,
+        doctor,
+        ignored},
+       bench_examples},
+  };
+  return all;
+}
+
+}  // namespace ddpdoctor

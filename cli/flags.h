@@ -1,0 +1,36 @@
+// Each command's flags and help text.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace ddpdoctor {
+
+struct Flag {
+  std::string_view names;  // the first is the one that the rest of the program uses
+  std::string_view value;  // empty for a switch
+  std::string_view help;
+
+  std::string name() const { return std::string(names.substr(0, names.find(','))); }
+};
+
+// job: read by read_launch(). ignored: torchrun's, and only noted. refused: nccl-tests', with the reason for help.
+enum class FlagUse : std::uint8_t { job, doctor, ignored, refused };
+
+struct FlagGroup {
+  std::string_view title;  // empty where help doesn't list it
+  FlagUse use;
+  std::span<const Flag> flags;
+};
+
+struct Command {
+  std::string_view name;
+  std::string_view help;
+  std::vector<FlagGroup> groups;  // where two have a short name, the earlier has it
+  std::string_view examples;
+};
+
+const std::vector<Command>& commands();
+
+}  // namespace ddpdoctor

@@ -1,0 +1,165 @@
+#include "cli/sweep_flags.h"
+
+#include <charconv>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "facts/limits.h"
+#include "system/containers.h"
+#include "system/phrases.h"
+#include "system/usage_error.h"
+
+namespace ddpdoctor {
+namespace {
+
+[[noreturn]] void refuse(std::string_view flag, std::string_view value, std::string_view why) {
+  throw UsageError(fmt::format("{} {}: {}", flag, shown(value), why));
+}
+
+std::optional<Bytes> read_size(const JobFlags& flags, const std::string& flag) {
+  if (!flags.contains(flag)) return std::nullopt;
+  const auto& text = flags.at(flag);
+  const auto size = parse_size(text);
+  if (!size) refuse(flag, text, "expected a number of bytes, with K, M or G if you like");
+  if (*size == 0 || *size > limits::message)
+    refuse(flag, text, fmt::format("a size must be from 1 B to {}", bytes_text(limits::message)));
+  return size;
+}
+
+// `names` is a comma-separated list, or "all".
+template <class Enum, class Name>
+std::vector<Enum> read_choices(std::string_view what, const std::string& names, const Name& name_for,
+                               const std::map<std::string, Enum>& aliases = {}) {
+  const auto all = all_values<Enum>();
+  Strings known;
+  for (const auto value : all) known.emplace_back(name_for(value));
+  std::vector<Enum> chosen;
+  for (const auto& word : split(names, ',')) {
+    const auto* match = first_where(all, [&](Enum value) { return name_for(value) == word; });
+    if (match != nullptr || aliases.contains(word)) {
+      add_unique(chosen, match != nullptr ? *match : aliases.at(word));
+    } else if (word == "all") {
+      for (const auto value : all) add_unique(chosen, value);
+    } else {
+      const auto meant = closest_spelling(word, known);
+      throw UsageError(
+          fmt::format("unknown {} {}; {}", what, shown(word),
+                      meant ? fmt::format("did you mean {}?", *meant) : "expected " + join(known, ", ") + " or all"));
+    }
+  }
+  return chosen;
+}
+
+std::vector<Collective> read_collectives(const Strings& words) {
+  std::map<std::string, Collective> aliases{{"all_to_all", Collective::alltoall},
+                                            {"reducescatter", Collective::reduce_scatter}};
+  for (const auto collective : all_values<Collective>()) {
+    aliases[std::string(nccl_tests_name(collective))] = aliases[fmt::format("{}_perf", nccl_tests_name(collective))] =
+        collective;
+  }
+  auto names = words.empty() ? "allreduce" : join(words, ",");
+  std::ranges::replace(names, '-', '_');
+  return read_choices("collective", names, name_of<Collective>, aliases);
+}
+
+void read_sizes(const JobFlags& flags, Sweep& sweep) {
+  const auto least = read_size(flags, "--minbytes");
+  const auto most = read_size(flags, "--maxbytes");
+  const auto step = read_size(flags, "--stepbytes");
+  sweep.max_bytes = most.value_or(std::max(sweep.max_bytes, least.value_or(0)));
+  sweep.min_bytes = least.value_or(std::min(sweep.min_bytes, sweep.max_bytes));
+  sweep.step_bytes = step.value_or(sweep.step_bytes);
+  // A line written for nccl-tests gives the same rows here.
+  sweep.step_factor =
+      read_count(flags, "--stepfactor", 1, limits::iterations, step || (least && most) ? 1 : sweep.step_factor);
+  sweep.has_empty_rows = least.has_value();
+  if (sweep.min_bytes > sweep.max_bytes) {
+    throw UsageError(fmt::format("the smallest size (-b {}) is above the largest (-e {})", flags.at("--minbytes"),
+                                 flags.at("--maxbytes")));
+  }
+}
+
+Method read_method(const JobFlags& flags) {
+  Method method;
+  method.iterations = read_count(flags, "--iters", 1, limits::iterations, method.iterations);
+  method.grouped = read_count(flags, "--agg-iters", 1, limits::iterations, method.grouped);
+  method.warmups = read_count(flags, "--warmup-iters", 0, limits::iterations, method.warmups);
+  method.checks = read_count(flags, "--check", 0, limits::iterations, method.checks);
+  method.blocking = static_cast<Blocking>(read_count(flags, "--blocking", 0, 3, 0));
+  if (flags.contains("--algorithm")) {
+    const auto& name = flags.at("--algorithm");
+    if (name != "ring" && name != "bcube") refuse("--algorithm", name, "expected ring or bcube");
+    method.algorithm = name == "ring" ? Algorithm::ring : Algorithm::bcube;
+  }
+  return method;
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() && std::isfinite(value) && value >= 0 ? std::optional(value)
+                                                                                         : std::nullopt;
+}
+
+}  // namespace
+
+int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise) {
+  if (!flags.contains(flag)) return otherwise;
+  const auto number = parse_integer(flags.at(flag));
+  if (!number || *number < least || *number > most)
+    refuse(flag, flags.at(flag), fmt::format("expected a whole number from {} to {}", least, most));
+  return static_cast<int>(*number);
+}
+
+std::optional<Bytes> parse_size(std::string_view text) {
+  const auto digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const auto number = parse_decimal(text.substr(0, digits));
+  const auto unit = lower_case(text.substr(digits));
+  double scale = 1;
+  for (const std::string prefix : {"", "k", "m", "g", "t"}) {
+    const bool matches = unit == prefix || unit == prefix + "b" || (!prefix.empty() && unit == prefix + "ib");
+    if (number && matches) return static_cast<Bytes>(std::min(*number * scale, 0x1p63));
+    scale *= 1024;
+  }
+  return std::nullopt;
+}
+
+Sweep read_sweep(const Strings& collectives, const JobFlags& flags) {
+  const auto text = [&](const std::string& flag, const std::string& otherwise) {
+    return flags.contains(flag) ? flags.at(flag) : otherwise;
+  };
+  Sweep sweep{.collectives = read_collectives(collectives),
+              .types = read_choices<DataType>(
+                  "type", text("--datatype", "float"), type_name,
+                  {{"float16", DataType::half}, {"float32", DataType::float32}, {"float64", DataType::float64}}),
+              .ops = read_choices<ReduceOp>("operation", text("--op", "sum"), name_of<ReduceOp>)};
+  read_sizes(flags, sweep);
+  sweep.root =
+      text("--root", "") == "all" ? every_root : read_count(flags, "--root", every_root, limits::gloo_ranks - 1, 0);
+  sweep.cycles = read_count(flags, "--run-cycles", 0, static_cast<int>(limits::rows), 1);
+  sweep.method = read_method(flags);
+  sweep.average = static_cast<Average>(read_count(flags, "--average", 0, 3, 1));
+  if (flags.contains("--min-busbw")) {
+    const auto least = parse_decimal(flags.at("--min-busbw"));
+    if (!least || *least > 1e9) refuse("--min-busbw", flags.at("--min-busbw"), "expected a number of GB/s");
+    if (sweep.collectives == std::vector{Collective::barrier})
+      throw UsageError("--min-busbw needs a collective that moves data");
+    sweep.least_bandwidth = Rate{*least * 1e9};
+  }
+  sweep.gradient_bytes = read_size(flags, "--gradient-size");
+  if (sweep.gradient_bytes && !contains(sweep.collectives, Collective::allreduce))
+    throw UsageError("--gradient-size needs allreduce among the collectives");
+  return sweep;
+}
+
+void require_runnable(const Sweep& sweep, std::optional<int> ranks) {
+  if (ranks && sweep.root >= *ranks)
+    throw UsageError(fmt::format("--root {}: the group has only ranks 0 to {}", sweep.root, *ranks - 1));
+  if (!steps_of(sweep, ranks.value_or(1), limits::message)) {
+    throw UsageError(fmt::format("the sweep has more than {} rows; multiply the size each row (-f 2), or ask for less",
+                                 limits::rows));
+  }
+}
+
+}  // namespace ddpdoctor

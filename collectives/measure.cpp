@@ -1,0 +1,155 @@
+#include "collectives/measure.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "facts/limits.h"
+#include "system/containers.h"
+
+namespace ddpdoctor {
+namespace {
+
+class Pulse {
+ public:
+  explicit Pulse(const SignOfLife& alive) : alive_(alive) {}
+
+  // The time now.
+  Instant beat() {
+    const auto now = Clock::now();
+    if (now - last_ < 250ms) return now;
+    alive_();
+    return last_ = now;
+  }
+
+ private:
+  const SignOfLife& alive_;
+  Instant last_ = Clock::now();
+};
+
+Timings timed_loop(Workbench& bench, const Step& step, const Method& method, Pulse& pulse) {
+  auto& group = bench.group();
+  const auto iterations = static_cast<std::size_t>(method.iterations);
+  const auto sample_every = (iterations + limits::samples - 1) / limits::samples;
+  Timings timings;
+  timings.samples.reserve(iterations / sample_every + 1);
+  Latency total{};
+  group.barrier();
+  auto start = Clock::now();
+  for (std::size_t i = 0; i < iterations; ++i) {
+    auto end = start;
+    for (int grouped = 0; grouped < method.grouped; ++grouped) {
+      bench.run();
+      if (method.blocking == Blocking::barrier_each) group.barrier();
+      end = pulse.beat();
+    }
+    total += end - start;
+    if (i % sample_every == 0) timings.samples.push_back((end - start) / method.grouped);
+    if (method.blocking == Blocking::untimed_barrier) {
+      group.barrier();
+      end = Clock::now();
+    }
+    start = end;
+  }
+  const auto own_total = total;
+  // A rank that only sends is done once the kernel has its data, which would make the link look faster than it is.
+  const bool may_end_early = has_root(step.operation.collective) && method.blocking != Blocking::barrier_each;
+  group.barrier();
+  if (may_end_early && method.blocking != Blocking::untimed_barrier) total += Clock::now() - start;
+  const auto operations = std::int64_t{method.iterations} * method.grouped;
+  timings.ranks = {{group.rank(), total / operations, own_total / operations}};
+  return timings;
+}
+
+// One direction of a connection. The sender announces each burst's length, and the receiver confirms its end.
+class Bursts {
+ public:
+  Bursts(Communicator& group, int peer) : group_(group), peer_(peer), buffer_(group.allocate(chunk)) {}
+
+  Rate send(Pulse& pulse) {
+    constexpr Latency long_enough = 60ms;
+    // Bursts grow until one is long. That also spends TCP's slow start and a shaper's credit.
+    Bytes length = 128 << 10;
+    while (length < longest && time_of(length, pulse) < long_enough) length *= 2;
+    Latency best = Latency::max();
+    for (int i = 0; i < 3; ++i) best = std::min(best, time_of(length, pulse));
+    announce(0);
+    return Rate::of(length, best);
+  }
+
+  void receive(Pulse& pulse) {
+    for (Bytes length = announced(); length > 0; length = announced()) {
+      for (Bytes done = 0; done < length; done += chunk) {
+        group_.receive(buffer_->bytes().first(std::min(chunk, length - done)), peer_);
+        pulse.beat();
+      }
+      group_.send(note(), peer_);
+    }
+  }
+
+ private:
+  static constexpr Bytes chunk = 8 << 20;
+  static constexpr Bytes longest = Bytes{4} << 30U;
+
+  std::span<std::byte> note() { return buffer_->bytes().first(sizeof(Bytes)); }
+
+  void announce(Bytes length) {
+    buffer_->store(0, std::as_bytes(std::span(&length, 1)));
+    group_.send(note(), peer_);
+  }
+
+  Bytes announced() {
+    group_.receive(note(), peer_);
+    Bytes length = 0;
+    std::memcpy(&length, buffer_->load(0, sizeof length).data(), sizeof length);
+    return std::min(length, longest);
+  }
+
+  Latency time_of(Bytes length, Pulse& pulse) {
+    announce(length);
+    const auto start = Clock::now();
+    for (Bytes done = 0; done < length; done += chunk) {
+      group_.send(buffer_->bytes().first(std::min(chunk, length - done)), peer_);
+      pulse.beat();
+    }
+    group_.receive(note(), peer_);
+    return Clock::now() - start;
+  }
+
+  Communicator& group_;
+  int peer_;
+  std::unique_ptr<Buffer> buffer_;
+};
+
+}  // namespace
+
+Timings measure(Workbench& bench, const Step& step, Placement placement, const Method& method,
+                const SignOfLife& alive) {
+  Pulse pulse(alive);
+  bench.set_up(step, placement);
+  bench.fill();
+  for (int i = 0; i <= method.warmups; ++i) {
+    pulse.beat();
+    bench.run();
+  }
+  auto timings = timed_loop(bench, step, method, pulse);
+  for (int i = 0; i < method.checks && step.count > 0; ++i) {
+    bench.fill();
+    pulse.beat();
+    bench.run();
+    timings.wrong.add(bench.check());
+  }
+  return timings;
+}
+
+std::optional<Hop> measure_hops(Communicator& group, const std::vector<Hop>& hops, const SignOfLife& alive) {
+  Pulse pulse(alive);
+  const auto* own =
+      first_where(hops, [&](const Hop& hop) { return hop.from == group.rank() || hop.to == group.rank(); });
+  if (own == nullptr) return std::nullopt;
+  if (own->from == group.rank()) return Hop{own->from, own->to, Bursts(group, own->to).send(pulse)};
+  Bursts(group, own->from).receive(pulse);
+  return std::nullopt;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,165 @@
+#include "collectives/pattern.h"
+
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "collectives/elements.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::uint64_t scrambled(std::uint64_t number) {
+  constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+  for (int round = 0; round < 3; ++round) number = ((number ^ (number >> 29U)) + 1) * golden_ratio;
+  return number ^ (number >> 32U);
+}
+
+// The type holds every whole number from 0 to this.
+template <class T>
+constexpr std::uint64_t exact_limit() {
+  if constexpr (sizeof(T) == 1) return std::numeric_limits<T>::max();
+  return std::is_same_v<T, BFloat16> ? 1U << 8U : std::is_same_v<T, Half> ? 1U << 11U : 1U << 24U;
+}
+
+template <class T>
+class Values {
+ public:
+  using Exact = std::conditional_t<std::is_integral_v<T>, T, double>;
+
+  // Data that is only moved needs no care, like that of a maximum over one rank.
+  Values(const Operation& operation, int ranks, std::uint32_t salt)
+      : op_(reduces(operation.collective) ? operation.op : ReduceOp::max),
+        ranks_(reduces(operation.collective) ? static_cast<std::uint64_t>(ranks) : 1),
+        salt_(salt) {}
+
+  // Where many ranks would overflow a type or drown each other, they take turns, and the rest give a neutral value.
+  Exact of(std::uint64_t rank, std::size_t position) const {
+    const auto noise = scrambled((salt_ << 32U) + (rank * Pattern::period) + position);
+    const auto has_turn = [&](std::uint64_t at_once) {
+      return (rank + position) % ((ranks_ + at_once - 1) / at_once) == 0;
+    };
+    constexpr auto limit = exact_limit<T>();
+    if (op_ == ReduceOp::min || op_ == ReduceOp::max) {
+      if constexpr (std::is_integral_v<T>) {
+        return has_turn(8)            ? static_cast<T>(noise)
+               : op_ == ReduceOp::min ? std::numeric_limits<T>::max()
+                                      : std::numeric_limits<T>::min();
+      } else {
+        constexpr double bound = limit;
+        return has_turn(8) ? static_cast<double>(noise % (2 * limit)) - bound : op_ == ReduceOp::min ? bound : -bound;
+      }
+    }
+    if constexpr (std::is_integral_v<T>) {
+      // Wrapping around is exact. Odd factors keep a product from wearing down to zero.
+      if (op_ != ReduceOp::avg) return static_cast<T>(op_ == ReduceOp::prod ? noise | 1U : noise);
+    } else if (op_ == ReduceOp::prod) {
+      return (has_turn(4) ? static_cast<double>(1 + (noise % 4)) : 1) * (noise >> 63U == 0 ? 1 : -1);
+    }
+    const auto at_once = std::min(ranks_, limit / 8);
+    return static_cast<Exact>(has_turn(at_once) ? 1 + (noise % (limit / at_once)) : 0);
+  }
+
+  Exact reduced(std::size_t position) const {
+    auto result = of(0, position);
+    for (std::uint64_t rank = 1; rank < ranks_; ++rank) result = with(result, of(rank, position));
+    using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+    return op_ == ReduceOp::avg ? static_cast<Exact>(static_cast<Wide>(result) / static_cast<Wide>(ranks_)) : result;
+  }
+
+ private:
+  Exact with(Exact a, Exact b) const {
+    if (op_ == ReduceOp::min || op_ == ReduceOp::max) return op_ == ReduceOp::min ? std::min(a, b) : std::max(a, b);
+    using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
+    return static_cast<Exact>(op_ == ReduceOp::prod ? static_cast<Wide>(a) * static_cast<Wide>(b)
+                                                    : static_cast<Wide>(a) + static_cast<Wide>(b));
+  }
+
+  ReduceOp op_;
+  std::uint64_t ranks_;
+  std::uint64_t salt_;
+};
+
+template <class T, class ValueAt>
+std::vector<std::byte> one_period_of(const ValueAt& value_at) {
+  std::vector<std::byte> bytes(Pattern::period * sizeof(T));
+  for (std::size_t i = 0; i < Pattern::period; ++i) {
+    T element{};
+    if constexpr (is_small_float<T>) {
+      element = T::from(static_cast<float>(value_at(i)));
+    } else {
+      element = static_cast<T>(value_at(i));
+    }
+    std::memcpy(&bytes[i * sizeof element], &element, sizeof element);
+  }
+  return bytes;
+}
+
+std::string value_text(DataType type, const std::byte* bytes) {
+  return with_element_type(type, [&]<class T>(T value) {
+    std::memcpy(&value, bytes, sizeof value);
+    if constexpr (is_small_float<T>) {
+      return fmt::format("{}", value.widened());
+    } else {
+      return fmt::format("{}", +value);
+    }
+  });
+}
+
+}  // namespace
+
+Pattern::Pattern(DataType type, std::span<const std::byte> one_period) : type_(type) {
+  constexpr std::size_t least_tile = 16 << 10;  // long enough for memcpy and memcmp to reach their speed
+  while (periods_.size() < least_tile + one_period.size())
+    periods_.insert(periods_.end(), one_period.begin(), one_period.end());
+}
+
+Pattern Pattern::of_rank(const Operation& operation, int rank, int ranks, std::uint32_t salt) {
+  return with_element_type(operation.type, [&]<class T>(T /*example*/) {
+    const Values<T> values(operation, ranks, salt);
+    return Pattern(operation.type,
+                   one_period_of<T>([&](std::size_t i) { return values.of(static_cast<std::uint64_t>(rank), i); }));
+  });
+}
+
+Pattern Pattern::reduced(const Operation& operation, int ranks, std::uint32_t salt) {
+  return with_element_type(operation.type, [&]<class T>(T /*example*/) {
+    const Values<T> values(operation, ranks, salt);
+    return Pattern(operation.type, one_period_of<T>([&](std::size_t i) { return values.reduced(i); }));
+  });
+}
+
+std::span<const std::byte> Pattern::tile(std::size_t position) const {
+  const auto width = element_size(type_);
+  return std::span(periods_).subspan(position % period * width, periods_.size() - (period * width));
+}
+
+void Pattern::fill(Buffer& buffer, const Stretch& stretch) const {
+  const auto source = tile(stretch.position);
+  const auto length = stretch.count * element_size(type_);
+  for (std::size_t done = 0; done < length; done += source.size()) {
+    buffer.store(stretch.offset + done, source.first(std::min(source.size(), length - done)));
+  }
+}
+
+Wrongs Pattern::check(Buffer& buffer, const Stretch& stretch) const {
+  const auto expected = tile(stretch.position);
+  const auto width = element_size(type_);
+  const auto length = stretch.count * width;
+  Wrongs wrong;
+  for (std::size_t done = 0; done < length; done += expected.size()) {
+    const auto found = buffer.load(stretch.offset + done, std::min(expected.size(), length - done));
+    if (std::memcmp(found.data(), expected.data(), found.size()) == 0) continue;
+    for (std::size_t i = 0; i < found.size(); i += width) {
+      if (std::memcmp(&found[i], &expected[i], width) == 0 || wrong.count++ > 0) continue;
+      wrong.first = {.element = (done + i) / width,
+                     .found = value_text(type_, &found[i]),
+                     .expected = value_text(type_, &expected[i])};
+    }
+  }
+  return wrong;
+}
+
+}  // namespace ddpdoctor
