@@ -52,9 +52,9 @@ void add_type(DataType type) {
       reduce(in.a.bytes().data(), in.a.bytes().data(), in.b.bytes().data(), in.count);
     });
   }
-  // By a divisor that leaves the values alone: as they shrank, they would turn into slow subnormals.
+
   add(name("divide"), {.type = type, .op = ReduceOp::avg},
-      [=](Buffers& in) { divide(type, in.a.bytes().data(), in.count, 1); });
+      [=](Buffers& in) { divide(type, in.a.bytes().data(), in.count, 3); });
   if (element_size(type) != 2) return;
   // The floats are what fills a buffer here.
   add(name("widen"), {.type = type}, [=](Buffers& in) {

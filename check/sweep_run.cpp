@@ -44,7 +44,8 @@ class SweepRun {
     if (steps.empty()) return;
     bench_.failures = start_gloo(inquiry_, facts_.exam.addresses->survey.plan).failures;
     std::erase_if(bench_.failures, [](const RankFailure& failure) { return !failure.ends_the_rank(); });
-    for (const auto& round : hop_rounds(roster_)) measure_hops(round);
+    for (const auto& round : hop_rounds(roster_)) append(bench_.hops, measured(round));
+    retest_slow_hops();
     if (has_failed()) return;
     observer_.on_start();
     for (const auto& step : steps) {
@@ -59,13 +60,26 @@ class SweepRun {
  private:
   bool has_failed() const { return inquiry_.is_disturbed() || !bench_.failures.empty(); }
 
-  void measure_hops(const std::vector<Hop>& round) {
-    const auto measured = perform({.hops = round, .limit = inquiry_.timing().timeout}).hops;
+  // Alone, so that a busy moment or a neighbour's test is not blamed on a link.
+  void retest_slow_hops() {
+    constexpr int most_retests = 8;
+    int retests = 0;
+    for (const auto& suspect : slow_hops(bench_.hops)) {
+      if (++retests > most_retests) return;
+      auto& rate = std::ranges::find(bench_.hops, suspect.from, &Hop::from)->rate;
+      for (const auto& again : measured({suspect})) rate = std::max(rate, again.rate);
+    }
+  }
+
+  std::vector<Hop> measured(const std::vector<Hop>& round) {
+    const auto answers = perform({.hops = round, .limit = inquiry_.timing().timeout}).hops;
+    std::vector<Hop> hops;
     for (const auto& hop : round) {
       const auto* found =
-          first_where(measured, [&](const Hop& each) { return each.from == hop.from && each.rate > Rate{}; });
-      if (found != nullptr) bench_.hops.push_back({hop.from, hop.to, found->rate});
+          first_where(answers, [&](const Hop& each) { return each.from == hop.from && each.rate > Rate{}; });
+      if (found != nullptr) hops.push_back({hop.from, hop.to, found->rate});
     }
+    return hops;
   }
 
   // Gloo's timeout covers a whole message, so a large one on a slow link is given the time that it needs.

@@ -38,11 +38,14 @@ struct Half {
 struct BFloat16 {
   std::uint16_t bits;
 
+  // A float's bits, with the upper half rounded.
+  static std::uint32_t rounded(std::uint32_t raw) { return raw + 0x7fffU + ((raw >> 16U) & 1U); }
+
   static BFloat16 from(float value) {
     const auto raw = std::bit_cast<std::uint32_t>(value);
-    const auto rounded = raw + 0x7fffU + ((raw >> 16U) & 1U);
+
     const bool is_nan = static_cast<std::int32_t>(raw & 0x7fffffffU) > 0x7f800000;
-    return {static_cast<std::uint16_t>((is_nan ? 0x7fc00000U : rounded) >> 16U)};
+    return {static_cast<std::uint16_t>((is_nan ? 0x7fc00000U : rounded(raw)) >> 16U)};
   }
 
   float widened() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace ddpdoctor {
 namespace {
@@ -43,6 +44,31 @@ struct Reduce {
   }
 };
 
+// Two at a time, each in its own half of a word, which spares moving them between lanes.
+template <ReduceOp Op>
+struct Reduce<BFloat16, Op> {
+  [[gnu::always_inline]] static std::uint32_t upper(std::uint32_t a, std::uint32_t b) {
+    const auto result = combined<Op>(std::bit_cast<float>(a), std::bit_cast<float>(b));
+    const auto bits = std::bit_cast<std::uint32_t>(result);
+    // A NaN here has an empty lower half, as its operands do, so rounding leaves it one.
+    return Op == ReduceOp::min || Op == ReduceOp::max ? bits : BFloat16::rounded(bits);
+  }
+
+  [[gnu::always_inline]] static void loop(void* out, const void* a, const void* b, std::size_t count) {
+    using Pair [[gnu::aligned(2), gnu::may_alias]] = std::uint32_t;
+    constexpr std::uint32_t high = 0xffff0000;
+#pragma omp simd
+    for (std::size_t i = 0; i < count / 2; ++i) {
+      const std::uint32_t x = static_cast<const Pair*>(a)[i];
+      const std::uint32_t y = static_cast<const Pair*>(b)[i];
+      static_cast<Pair*>(out)[i] = (upper(x & high, y & high) & high) | (upper(x << 16U, y << 16U) >> 16U);
+    }
+    if (count % 2 == 0) return;
+    static_cast<BFloat16*>(out)[count - 1] =
+        combined<Op>(static_cast<const BFloat16*>(a)[count - 1], static_cast<const BFloat16*>(b)[count - 1]);
+  }
+};
+
 template <class T>
 struct Widen {
   [[gnu::always_inline]] static void loop(float* out, const void* in, std::size_t count) {
@@ -59,32 +85,42 @@ struct Narrow {
   }
 };
 
-// No processor divides integers in vectors. A double holds any quotient of 32-bit integers closely enough to truncate.
+// Vector units have no integer division, so small integers are multiplied by a reciprocal that is close enough.
 template <class T>
 struct Divide {
   [[gnu::always_inline]] static void loop(T* values, std::size_t count, int divisor) {
-    if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) > 1) {
       if (!fit_in_31_bits(values, count)) {
         for (std::size_t i = 0; i < count; ++i) values[i] /= static_cast<T>(divisor);
         return;
       }
+      // The half keeps an exact multiple from falling just short of its quotient.
+      const double reciprocal = 1.0 / divisor;
 #pragma omp simd
       for (std::size_t i = 0; i < count; ++i) {
-        values[i] = static_cast<T>(
-            static_cast<std::int32_t>(static_cast<std::int32_t>(values[i]) / static_cast<double>(divisor)));
+        values[i] =
+            static_cast<T>(static_cast<std::int32_t>((static_cast<std::int32_t>(values[i]) + 0.5) * reciprocal));
+      }
+    } else if constexpr (sizeof(T) == 1) {
+      // For a byte, 16 bits of the reciprocal are enough.
+      const auto reciprocal = static_cast<std::uint16_t>((0x10000 / divisor) + 1);
+#pragma omp simd
+      for (std::size_t i = 0; i < count; ++i) {
+        const auto sign = static_cast<std::uint8_t>(std::cmp_less(values[i], 0) ? 0xff : 0);
+        const auto magnitude = static_cast<std::uint8_t>((static_cast<std::uint8_t>(values[i]) ^ sign) - sign);
+        const auto quotient = static_cast<std::uint8_t>((std::uint32_t{magnitude} * reciprocal) >> 16U);
+        values[i] = static_cast<T>(static_cast<std::uint8_t>((quotient ^ sign) - sign));
       }
     } else {
-      using Real = std::conditional_t<sizeof(T) == 1 || std::is_same_v<T, float>, float, double>;
 #pragma omp simd
-      for (std::size_t i = 0; i < count; ++i)
-        values[i] = static_cast<T>(static_cast<Real>(values[i]) / static_cast<Real>(divisor));
+      for (std::size_t i = 0; i < count; ++i) values[i] /= static_cast<T>(divisor);
     }
   }
 
   [[gnu::always_inline]] static bool fit_in_31_bits(const T* values, std::size_t count) {
-    std::uint64_t all_bits = 0;
+    std::make_unsigned_t<T> all_bits = 0;
 #pragma omp simd reduction(| : all_bits)
-    for (std::size_t i = 0; i < count; ++i) all_bits |= static_cast<std::uint64_t>(values[i]);
+    for (std::size_t i = 0; i < count; ++i) all_bits |= static_cast<std::make_unsigned_t<T>>(values[i]);
     return all_bits >> 31U == 0;
   }
 };
@@ -99,25 +135,25 @@ template <class Kernel, class... Arguments>
 // GCC 12 doesn't find the instructions for halves by itself.
 constexpr std::size_t lanes = 8;
 
-[[gnu::target("avx2,f16c")]] void widen_lanes(float* out, const Half* in) {
-  _mm256_storeu_ps(out, _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in))));
+[[gnu::target("avx2,f16c")]] __m256 load_lanes(const Half* in) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in)));
 }
 
-[[gnu::target("avx2,f16c")]] void narrow_lanes(Half* out, const float* in) {
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_cvtps_ph(_mm256_loadu_ps(in), _MM_FROUND_TO_NEAREST_INT));
+[[gnu::target("avx2,f16c")]] void store_lanes(Half* out, __m256 values) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
 [[gnu::target("avx2,f16c")]] void with_avx2(Widen<Half> /*which*/, float* out, const void* in, std::size_t count) {
   const auto* halves = static_cast<const Half*>(in);
   std::size_t i = 0;
-  for (; i + lanes <= count; i += lanes) widen_lanes(out + i, halves + i);
+  for (; i + lanes <= count; i += lanes) _mm256_storeu_ps(out + i, load_lanes(halves + i));
   Widen<Half>::loop(out + i, halves + i, count - i);
 }
 
 [[gnu::target("avx2,f16c")]] void with_avx2(Narrow<Half> /*which*/, void* out, const float* in, std::size_t count) {
   auto* halves = static_cast<Half*>(out);
   std::size_t i = 0;
-  for (; i + lanes <= count; i += lanes) narrow_lanes(halves + i, in + i);
+  for (; i + lanes <= count; i += lanes) store_lanes(halves + i, _mm256_loadu_ps(in + i));
   Narrow<Half>::loop(halves + i, in + i, count - i);
 }
 
@@ -128,13 +164,14 @@ template <ReduceOp Op>
   const auto* left = static_cast<const Half*>(a);
   const auto* right = static_cast<const Half*>(b);
   std::size_t i = 0;
+#pragma GCC unroll 4
   for (; i + lanes <= count; i += lanes) {
-    std::array<float, lanes> x{};
-    std::array<float, lanes> y{};
-    widen_lanes(x.data(), left + i);
-    widen_lanes(y.data(), right + i);
-    Reduce<float, Op>::loop(x.data(), x.data(), y.data(), lanes);
-    narrow_lanes(results + i, x.data());
+    const auto x = load_lanes(left + i);
+    const auto y = load_lanes(right + i);
+    if constexpr (Op == ReduceOp::min) store_lanes(results + i, y < x ? y : x);
+    if constexpr (Op == ReduceOp::max) store_lanes(results + i, y > x ? y : x);
+    if constexpr (Op == ReduceOp::sum) store_lanes(results + i, x + y);
+    if constexpr (Op == ReduceOp::prod) store_lanes(results + i, x * y);
   }
   Reduce<Half, Op>::loop(results + i, left + i, right + i, count - i);
 }
@@ -178,6 +215,7 @@ Reduction reduction_for(DataType type, ReduceOp op, InstructionSet set) {
 
 void divide(DataType type, void* values, std::size_t count, int divisor, InstructionSet set) {
   constexpr std::size_t block = 256;  // stays in the nearest cache between passes
+  if (divisor == 1) return;
   with_element_type(type, [&]<class T>(T /*example*/) {
     std::array<float, block> wide{};
     for (std::size_t start = 0; start < count; start += block) {

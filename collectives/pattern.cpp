@@ -43,14 +43,11 @@ class Values {
     };
     constexpr auto limit = exact_limit<T>();
     if (op_ == ReduceOp::min || op_ == ReduceOp::max) {
-      if constexpr (std::is_integral_v<T>) {
-        return has_turn(8)            ? static_cast<T>(noise)
-               : op_ == ReduceOp::min ? std::numeric_limits<T>::max()
-                                      : std::numeric_limits<T>::min();
-      } else {
-        constexpr double bound = limit;
-        return has_turn(8) ? static_cast<double>(noise % (2 * limit)) - bound : op_ == ReduceOp::min ? bound : -bound;
-      }
+      // The rank whose turn it is lies on one side of the middle, and all others on the other.
+      constexpr std::uint64_t reach = std::is_integral_v<T> ? integer_reach : limit;
+      constexpr auto middle = static_cast<Exact>(std::is_unsigned_v<T> ? reach : 0);
+      const auto distance = static_cast<Exact>(1 + (noise % reach));
+      return static_cast<Exact>(has_turn(1) == (op_ == ReduceOp::max) ? middle + distance : middle - distance);
     }
     if constexpr (std::is_integral_v<T>) {
       // Wrapping around is exact. Odd factors keep a product from wearing down to zero.
@@ -70,6 +67,8 @@ class Values {
   }
 
  private:
+  static constexpr std::uint64_t integer_reach = (std::uint64_t{1} << ((8 * sizeof(T)) - 1)) - 1;
+
   Exact with(Exact a, Exact b) const {
     if (op_ == ReduceOp::min || op_ == ReduceOp::max) return op_ == ReduceOp::min ? std::min(a, b) : std::max(a, b);
     using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;

@@ -10,7 +10,8 @@ namespace ddpdoctor {
 // size.
 class Pattern {
  public:
-  static constexpr std::size_t period = 1021;  // a prime, so that a misplaced chunk doesn't line up
+  // A prime, so that a misplaced chunk doesn't line up, and long enough to give every rank a turn.
+  static constexpr std::size_t period = 1031;
 
   // What one rank puts in.
   static Pattern of_rank(const Operation& operation, int rank, int ranks, std::uint32_t salt);

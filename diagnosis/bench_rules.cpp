@@ -73,13 +73,10 @@ class BenchRules {
          .fix = {.text = "Ask for smaller sizes, run fewer ranks there, or raise the limit."}});
   }
 
-  // With fewer than three hops, nothing says which rate is the usual one.
   void check_hops(Findings& found) const {
-    auto hops = bench_.hops;
-    if (hops.size() < 3) return;
-    std::ranges::sort(hops, {}, &Hop::rate);
-    const auto usual = hops[std::max(hops.size() / 2, std::size_t{2})].rate;
-    std::erase_if(hops, [&](const Hop& hop) { return hop.rate / usual >= 0.5; });
+    auto hops = slow_hops(bench_.hops);
+    // Virtual links go as fast as their cores happen to, which is no fault while they keep up with their stated speed.
+    std::erase_if(hops, [link = link_speed(facts_)](const Hop& hop) { return link && hop.rate >= *link * 0.5; });
     if (hops.empty()) return;
     Finding finding{.code = Code::slow_link,
                     .severity = Severity::warning,
@@ -96,7 +93,8 @@ class BenchRules {
     std::ranges::sort(finding.nodes, natural_less);
     finding.summary = fmt::format(
         "Data moves at {} on the way through {}, but at {} elsewhere, and a collective goes at its slowest link's pace",
-        rate_text(hops.front().rate), host_list(finding.nodes), rate_text(usual));
+        rate_text(std::ranges::min(hops, {}, &Hop::rate).rate), host_list(finding.nodes),
+        rate_text(usual_rate(bench_.hops)));
     found.push_back(std::move(finding));
   }
 

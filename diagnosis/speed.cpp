@@ -21,18 +21,6 @@ std::vector<std::size_t> nodes_by_rank(const Roster& roster) {
   return nodes;
 }
 
-std::optional<Rate> link_speed(const RunFacts& facts) {
-  if (node_names(facts.roster).size() == 1) return std::nullopt;
-  std::optional<Rate> slowest;
-  for (Position i = 0; i < facts.roster.size(); ++i) {
-    const auto* interface =
-        facts.roster[i].host.interface_named(facts.exam.addresses->survey.plan[i].front().interface);
-    if (interface == nullptr || interface->speed <= Rate{}) return std::nullopt;  // it may be the slowest
-    slowest = std::min(slowest.value_or(*interface->speed), *interface->speed);
-  }
-  return slowest;
-}
-
 Series series_of(const std::vector<const Row*>& rows, int ranks) {
   struct Total {
     Step step;
@@ -119,6 +107,18 @@ std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes b
 }
 
 }  // namespace
+
+std::optional<Rate> link_speed(const RunFacts& facts) {
+  if (node_names(facts.roster).size() == 1) return std::nullopt;
+  std::optional<Rate> slowest;
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto* interface =
+        facts.roster[i].host.interface_named(facts.exam.addresses->survey.plan[i].front().interface);
+    if (interface == nullptr || interface->speed <= Rate{}) return std::nullopt;  // it may be the slowest
+    slowest = std::min(slowest.value_or(*interface->speed), *interface->speed);
+  }
+  return slowest;
+}
 
 Speed speed_of(const RunFacts& facts) {
   const auto& bench = *facts.bench;

@@ -29,13 +29,14 @@ struct GradientEstimate {
 };
 
 struct Speed {
-  std::optional<Rate> link;  // the slowest of those that the kernels state
+  std::optional<Rate> link;
   std::optional<Rate> pair;  // the slowest hop
   std::vector<Series> series;
   std::optional<GradientEstimate> gradient;
 };
 
-// The facts must hold a sweep.
+// The slowest that the kernels state for Gloo's interfaces, if all do. For both, the facts must hold a sweep.
+std::optional<Rate> link_speed(const RunFacts& facts);
 Speed speed_of(const RunFacts& facts);
 
 // "allreduce float sum", "broadcast half root 2".

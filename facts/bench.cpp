@@ -1,10 +1,22 @@
 #include "facts/bench.h"
 
+#include <algorithm>
 #include <map>
 
 #include "facts/limits.h"
 
 namespace ddpdoctor {
+
+Rate usual_rate(std::vector<Hop> hops) {
+  std::ranges::sort(hops, {}, &Hop::rate);
+  return hops.at(hops.size() == 3 ? 2 : hops.size() / 2).rate;
+}
+
+std::vector<Hop> slow_hops(std::vector<Hop> hops) {
+  if (hops.size() < 3) return {};
+  std::erase_if(hops, [least = usual_rate(hops) * 0.5](const Hop& hop) { return hop.rate >= least; });
+  return hops;
+}
 
 std::optional<MemoryLimit> tightest_memory(const Roster& roster, const std::vector<std::vector<MemoryPool>>& pools,
                                            int buffers) {

@@ -50,6 +50,11 @@ struct Hop {
   DDPDOCTOR_FIELDS(from, to, rate)
 };
 
+// The median, or of three the fastest, since one slow node spoils two. There must be a hop.
+Rate usual_rate(std::vector<Hop> hops);
+// Those under half of that. With fewer than three hops, nothing says which rate is the usual one.
+std::vector<Hop> slow_hops(std::vector<Hop> hops);
+
 // Memory that ranks draw on: a machine's, a cgroup's, or one process's address space.
 struct MemoryPool {
   std::string id;  // equal for members that share it; empty for a limit on each process

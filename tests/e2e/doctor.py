@@ -111,3 +111,14 @@ def assert_nothing_left(hosts):
     for host in hosts:
         wait_for(lambda host=host: not host.pids(), 10)
         assert host.sh("ss -Hltn") == ""
+
+
+def gloo_rank(doctor):
+    """The pid of the doctor's Gloo rank: its only child with threads."""
+    for pid in doctor.host.pids():
+        try:
+            if pid != doctor.process.pid and len(os.listdir(f"/proc/{pid}/task")) > 1:
+                return pid
+        except OSError:
+            continue
+    return None

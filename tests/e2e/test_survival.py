@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, rank_env, wait_for_listener
+from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, gloo_rank, rank_env, wait_for_listener
 from faults import block_ephemeral_ports
 from lab import wait_for
 
@@ -14,17 +14,6 @@ SIGNALS = [(signal.SIGINT, "peer-died"), (signal.SIGKILL, "peer-died"), (signal.
 
 def data_connections(host):
     return host.sh("ss -Htn state established '( sport > 32767 and dport > 32767 )'")
-
-
-def gloo_rank(doctor):
-    """The pid of the doctor's Gloo rank: its only child with threads."""
-    for pid in doctor.host.pids():
-        try:
-            if pid != doctor.process.pid and len(os.listdir(f"/proc/{pid}/task")) > 1:
-                return pid
-        except OSError:
-            continue
-    return None
 
 
 def held_while_waiting(hosts):

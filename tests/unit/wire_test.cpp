@@ -61,7 +61,7 @@ TEST(MessagesProperty, WhateverFactsAPeerSharesAreRefusedOrRenderedAsText) {
     ++judged;
     const auto diagnosis = judge(share->facts);
     const auto output = terminal_report(share->facts, diagnosis, 0, {.verbose = true}) +
-                        json_report(share->facts, diagnosis) + env_script(share->facts.roster, diagnosis.findings);
+                        json_report(share->facts, diagnosis, 0) + env_script(share->facts.roster, diagnosis.findings);
     ASSERT_EQ(output.find('\x1b'), std::string::npos);
   }
   EXPECT_GT(judged, 500);
@@ -98,6 +98,11 @@ TEST_F(AgentTest, DoesNotKnockOutsideTheGroup) {
 TEST_F(AgentTest, DeclinesRanksPastTheLimits) {
   EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GlooOpenRequest{{IpAddress::loopback(), 0, 1 << 30}})));
   EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GlooOpenRequest{{IpAddress::loopback(), 2, 2}})));
+}
+
+TEST_F(AgentTest, DeclinesASweepThatItsOwnUserDidNotAskFor) {
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(MemoryRequest{})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(TaskRequest{{.step = Step{.count = 1}}})));
 }
 
 TEST(PortHolder, ArgumentsAreLeftOut) {
