@@ -92,7 +92,9 @@ def shaped(tools: Tools) -> None:
             iperf = json.loads(client.out)["end"]["sum_received"]["bits_per_second"] / 1e6
             result = bench(tools, hosts, "allreduce", "broadcast", "-b", "64M", "-n", 5)
         pair = result["point_to_point"] * 8000
-        print(f"| {size} | iperf3 | {iperf:.0f} | | | |\n| {size} | point-to-point | {pair:.0f} | | {pair / iperf:.1%} | |")
+        print(
+            f"| {size} | iperf3 | {iperf:.0f} | | | |\n| {size} | point-to-point | {pair:.0f} | | {pair / iperf:.1%} | |"
+        )
         for row, series in zip(result["rows"], result["series"], strict=True):
             rates = [row[half]["busbw"] * 8000 for half in ("out_of_place", "in_place")]
             print(
@@ -127,7 +129,9 @@ def memory(tools: Tools) -> None:
     for flags, size in (("all", 8), ("allreduce", 256 * MIB), ("all --algorithm bcube", 256 * MIB)):
         with cluster(2) as hosts:
             # GNU time gives the peak of the process or of any child that it waited for.
-            ranks = on_each(hosts, "time", "-f", "%M", tools.doctor, "bench", *flags.split(), "-e", size, "-f", 2, "-n", 1)
+            ranks = on_each(
+                hosts, "time", "-f", "%M", tools.doctor, "bench", *flags.split(), "-e", size, "-f", 2, "-n", 1
+            )
             peak = max(int(rank.err.split()[-1]) for rank in ranks) * 1024 / 1e6
         print(f"| `{flags} -e {size}` | {peak:.0f} | {3 * size / 1e6 + 50:.0f} |")
 

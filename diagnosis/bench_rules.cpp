@@ -103,14 +103,11 @@ class BenchRules {
     Finding finding{.code = Code::low_bandwidth,
                     .summary = fmt::format("Bus bandwidth is below the {:g} GB/s that --min-busbw asks for",
                                            sweep_.least_bandwidth->gigabytes())};
-    for (const auto& series : speed_of(facts_).series) {
+    const auto speed = speed_of(facts_);
+    for (const auto& series : speed.series) {
       if (series.operation.collective == Collective::barrier || series.bus_bandwidth >= *sweep_.least_bandwidth)
         continue;
-      if (finding.evidence.empty())
-        finding.fix.text =
-            series.loss == Loss::none
-                ? "The collective gets what this network gives: only a faster one would meet that figure."
-                : series.verdict;
+      if (finding.evidence.empty()) finding.fix.text = trim(speed.verdict + " " + series.verdict);
       if (finding.evidence.size() == most_evidence) break;
       finding.evidence.push_back(fmt::format("{}: {:.3g} GB/s at {}", operation_text(series.operation),
                                              series.bus_bandwidth.gigabytes(), bytes_text(series.largest_size)));

@@ -59,6 +59,21 @@ std::string algorithm_note(Collective collective, double share) {
   return fmt::format(" {} is good for about {:.0f}% of the point-to-point rate on this group.", algorithm, share * 100);
 }
 
+bool loses_at_link(const Speed& speed) { return speed.link && speed.pair && *speed.pair / *speed.link < good_share; }
+
+std::string link_verdict(const Speed& speed) {
+  if (!speed.link || !speed.pair) return "";
+  const double share = *speed.pair / *speed.link;
+  if (share > 1) return "The link carries more than its stated speed, as virtual links do.";
+  if (!loses_at_link(speed))
+    return fmt::format("One connection gets {:.0f}% of the link's speed, which is good.", share * 100);
+  return fmt::format(
+      "Speed is lost before any collective: one connection gets {:.0f}% of the link's speed. Look for a slower switch "
+      "port, a rate "
+      "limit, other traffic or a busy core.",
+      share * 100);
+}
+
 void assess(Series& series, const Speed& speed, double share) {
   if (share == 0 || !speed.pair) {
     series.verdict = "All ranks are on one node, so this measures its cores and memory, not a network.";
@@ -71,23 +86,17 @@ void assess(Series& series, const Speed& speed, double share) {
   }
   series.expected = *speed.pair * share;
   const double of_expected = series.bus_bandwidth / *series.expected;
-  const bool at_link = speed.link && *speed.pair / *speed.link < good_share;
-  const bool in_collective = of_expected < good_share;
+  // In these two, each part waits for a notice that queues behind the receiver's own data.
+  const bool has_stops = is_one_of(series.operation.collective, {Collective::allgather, Collective::alltoall});
+  const bool in_collective = of_expected < (has_stops ? 0.6 : good_share);
+  const bool at_link = loses_at_link(speed);
   series.loss = at_link ? (in_collective ? Loss::both : Loss::link) : (in_collective ? Loss::collective : Loss::none);
-  if (at_link) {
-    series.verdict = fmt::format(
-        "Speed is lost before any collective: one connection gets {:.0f}% of the link. Look for a slower switch port, "
-        "a rate limit, other "
-        "traffic or a busy core. ",
-        *speed.pair / *speed.link * 100);
-  }
-  series.verdict += in_collective ? fmt::format(
-                                        "Speed is lost in the collective, which gets {:.0f}% of what the "
-                                        "point-to-point rate allows. Look for busy cores, or "
-                                        "congestion when all send at once.",
-                                        of_expected * 100)
-                                  : fmt::format("{} collective gets what the point-to-point rate allows.",
-                                                at_link ? "The" : "Good: the");
+  series.verdict = in_collective ? fmt::format(
+                                       "Speed is lost in the collective, which gets {:.0f}% of what the point-to-point "
+                                       "rate allows. Look for busy cores, or "
+                                       "congestion when all send at once.",
+                                       of_expected * 100)
+                                 : "The collective is as fast as the point-to-point rate lets one expect.";
   series.verdict += algorithm_note(series.operation.collective, share);
 }
 
@@ -126,6 +135,7 @@ Speed speed_of(const RunFacts& facts) {
   const auto nodes = nodes_by_rank(facts.roster);
   Speed speed{.link = link_speed(facts)};
   if (!bench.hops.empty()) speed.pair = std::ranges::min(bench.hops, {}, &Hop::rate).rate;
+  speed.verdict = link_verdict(speed);
   std::vector<Operation> order;
   std::map<Operation, std::vector<const Row*>> rows;
   for (const auto& row : bench.rows) {

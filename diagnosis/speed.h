@@ -31,6 +31,7 @@ struct GradientEstimate {
 struct Speed {
   std::optional<Rate> link;
   std::optional<Rate> pair;  // the slowest hop
+  std::string verdict;       // on those two; empty without both
   std::vector<Series> series;
   std::optional<GradientEstimate> gradient;
 };

@@ -91,6 +91,7 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
             {"algorithm", name_of(method.algorithm)},
             {"link_speed", gigabytes_json(speed.link)},
             {"point_to_point", gigabytes_json(speed.pair)},
+            {"verdict", speed.verdict},
             {"gradient", gradient ? Json{{"size", gradient->bytes},
                                          {"time_us", microseconds(gradient->time)},
                                          {"extrapolated", gradient->is_extrapolated}}

@@ -49,9 +49,8 @@ void write_speed(Page& page, const Speed& speed) {
                            "fitted time"));
   for (const auto& series : speed.series) write_series(page, speed, series);
   page.blank();
+  if (!speed.verdict.empty()) page.paragraph(0, speed.verdict);
   write_verdicts(page, speed);
-  if (speed.link && speed.pair > speed.link)
-    page.paragraph(0, "The link carries more than its stated speed, as virtual links do.");
   if (const auto& gradient = speed.gradient) {
     page.paragraph(
         0, fmt::format("A training step's allreduce of {} takes about {} in DDP's buckets of 25 MiB, before any "

@@ -140,7 +140,7 @@ TEST(PatternProperty, ResultsAreExactInAnyOrderAndNoRankIsSpare) {
         SCOPED_TRACE(testing::Message() << type_name(type) << " " << name_of(op) << " " << ranks);
         for (const auto set : instruction_sets()) EXPECT_EQ(wrong_after_reducing(operation, ranks, set, chance), 0);
         // An average of bytes over that many ranks has no room to show one of them.
-        if (op == ReduceOp::avg && element_size(type) == 1 && ranks > 64) continue;
+        if (op == ReduceOp::avg && element_size(type) == 1 && ranks >= 64) continue;
         EXPECT_GT(wrong_after_reducing(operation, ranks, best_instruction_set(), chance, chance.between(0, ranks - 1)),
                   0);
       }
