@@ -92,9 +92,8 @@ def shaped(tools: Tools) -> None:
             iperf = json.loads(client.out)["end"]["sum_received"]["bits_per_second"] / 1e6
             result = bench(tools, hosts, "allreduce", "broadcast", "-b", "64M", "-n", 5)
         pair = result["point_to_point"] * 8000
-        print(
-            f"| {size} | iperf3 | {iperf:.0f} | | | |\n| {size} | point-to-point | {pair:.0f} | | {pair / iperf:.1%} | |"
-        )
+        print(f"| {size} | iperf3 | {iperf:.0f} | | | |")
+        print(f"| {size} | point-to-point | {pair:.0f} | | {pair / iperf:.1%} | |")
         for row, series in zip(result["rows"], result["series"], strict=True):
             rates = [row[half]["busbw"] * 8000 for half in ("out_of_place", "in_place")]
             print(

@@ -148,8 +148,8 @@ void Agent::start_queued_paths() {
     };
     path_slots_.try_emplace(slot, loop_).first->second.start(path_slot_time, free_slot);
     start<PathProbe, PathResult>(
-        [this, slot, free_slot, respond = std::move(respond)](PathResult result) {
-          respond(std::move(result));
+        [this, slot, free_slot, answer = std::move(respond)](PathResult result) {
+          answer(std::move(result));
           if (const auto held = path_slots_.find(slot); held != path_slots_.end()) held->second.start(0ms, free_slot);
         },
         std::move(target));

@@ -32,10 +32,7 @@ bool is_as_complete_as_it_gets(const Roster& roster) {
 }
 
 // Sweeps that differ, or that the whole group can't run, are refused before any test traffic.
-bool is_worth_examining(const Roster& roster) {
-  RunFacts facts{.roster = roster};
-  return sweep_setting_findings(facts).empty();
-}
+bool is_worth_examining(const Roster& roster) { return sweep_setting_findings({.roster = roster}).empty(); }
 
 class Session {
  public:

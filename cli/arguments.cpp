@@ -77,6 +77,26 @@ struct TidyLine {
   std::optional<std::string> script;
 };
 
+// Returns whether the next word was the flag's value.
+bool add_flag(const Command& command, const std::string& word, const std::string* next, Strings& tidy_words) {
+  const auto end = std::min(word.starts_with("--") ? word.find('=') : 2, word.size());
+  auto name = word.substr(0, end);
+  std::ranges::replace(name, '_', '-');
+  const auto [flag, use] = find_flag(command, name);
+  if (flag == nullptr || use == FlagUse::refused) refuse_flag(command, word.substr(0, word.find('=')), flag);
+  tidy_words.push_back(flag->name());
+  if (end < word.size()) {
+    if (flag->value.empty()) throw UsageError(name + " takes no value");
+    tidy_words.push_back(word.substr(word[end] == '=' ? end + 1 : end));
+    return false;
+  }
+  if (flag->value.empty()) return false;
+  if (next == nullptr || next->starts_with("--"))
+    throw UsageError(fmt::format("{} needs a value: {}", name, flag->value));
+  tidy_words.push_back(*next);
+  return true;
+}
+
 // Brings the habits of torchrun and getopt into CLI11's form: underscores become dashes, every value is a word of its
 // own, and the script and all that follows it, which is not ours to read, is cut off.
 TidyLine tidy(const Command& command, const Strings& words) {
@@ -86,22 +106,12 @@ TidyLine tidy(const Command& command, const Strings& words) {
     if (word == "--") {
       line.script = i + 1 < words.size() ? words[i + 1] : word;
     } else if (!word.starts_with('-')) {
-      const bool is_operand = command.name == "bench" && word.find_first_of("./") == std::string::npos;
+      const bool is_operand = command.name == "bench" && !word.ends_with(".py") && !word.ends_with(".sh");
       is_operand ? line.operands.push_back(word) : void(line.script = word);
     } else if (word == "-h" || word == "--help") {
       line.words.push_back(word);
     } else {
-      const auto end = std::min(word.starts_with("--") ? word.find('=') : 2, word.size());
-      auto name = word.substr(0, end);
-      std::ranges::replace(name, '_', '-');
-      const auto [flag, use] = find_flag(command, name);
-      if (flag == nullptr || use == FlagUse::refused) refuse_flag(command, word.substr(0, word.find('=')), flag);
-      line.words.push_back(flag->name());
-      if (flag->value.empty() && end < word.size()) throw UsageError(name + " takes no value");
-      if (flag->value.empty()) continue;
-      if (end == word.size() && (++i == words.size() || words[i].starts_with("--")))
-        throw UsageError(fmt::format("{} needs a value: {}", name, flag->value));
-      line.words.push_back(end == word.size() ? words[i] : word.substr(word[end] == '=' ? end + 1 : end));
+      i += add_flag(command, word, i + 1 < words.size() ? &words[i + 1] : nullptr, line.words) ? 1U : 0U;
     }
   }
   return line;

@@ -1,6 +1,8 @@
 #include "cli/group_command.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -50,8 +52,11 @@ bool check_output_files(const Arguments& arguments) {
   for (const auto& [flag, file] :
        {std::pair{"--json", arguments.json_file}, {"--emit-env", arguments.env_file}, {"--csv", arguments.csv_file}}) {
     require_writable(file);
-    if (file && !flags.emplace(*file, flag).second)
-      throw UsageError(fmt::format("{} and {} name the same file", flags[*file], flag));
+    if (!file) continue;
+    std::error_code unresolved;
+    const auto real = std::filesystem::weakly_canonical(std::filesystem::absolute(*file, unresolved), unresolved);
+    const auto [earlier, is_new] = flags.emplace(file == "-" || unresolved ? *file : real.string(), flag);
+    if (!is_new) throw UsageError(fmt::format("{} and {} name the same file", earlier->second, flag));
   }
   return flags.contains("-");
 }
@@ -109,12 +114,19 @@ class Presenter {
             .on_final = [this](const RunFacts& facts, Position self) { conclude(facts, self); }};
   }
 
-  ExitCode exit_code() const { return exit_code_; }
+  ExitCode exit_code() const { return table_is_lost_ ? ExitCode::unusable : exit_code_; }
 
  private:
+  // A reader that has had enough is no failure, and must not take this node out of the group.
+  void write_table(const std::string& text) {
+    const int error = write_all(report_fd_, text);
+    if (error == 0 || error == EPIPE || std::exchange(table_is_lost_, true)) return;
+    write_all(STDERR_FILENO, fmt::format("ddpdoctor: can't write the table: {}\n", error_text(error)));
+  }
+
   void show_rows(const RunFacts& facts) {
     progress_.clear();
-    write_all(report_fd_, table_.advance(facts));
+    write_table(table_.advance(facts));
     progress_.working(table_.progress(facts));
   }
 
@@ -123,7 +135,7 @@ class Presenter {
     progress_.clear();
     exit_code_ = exit_code_for(diagnosis, arguments_.strict);
     const auto save = [&](const OutputFile& file, const auto& content) {
-      if (file && !write_output(*file, content())) exit_code_ = ExitCode::unusable;
+      if (file && (speaks_ || file != "-") && !write_output(*file, content())) exit_code_ = ExitCode::unusable;
     };
     save(arguments_.json_file, [&] { return json_report(facts, diagnosis, self); });
     save(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });
@@ -132,7 +144,7 @@ class Presenter {
     // A sweep's standard output is for its table alone.
     const int fd = arguments_.sweep ? STDERR_FILENO : report_fd_;
     const auto style = style_for(fd, colour_, arguments_.verbose);
-    if (diagnosis.speed) write_all(report_fd_, table_.finish(facts, diagnosis));
+    if (diagnosis.speed) write_table(table_.finish(facts, diagnosis));
     const bool in_full = !diagnosis.speed || arguments_.verbose;
     write_all(fd, in_full ? terminal_report(facts, diagnosis, self, style)
                           : terminal_findings(diagnosis.findings, facts.roster[self].node, style));
@@ -145,6 +157,7 @@ class Presenter {
   int report_fd_;
   Progress progress_;
   BenchTable table_;
+  bool table_is_lost_ = false;
   ExitCode exit_code_ = ExitCode::incomplete;
 };
 

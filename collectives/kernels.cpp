@@ -217,11 +217,11 @@ void divide(DataType type, void* values, std::size_t count, int divisor, Instruc
   constexpr std::size_t block = 256;  // stays in the nearest cache between passes
   if (divisor == 1) return;
   with_element_type(type, [&]<class T>(T /*example*/) {
-    std::array<float, block> wide{};
     for (std::size_t start = 0; start < count; start += block) {
       T* part = static_cast<T*>(values) + start;
       const auto length = std::min(block, count - start);
       if constexpr (is_small_float<T>) {
+        std::array<float, block> wide;
         widen(type, wide.data(), part, length, set);
         run<Divide<float>>(set, wide.data(), length, divisor);
         narrow(type, part, wide.data(), length, set);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "facts/limits.h"
 #include "system/containers.h"
@@ -32,8 +33,9 @@ Timings timed_loop(Workbench& bench, const Step& step, const Method& method, Pul
   const auto iterations = static_cast<std::size_t>(method.iterations);
   const auto sample_every = (iterations + limits::samples - 1) / limits::samples;
   Timings timings;
-  timings.samples.reserve(iterations / sample_every + 1);
-  Latency total{};
+  timings.samples.reserve((iterations / sample_every) + 1);
+  Latency own_total{};
+  Latency draining{};
   group.barrier();
   auto start = Clock::now();
   for (std::size_t i = 0; i < iterations; ++i) {
@@ -43,19 +45,19 @@ Timings timed_loop(Workbench& bench, const Step& step, const Method& method, Pul
       if (method.blocking == Blocking::barrier_each) group.barrier();
       end = pulse.beat();
     }
-    total += end - start;
+    own_total += end - start;
     if (i % sample_every == 0) timings.samples.push_back((end - start) / method.grouped);
     if (method.blocking == Blocking::untimed_barrier) {
       group.barrier();
-      end = Clock::now();
+      const auto all_done = Clock::now();
+      draining += all_done - std::exchange(end, all_done);
     }
     start = end;
   }
-  const auto own_total = total;
-  // A rank that only sends is done once the kernel has its data, which would make the link look faster than it is.
-  const bool may_end_early = has_root(step.operation.collective) && method.blocking != Blocking::barrier_each;
   group.barrier();
-  if (may_end_early && method.blocking != Blocking::untimed_barrier) total += Clock::now() - start;
+  if (method.blocking == Blocking::none || method.blocking == Blocking::wait_each) draining += Clock::now() - start;
+  // A rank that only sends is done once the kernel has its data, which would make the link look faster than it is.
+  const auto total = has_root(step.operation.collective) ? own_total + draining : own_total;
   const auto operations = std::int64_t{method.iterations} * method.grouped;
   timings.ranks = {{group.rank(), total / operations, own_total / operations}};
   return timings;

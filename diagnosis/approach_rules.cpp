@@ -54,13 +54,13 @@ Strings view_from_here(const RunFacts& facts, const Reach& reach, const Knock* k
 Finding one_sided_view(const Member& self, std::string summary, Strings evidence) {
   evidence.emplace_back(
       "One side can't tell what the other nodes will advertise, or whether their data ports are open");
-  return {
-      .code = Code::one_sided_view,
-      .severity = Severity::info,
-      .summary = std::move(summary),
-      .evidence = std::move(evidence),
-      .fix = {.text = "Run this on every node, the master too, with their number for N:",
-              .commands = {fmt::format("ddpdoctor check --master {} --nnodes N", shell_word(self.launch.master()))}}};
+  return {.code = Code::one_sided_view,
+          .severity = Severity::info,
+          .summary = std::move(summary),
+          .evidence = std::move(evidence),
+          .fix = {.text = "Run this on every node, the master too, with their number for N:",
+                  .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.sweep ? "bench" : "check",
+                                           shell_word(self.launch.master()))}}};
 }
 
 // Without a count, no doctor is promised at the other end, so its absence is no error.

@@ -27,12 +27,19 @@ class BenchRules {
     check_values(found);
     check_memory(found);
     check_hops(found);
-    if (bench_.rows.size() == steps_.size()) check_gate(found);
+    if (has_every_size()) check_gate(found);
     return found;
   }
 
  private:
   const std::string& node_of(int rank) const { return roster_[members_.at(static_cast<std::size_t>(rank))].node; }
+
+  // Of one cycle at least.
+  bool has_every_size() const {
+    std::set<Step> missing(steps_.begin(), steps_.end());
+    for (const auto& row : bench_.rows) missing.erase(row.step);
+    return missing.empty();
+  }
 
   void check_values(Findings& found) const {
     Finding finding{.code = Code::data_corruption,
@@ -60,10 +67,12 @@ class BenchRules {
     if (!bench_.memory || steps_ == planned_steps(roster_, {})) return;
     const auto& memory = *bench_.memory;
     const auto& node = roster_[memory.member].node;
-    const auto has_data = [](const Step& step) { return step.count > 0; };
+    // A gate is about the largest size that was asked for.
+    const bool is_of_use =
+        !sweep_.least_bandwidth && std::ranges::any_of(steps_, [](const Step& step) { return step.count > 0; });
     found.push_back(
         {.code = Code::host_out_of_memory,
-         .severity = std::ranges::any_of(steps_, has_data) ? Severity::warning : Severity::error,
+         .severity = is_of_use ? Severity::warning : Severity::error,
          .nodes = {node},
          .summary = fmt::format("Sizes above {} don't fit in memory on {}, and were left out",
                                 bytes_text(memory.largest_size), node),
@@ -74,9 +83,7 @@ class BenchRules {
   }
 
   void check_hops(Findings& found) const {
-    auto hops = slow_hops(bench_.hops);
-    // Virtual links go as fast as their cores happen to, which is no fault while they keep up with their stated speed.
-    std::erase_if(hops, [link = link_speed(facts_)](const Hop& hop) { return link && hop.rate >= *link * 0.5; });
+    const auto hops = faulty_hops(facts_);
     if (hops.empty()) return;
     Finding finding{.code = Code::slow_link,
                     .severity = Severity::warning,
@@ -107,7 +114,9 @@ class BenchRules {
     for (const auto& series : speed.series) {
       if (series.operation.collective == Collective::barrier || series.bus_bandwidth >= *sweep_.least_bandwidth)
         continue;
-      if (finding.evidence.empty()) finding.fix.text = trim(speed.verdict + " " + series.verdict);
+      if (finding.evidence.empty())
+        finding.fix.text = series.loss == Loss::unknown ? "See whether the cores are busy. " + series.verdict
+                                                        : std::string(trim(speed.verdict + " " + series.verdict));
       if (finding.evidence.size() == most_evidence) break;
       finding.evidence.push_back(fmt::format("{}: {:.3g} GB/s at {}", operation_text(series.operation),
                                              series.bus_bandwidth.gigabytes(), bytes_text(series.largest_size)));

@@ -39,9 +39,8 @@ std::optional<Fit> fit_to(const Curve& curve) {
 
 Latency time_at(const Curve& curve, Bytes size) {
   const auto above = curve.lower_bound(size);
-  if (above == curve.begin()) return above->second;
-  const auto& [low_size, low_time] = *std::prev(above);
-  if (above == curve.end())
+  const auto& [low_size, low_time] = *(above == curve.begin() ? above : std::prev(above));
+  if (above == curve.begin() || above == curve.end())
     return from_seconds(seconds(low_time) * static_cast<double>(size) / static_cast<double>(low_size));
   const double way = static_cast<double>(size - low_size) / static_cast<double>(above->first - low_size);
   return low_time + from_seconds(way * seconds(above->second - low_time));

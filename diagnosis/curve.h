@@ -21,7 +21,7 @@ struct Fit {
 // or too close to tell the two terms apart.
 std::optional<Fit> fit_to(const Curve& curve);
 
-// Interpolated between the measured sizes, and at the largest's rate beyond them. The curve must not be empty.
+// Interpolated between the measured sizes, and at the nearest one's rate outside them. The curve must not be empty.
 Latency time_at(const Curve& curve, Bytes size);
 
 }  // namespace ddpdoctor

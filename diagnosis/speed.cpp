@@ -21,6 +21,18 @@ std::vector<std::size_t> nodes_by_rank(const Roster& roster) {
   return nodes;
 }
 
+std::optional<Rate> link_speed(const RunFacts& facts) {
+  if (node_names(facts.roster).size() == 1) return std::nullopt;
+  std::optional<Rate> slowest;
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto* interface =
+        facts.roster[i].host.interface_named(facts.exam.addresses->survey.plan[i].front().interface);
+    if (interface == nullptr || interface->speed <= Rate{}) return std::nullopt;  // it may be the slowest
+    slowest = std::min(slowest.value_or(*interface->speed), *interface->speed);
+  }
+  return slowest;
+}
+
 Series series_of(const std::vector<const Row*>& rows, int ranks) {
   struct Total {
     Step step;
@@ -59,9 +71,16 @@ std::string algorithm_note(Collective collective, double share) {
   return fmt::format(" {} is good for about {:.0f}% of the point-to-point rate on this group.", algorithm, share * 100);
 }
 
-bool loses_at_link(const Speed& speed) { return speed.link && speed.pair && *speed.pair / *speed.link < good_share; }
+bool loses_at_link(const Speed& speed) {
+  return speed.usual_pair || (speed.link && speed.pair && *speed.pair / *speed.link < good_share);
+}
 
 std::string link_verdict(const Speed& speed) {
+  if (speed.usual_pair) {
+    return fmt::format(
+        "Speed is lost before any collective: the slowest hop between nodes gets {}, and the usual one {}.",
+        rate_text(*speed.pair), rate_text(*speed.usual_pair));
+  }
   if (!speed.link || !speed.pair) return "";
   const double share = *speed.pair / *speed.link;
   if (share > 1) return "The link carries more than its stated speed, as virtual links do.";
@@ -112,21 +131,16 @@ std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes b
   const auto total =
       std::min(buckets * seconds(time_at(curve, ddp_bucket)), 1e9) + (rest > 0 ? seconds(time_at(curve, rest)) : 0);
   return GradientEstimate{bytes, std::chrono::round<Latency>(std::chrono::duration<double>(total)),
-                          series->largest_size < bucket / 4 || curve.begin()->first > bucket};
+                          series->largest_size < bucket / 4 || curve.begin()->first > bucket * 4};
 }
 
 }  // namespace
 
-std::optional<Rate> link_speed(const RunFacts& facts) {
-  if (node_names(facts.roster).size() == 1) return std::nullopt;
-  std::optional<Rate> slowest;
-  for (Position i = 0; i < facts.roster.size(); ++i) {
-    const auto* interface =
-        facts.roster[i].host.interface_named(facts.exam.addresses->survey.plan[i].front().interface);
-    if (interface == nullptr || interface->speed <= Rate{}) return std::nullopt;  // it may be the slowest
-    slowest = std::min(slowest.value_or(*interface->speed), *interface->speed);
-  }
-  return slowest;
+std::vector<Hop> faulty_hops(const RunFacts& facts) {
+  auto hops = slow_hops(facts.bench->hops);
+  // Virtual links go as fast as their cores happen to, which is no fault while they keep up with their stated speed.
+  std::erase_if(hops, [link = link_speed(facts)](const Hop& hop) { return link && hop.rate >= *link * 0.5; });
+  return hops;
 }
 
 Speed speed_of(const RunFacts& facts) {
@@ -135,6 +149,7 @@ Speed speed_of(const RunFacts& facts) {
   const auto nodes = nodes_by_rank(facts.roster);
   Speed speed{.link = link_speed(facts)};
   if (!bench.hops.empty()) speed.pair = std::ranges::min(bench.hops, {}, &Hop::rate).rate;
+  if (!faulty_hops(facts).empty()) speed.usual_pair = usual_rate(bench.hops);
   speed.verdict = link_verdict(speed);
   std::vector<Operation> order;
   std::map<Operation, std::vector<const Row*>> rows;

@@ -29,15 +29,16 @@ struct GradientEstimate {
 };
 
 struct Speed {
-  std::optional<Rate> link;
-  std::optional<Rate> pair;  // the slowest hop
-  std::string verdict;       // on those two; empty without both
+  std::optional<Rate> link;        // the slowest that the kernels state, if all do
+  std::optional<Rate> pair;        // the slowest hop
+  std::optional<Rate> usual_pair;  // where a hop is much slower than the rest
+  std::string verdict;             // on those; empty where there is nothing to compare
   std::vector<Series> series;
   std::optional<GradientEstimate> gradient;
 };
 
-// The slowest that the kernels state for Gloo's interfaces, if all do. For both, the facts must hold a sweep.
-std::optional<Rate> link_speed(const RunFacts& facts);
+// The facts must hold a sweep, for both.
+std::vector<Hop> faulty_hops(const RunFacts& facts);
 Speed speed_of(const RunFacts& facts);
 
 // "allreduce float sum", "broadcast half root 2".

@@ -21,14 +21,17 @@ class Traffic {
     for (std::size_t rank = 0; rank < ranks_; ++rank) flow(rank, root, amount);
   }
 
-  // A rank passes nothing on until it has it all, and its children share its link.
+  // A rank passes nothing on until it has it all, and its children share its link. If they get it at the same pace,
+  // the levels take turns; if one after another, all levels overlap. TCP's sharing lands about midway.
   void tree(std::size_t root) {
+    const auto pass_to = [&](std::size_t place) { flow(root + place - std::bit_floor(place), root + place, 0.5); };
     for (int depth = 1; (std::size_t{1} << depth) <= ranks_; ++depth) {
       for (std::size_t place = 1; place < ranks_; ++place) {
-        if (std::popcount(place) == depth) flow(root + place - std::bit_floor(place), root + place, 1);
+        if (std::popcount(place) == depth) pass_to(place);
       }
       end_phase();
     }
+    for (std::size_t place = 1; place < ranks_; ++place) pass_to(place);
   }
 
   // Halving among pairs while the count is even, then among all that is left; and the same again backwards.

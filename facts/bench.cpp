@@ -13,7 +13,7 @@ Rate usual_rate(std::vector<Hop> hops) {
 }
 
 std::vector<Hop> slow_hops(std::vector<Hop> hops) {
-  if (hops.size() < 3) return {};
+  if (hops.empty()) return {};
   std::erase_if(hops, [least = usual_rate(hops) * 0.5](const Hop& hop) { return hop.rate >= least; });
   return hops;
 }

@@ -52,7 +52,7 @@ struct Hop {
 
 // The median, or of three the fastest, since one slow node spoils two. There must be a hop.
 Rate usual_rate(std::vector<Hop> hops);
-// Those under half of that. With fewer than three hops, nothing says which rate is the usual one.
+// Those under half of that.
 std::vector<Hop> slow_hops(std::vector<Hop> hops);
 
 // Memory that ranks draw on: a machine's, a cgroup's, or one process's address space.

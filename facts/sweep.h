@@ -27,9 +27,9 @@ struct Method {
 constexpr int every_root = -1;
 
 struct Sweep {
-  std::vector<Collective> collectives{};
-  std::vector<DataType> types{};
-  std::vector<ReduceOp> ops{};
+  std::vector<Collective> collectives;
+  std::vector<DataType> types;
+  std::vector<ReduceOp> ops;
   int root = 0;
   Bytes min_bytes = 8;
   Bytes max_bytes = 32 << 20;

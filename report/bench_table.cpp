@@ -138,6 +138,8 @@ std::string BenchTable::close_table(const RunFacts& facts, std::size_t end) {
 std::string BenchTable::finish(const RunFacts& facts, const Diagnosis& diagnosis) {
   auto text = advance(facts);
   // A sweep that broke off gets no footer, or a scraper would take the mean of its small sizes for the result.
+  const bool was_endless = facts.roster.front().launch.sweep->cycles == 0 && facts.bench->failures.empty();
+  if (was_endless && open_since_) text += close_table(facts, printed_);
   if (printed_ < steps_.size()) text += "# The sweep " + printable(diagnosis.stages.back().detail) + "\n#\n";
   constexpr std::size_t width = 118;
   Page page(false, width);

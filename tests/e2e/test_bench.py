@@ -107,11 +107,14 @@ def test_unequal_ranks_on_nodes_that_only_name_the_master(lab):
     assert report["bench"]["ranks"] == 3
 
 
-def test_no_figure_exceeds_what_a_shaped_link_carries(lab):
+@pytest.mark.parametrize("blocking", [0, 3])
+def test_no_figure_exceeds_what_a_shaped_link_carries(lab, blocking):
     hosts = lab.cluster(2)
     for host in hosts:
         host.shape("eth0", "200mbit")
-    result = agreed(bench(hosts, "allreduce", "broadcast", "gather", "-b", "8M", "-e", "8M", "-n", 1, "-w", 0))["bench"]
+    result = agreed(
+        bench(hosts, "allreduce", "broadcast", "gather", "-b", "8M", "-e", "8M", "-n", 1, "-w", 0, "-z", blocking)
+    )["bench"]
     rates = [row[half]["busbw"] for row in result["rows"] for half in ("out_of_place", "in_place")]
     # The shaper lets a burst of 256 KiB through at once.
     assert max(*rates, result["point_to_point"]) < 0.025 * 1.07
@@ -120,7 +123,8 @@ def test_no_figure_exceeds_what_a_shaped_link_carries(lab):
 
 def test_a_message_that_outlasts_the_timeout_is_no_hang(lab):
     hosts = lab.cluster(2)
-    hosts[0].shape("eth0", "100mbit")
+    for host in hosts:
+        host.shape("eth0", "100mbit")
     flags = ["broadcast", "-b", "32M", "-n", 1, "-w", 0, "-c", 0]
     agreed(bench(hosts, *flags, timeout=2)).assert_passed()
 
@@ -162,6 +166,7 @@ def test_wrong_value_names_rank_element_and_the_node_that_damaged_it(lab):
         ("-o mulsum", "unknown operation"),
         ("alreduce", "did you mean allreduce"),
         ("broadcast -r 2 -g 2", "ranks 0 to 1"),
+        ("./all_reduce_perf --min-busbw 500", "unknown collective"),
         ("-n 0", "--iters"),
         ("-b 1 -e 1G -i 1", "more than 10000 rows"),
         ("-G 1", "-G (--cudagraph) is not supported"),
@@ -169,7 +174,7 @@ def test_wrong_value_names_rank_element_and_the_node_that_damaged_it(lab):
         ("--algorithm tree", "ring or bcube"),
         ("--min-busbw nan", "GB/s"),
         ("broadcast --gradient-size 1G", "needs allreduce"),
-        ("--json out --csv out", "same file"),
+        ("--json out --csv ./out", "same file"),
     ],
 )
 def test_bad_sweep_gets_one_line_and_exit_code_2(lab, arguments, words):
@@ -257,6 +262,7 @@ def test_ctrl_c_ends_an_endless_sweep_with_its_rows(lab):
     report = doctor.report()
     assert report["verdict"] == "incomplete"
     assert report["bench"]["rows"]
+    assert "# Avg bus bandwidth" in doctor.process.out
     assert_nothing_left([host])
 
 
@@ -265,3 +271,16 @@ def test_progress_line_on_a_terminal(lab):
     process = lab.host("laptop").start(sys.executable, "-c", on_a_terminal, BINARY, "bench", "-e", 32)
     process.wait()
     assert "Row 2 of 2: allreduce float sum, 32 B" in process.out
+
+
+def test_table_that_cannot_be_written(lab):
+    process = lab.host("laptop").start("sh", "-c", '"$0" bench -e 8 > /dev/full', BINARY)
+    assert process.wait() == 2
+    assert "can't write the table" in process.err
+
+
+def test_under_torchrun_one_worker_speaks(lab, torch_python):
+    torchrun = [torch_python, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "--no-python"]
+    process = lab.cluster(1)[0].start(*torchrun, BINARY, "bench", *QUICK, "--csv", "-")
+    assert process.wait() == 0, process.err
+    assert [line["placement"] for line in csv.DictReader(process.out.splitlines())] == ["out_of_place", "in_place"]

@@ -68,6 +68,33 @@ TEST(Speed, TheFitAndTheEstimateRecoverTheModel) {
   EXPECT_FALSE(speed_of(swept(2, "-b 8M -e 32M", 9400, 8000)).series.at(0).fit);
 }
 
+TEST(Speed, TheEstimateScalesDownFromALargerSize) {
+  EXPECT_NEAR(seconds(speed_of(swept(2, "-b 64M --gradient-size 400M", 9400, 8000)).gradient.value().time), 0.42,
+              0.005);
+}
+
+TEST(Speed, OneSlowDirectionIsNotGoodWhereNoLinkSpeedIsKnown) {
+  auto facts = swept(2, "", 940, 90);
+  facts.roster[0].host.interfaces[1].speed.reset();
+  facts.bench->hops[0].rate = Rate::from_megabits(94);
+  EXPECT_EQ(loss_in(facts), Loss::link);
+  EXPECT_EQ(verdicts(facts), "warning slow-link n[1-2]");
+}
+
+TEST(BenchRules, AGateNeedsItsSizeButOnlyOneCycle) {
+  auto facts = swept(2, "-b 1M -e 4M -f 4 -N 3 --min-busbw 2", 9400, 8000);
+  facts.bench->rows.resize(2);
+  EXPECT_EQ(verdicts(facts), "error low-bandwidth");
+  facts = swept(2, "-b 1M -e 4M -f 4 --min-busbw 0.1", 9400, 8000);
+  facts.bench->memory = {.member = 1, .largest_size = 2 << 20};
+  facts.bench->rows.resize(1);
+  EXPECT_EQ(verdicts(facts), "error host-out-of-memory n2");
+}
+
+TEST(BenchRules, ASweepThatMovesNoDataNeverPasses) {
+  EXPECT_EQ(judge(swept(2, "allgather -e 8", 9400, 8000)).verdict, Verdict::incomplete);
+}
+
 TEST(BenchRules, TheGateIsOnTheLargestSize) {
   EXPECT_EQ(verdicts(swept(2, "allreduce barrier --min-busbw 0.99", 9400, 8000)), "");
   EXPECT_EQ(verdicts(swept(2, "--min-busbw 1.01", 9400, 8000)), "error low-bandwidth");
