@@ -1,5 +1,7 @@
 #include "collectives/gloo_communicator.h"
 
+#include <sched.h>
+
 #include <gloo/common/error.h>
 #include <gloo/context.h>
 #include <gloo/transport/context.h>
@@ -28,13 +30,36 @@ void telling_failures(const Work& work) {
   }
 }
 
+// Gloo's I/O thread spins while the calling thread holds a pair's lock. Where cores are short and it preempts that
+// thread on waking, it spins away a whole time slice. Threads that start while this lives never preempt on waking.
+class YieldingThreads {
+ public:
+  YieldingThreads() : is_in_force_(::sched_getscheduler(0) == SCHED_OTHER && set_policy(SCHED_BATCH)) {}
+  YieldingThreads(const YieldingThreads&) = delete;
+  YieldingThreads& operator=(const YieldingThreads&) = delete;
+  ~YieldingThreads() {
+    if (is_in_force_) set_policy(SCHED_OTHER);
+  }
+
+ private:
+  static bool set_policy(int policy) {
+    const sched_param no_priority{};
+    return ::sched_setscheduler(0, policy, &no_priority) == 0;
+  }
+
+  bool is_in_force_;
+};
+
 }  // namespace
 
 class GlooCommunicator::Mesh : public gloo::Context {
  public:
   Mesh(const IpAddress& address, int own_rank, int ranks, Duration timeout) : gloo::Context(own_rank, ranks) {
     setTimeout(timeout);
-    device_ = gloo::transport::tcp::CreateDevice(address.scoped_text().c_str());
+    {
+      const YieldingThreads yielding;
+      device_ = gloo::transport::tcp::CreateDevice(address.scoped_text().c_str());
+    }
     transportContext_ = device_->createContext(rank, size);
     transportContext_->setTimeout(timeout);
     for (int peer = 0; peer < size; ++peer) {
