@@ -1,7 +1,6 @@
 #include "cli/arguments.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
@@ -118,10 +117,7 @@ TidyLine tidy(const Command& command, const Strings& words) {
 }
 
 Duration parse_seconds(const std::string& flag, const std::string& text) {
-  const std::string_view digits = text;
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-  if (error == std::errc{} && end == digits.end() && value >= 1 && value <= seconds(limits::longest_wait)) {
+  if (const double value = parse_decimal(text).value_or(0); value >= 1 && value <= seconds(limits::longest_wait)) {
     return std::chrono::round<Duration>(std::chrono::duration<double>(value));
   }
   throw UsageError(

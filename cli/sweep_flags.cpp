@@ -95,13 +95,6 @@ Method read_method(const JobFlags& flags) {
   return method;
 }
 
-std::optional<double> parse_decimal(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() && std::isfinite(value) && value >= 0 ? std::optional(value)
-                                                                                         : std::nullopt;
-}
-
 }  // namespace
 
 int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise) {
@@ -110,6 +103,13 @@ int read_count(const JobFlags& flags, const std::string& flag, int least, int mo
   if (!number || *number < least || *number > most)
     refuse(flag, flags.at(flag), fmt::format("expected a whole number from {} to {}", least, most));
   return static_cast<int>(*number);
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() && std::isfinite(value) && value >= 0 ? std::optional(value)
+                                                                                         : std::nullopt;
 }
 
 std::optional<Bytes> parse_size(std::string_view text) {

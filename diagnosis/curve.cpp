@@ -3,13 +3,10 @@
 #include <algorithm>
 
 namespace ddpdoctor {
-namespace {
 
 Latency from_seconds(double length) {
   return std::chrono::round<Latency>(std::chrono::duration<double>(std::min(length, 1e9)));
 }
-
-}  // namespace
 
 std::optional<Fit> fit_to(const Curve& curve) {
   if (curve.size() < 3 || curve.rbegin()->second < 2 * curve.begin()->second || curve.begin()->second <= 0ns)

@@ -9,6 +9,9 @@
 
 namespace ddpdoctor {
 
+// Cut off at 10^9 s, so that no sum of two overflows.
+Latency from_seconds(double length);
+
 using Curve = std::map<Bytes, Latency>;
 
 // time = latency + size / bandwidth

@@ -46,17 +46,14 @@ Series series_of(const std::vector<const Row*>& rows, int ranks) {
     total = {row->step, total.out_of_place + seconds(row->out_of_place.time),
              total.in_place + seconds(row->in_place.time), total.count + 1};
   }
-  const auto mean = [](double sum, int count) {
-    return std::chrono::round<Latency>(std::chrono::duration<double>(sum / count));
-  };
   const auto& [largest, last] = *totals.rbegin();
-  Series series{
-      .operation = last.step.operation,
-      .largest_size = largest,
-      .bus_bandwidth = last.step.bus_bandwidth(ranks, mean(last.out_of_place + last.in_place, 2 * last.count))};
+  Series series{.operation = last.step.operation,
+                .largest_size = largest,
+                .bus_bandwidth = last.step.bus_bandwidth(
+                    ranks, from_seconds((last.out_of_place + last.in_place) / (2 * last.count)))};
   for (const auto& [size, total] : totals) {
     if (size > 0 || series.operation.collective == Collective::barrier)
-      series.in_place[size] = mean(total.in_place, total.count);
+      series.in_place[size] = from_seconds(total.in_place / total.count);
   }
   series.fit = fit_to(series.in_place);
   return series;
@@ -88,8 +85,7 @@ std::string link_verdict(const Speed& speed) {
     return fmt::format("One connection gets {:.0f}% of the link's speed, which is good.", share * 100);
   return fmt::format(
       "Speed is lost before any collective: one connection gets {:.0f}% of the link's speed. Look for a slower switch "
-      "port, a rate "
-      "limit, other traffic or a busy core.",
+      "port, a rate limit, other traffic or a busy core.",
       share * 100);
 }
 
@@ -112,8 +108,7 @@ void assess(Series& series, const Speed& speed, double share) {
   series.loss = at_link ? (in_collective ? Loss::both : Loss::link) : (in_collective ? Loss::collective : Loss::none);
   series.verdict = in_collective ? fmt::format(
                                        "Speed is lost in the collective, which gets {:.0f}% of what the point-to-point "
-                                       "rate allows. Look for busy cores, or "
-                                       "congestion when all send at once.",
+                                       "rate allows. Look for busy cores, or congestion when all send at once.",
                                        of_expected * 100)
                                  : "The collective is as fast as the point-to-point rate lets one expect.";
   series.verdict += algorithm_note(series.operation.collective, share);
@@ -128,9 +123,8 @@ std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes b
   const auto rest = bytes % ddp_bucket;
   const auto bucket = std::min(bytes, ddp_bucket);
   const auto buckets = static_cast<double>(bytes - rest) / ddp_bucket;
-  const auto total =
-      std::min(buckets * seconds(time_at(curve, ddp_bucket)), 1e9) + (rest > 0 ? seconds(time_at(curve, rest)) : 0);
-  return GradientEstimate{bytes, std::chrono::round<Latency>(std::chrono::duration<double>(total)),
+  const auto total = (buckets * seconds(time_at(curve, ddp_bucket))) + (rest > 0 ? seconds(time_at(curve, rest)) : 0);
+  return GradientEstimate{bytes, from_seconds(total),
                           series->largest_size < bucket / 4 || curve.begin()->first > bucket * 4};
 }
 
@@ -165,6 +159,10 @@ Speed speed_of(const RunFacts& facts) {
   }
   if (sweep.gradient_bytes) speed.gradient = estimate(speed.series, *sweep.gradient_bytes);
   return speed;
+}
+
+bool has_wrong_count(const RunFacts& facts, const Row& row) {
+  return facts.roster.front().launch.sweep->method.checks > 0 && row.step.operation.collective != Collective::barrier;
 }
 
 std::string operation_text(const Operation& operation) {

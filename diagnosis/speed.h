@@ -41,6 +41,9 @@ struct Speed {
 std::vector<Hop> faulty_hops(const RunFacts& facts);
 Speed speed_of(const RunFacts& facts);
 
+// Whether its count of wrong values means anything: with -c 0, or for a barrier, nothing was compared.
+bool has_wrong_count(const RunFacts& facts, const Row& row);
+
 // "allreduce float sum", "broadcast half root 2".
 std::string operation_text(const Operation& operation);
 

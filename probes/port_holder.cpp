@@ -17,6 +17,7 @@
 #include "system/containers.h"
 #include "system/files.h"
 #include "system/netlink.h"
+#include "system/process_stat.h"
 
 namespace ddpdoctor {
 namespace {
@@ -89,9 +90,7 @@ void describe_process(const std::string& pid, PortHolder& holder) {
   holder.is_torchrun = std::ranges::any_of(words(holder.command), [](const std::string& word) {
     return word == "torchrun" || word == "torch.distributed.run" || word == "torch.distributed.launch";
   });
-  // The fields after the name in brackets, which can itself hold spaces and brackets.
-  const auto stat = read_file(fmt::format("/proc/{}/stat", pid)).value_or("");
-  const auto field = words(stat.substr(stat.rfind(')') + 1));
+  const auto field = process_stat(pid);
   constexpr std::size_t parent = 1;
   constexpr std::size_t start_ticks = 19;
   if (field.size() <= start_ticks) return;

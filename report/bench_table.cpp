@@ -69,11 +69,10 @@ std::string row_lines(const Row& row, int ranks, bool checked) {
   auto text = fmt::format("{:>52}", key_columns(row.step, ranks));
   std::string wrongs;
   for (const auto* half : {&row.out_of_place, &row.in_place}) {
-    const bool has_values = checked && row.step.operation.collective != Collective::barrier;
     text += fmt::format("  {:>7}  {:>9}  {:>9}  {:>6}", time_text(half->time),
                         bandwidth_text(row.step.algorithm_bandwidth(ranks, half->time)),
                         bandwidth_text(row.step.bus_bandwidth(ranks, half->time)),
-                        has_values ? std::to_string(half->wrong.count) : "N/A");
+                        checked ? std::to_string(half->wrong.count) : "N/A");
     if (const auto& wrong = half->wrong.first) {
       wrongs += fmt::format("# Wrong value {}: element {} on rank {} is {}, not {}\n",
                             half == &row.in_place ? "in place" : "out of place", wrong->element, wrong->rank,
@@ -109,7 +108,7 @@ std::string BenchTable::advance(const RunFacts& facts) {
     const auto collective = rows[printed_].step.operation.collective;
     if (!open_since_) text += head(facts, collective);
     open_since_ = open_since_.value_or(printed_);
-    text += row_lines(rows[printed_], ranks, facts.roster.front().launch.sweep->method.checks > 0);
+    text += row_lines(rows[printed_], ranks, has_wrong_count(facts, rows[printed_]));
     if (printed_ + 1 == steps_.size() || steps_[printed_ + 1].operation.collective != collective)
       text += close_table(facts, printed_ + 1);
   }

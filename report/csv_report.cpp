@@ -11,7 +11,6 @@ std::string csv_report(const RunFacts& facts) {
       "collective,size,count,type,redop,root,placement,time_us,algbw,busbw,wrong,p50_us,p99_us,slowest_rank\n";
   if (!facts.bench) return text;
   const int ranks = total_ranks(facts.roster);
-  const bool checked = facts.roster.front().launch.sweep->method.checks > 0;
   for (const auto& row : facts.bench->rows) {
     const auto& [step, operation] = std::tie(row.step, row.step.operation);
     const auto collective = operation.collective;
@@ -24,7 +23,7 @@ std::string csv_report(const RunFacts& facts) {
                           half == &row.in_place ? "in_place" : "out_of_place", microseconds(half->time),
                           bandwidth_text(step.algorithm_bandwidth(ranks, half->time), 6),
                           bandwidth_text(step.bus_bandwidth(ranks, half->time), 6),
-                          checked && has_data ? std::to_string(half->wrong.count) : "", microseconds(half->p50),
+                          has_wrong_count(facts, row) ? std::to_string(half->wrong.count) : "", microseconds(half->p50),
                           microseconds(half->p99), half->slowest_rank);
     }
   }

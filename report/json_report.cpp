@@ -51,14 +51,13 @@ Json operation_json(const Operation& operation) {
 
 Json row_json(const Row& row, int ranks, bool checked) {
   const auto half_json = [&](const Measurement& half) -> Json {
-    return {
-        {"time_us", microseconds(half.time)},
-        {"algbw", row.step.algorithm_bandwidth(ranks, half.time).gigabytes()},
-        {"busbw", row.step.bus_bandwidth(ranks, half.time).gigabytes()},
-        {"wrong", checked && row.step.operation.collective != Collective::barrier ? Json(half.wrong.count) : Json()},
-        {"p50_us", microseconds(half.p50)},
-        {"p99_us", microseconds(half.p99)},
-        {"slowest_rank", half.slowest_rank}};
+    return {{"time_us", microseconds(half.time)},
+            {"algbw", row.step.algorithm_bandwidth(ranks, half.time).gigabytes()},
+            {"busbw", row.step.bus_bandwidth(ranks, half.time).gigabytes()},
+            {"wrong", checked ? Json(half.wrong.count) : Json()},
+            {"p50_us", microseconds(half.p50)},
+            {"p99_us", microseconds(half.p99)},
+            {"slowest_rank", half.slowest_rank}};
   };
   auto json = operation_json(row.step.operation);
   json.update({{"size", row.step.size(ranks)},
@@ -97,7 +96,7 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
                                          {"extrapolated", gradient->is_extrapolated}}
                                   : Json()}};
   for (const auto& series : speed.series) json["series"].push_back(series_json(series));
-  for (const auto& row : facts.bench->rows) json["rows"].push_back(row_json(row, ranks, method.checks > 0));
+  for (const auto& row : facts.bench->rows) json["rows"].push_back(row_json(row, ranks, has_wrong_count(facts, row)));
   return json;
 }
 

@@ -18,6 +18,7 @@
 #include "system/containers.h"
 #include "system/files.h"
 #include "system/frame.h"
+#include "system/process_stat.h"
 
 namespace ddpdoctor {
 namespace {
@@ -116,8 +117,7 @@ void Child::send(std::string_view body) {
 }
 
 bool Child::is_suspended() const {
-  const auto stat = read_file(fmt::format("/proc/{}/stat", pid_)).value_or("");
-  const auto fields = words(stat.substr(stat.rfind(')') + 1));
+  const auto fields = process_stat(std::to_string(pid_));
   return !fields.empty() && is_one_of<std::string>(fields.front(), {"T", "t", "D"});
 }
 
