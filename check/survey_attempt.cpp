@@ -1,6 +1,27 @@
 #include "check/survey_attempt.h"
 
 namespace ddpdoctor {
+namespace {
+
+// The paths of a node share its link. Where that link is shown to trickle, one of them can get nothing for seconds,
+// which is no sign of a black hole or a filter.
+void count_starved_paths_as_slow(std::vector<PathFault>& faults) {
+  std::map<Position, std::size_t> slow_paths_at;
+  std::size_t slow_paths = 0;
+  for (const auto& [path, result] : faults) {
+    if (result.outcome != PathOutcome::too_slow) continue;
+    ++slow_paths;
+    ++slow_paths_at[path.from];
+    ++slow_paths_at[path.to];
+  }
+  if (slow_paths == 0) return;
+  for (auto& [path, result] : faults) {
+    const bool shares_that_link = std::max(slow_paths_at[path.from], slow_paths_at[path.to]) >= slow_paths;
+    if (result.outcome == PathOutcome::stalled && shares_that_link) result.outcome = PathOutcome::too_slow;
+  }
+}
+
+}  // namespace
 
 SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle)
     : inquiry_(&inquiry), idle_(idle), survey_{.plan = std::move(plan)} {
@@ -47,6 +68,7 @@ bool SurveyAttempt::has_passed() { return has_ended() && survey_.faults.empty() 
 
 const Survey& SurveyAttempt::result() {
   inquiry_->wait([this] { return has_ended(); }, idle_);
+  count_starved_paths_as_slow(survey_.faults);
   return survey_;
 }
 

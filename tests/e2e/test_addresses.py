@@ -107,7 +107,8 @@ def test_corrupted_data(lab, culprit):
 def test_trickling_link(lab):
     hosts = lab.cluster(3)
     hosts[2].sh("ip link set eth0 gso_max_segs 1; tc qdisc add dev eth0 root tbf rate 800kbit burst 4kb latency 50ms")
-    report = Job(hosts).check(timeout=BRIEF)
+    # With less, the heartbeats that this link loses can make the node look frozen.
+    report = Job(hosts).check(timeout=5)
     report.blames("slow-link", "gpu3", severity="warning")
     assert report["verdict"] == "incomplete"
 
