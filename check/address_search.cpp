@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "check/gloo_trial.h"
+#include "check/rank_trial.h"
 #include "diagnosis/candidates.h"
 #include "diagnosis/path_faults.h"
 
@@ -15,7 +15,7 @@ AddressPlan plan_from(const std::vector<Profile>& profiles) {
   return plan;
 }
 
-std::optional<GlooRun> gloo_if_possible(Inquiry& inquiry, const Survey& survey) {
+std::optional<GroupRun> gloo_if_possible(Inquiry& inquiry, const Survey& survey) {
   return job_can_connect(survey) && !is_too_slow(survey) ? try_gloo(inquiry, survey.plan) : std::nullopt;
 }
 
@@ -53,7 +53,7 @@ std::optional<AddressTrial> AddressSearch::fastest_proven() {
   for (auto& attempt : others_) {
     if (!attempt.has_passed()) continue;
     AddressTrial trial{attempt.result(), try_gloo(inquiry_, attempt.result().plan)};
-    const auto rate = trial.gloo_passed() ? trial.gloo.value_or(GlooRun{}).bus_bandwidth : Rate{};
+    const auto rate = trial.gloo_passed() ? trial.gloo.value_or(GroupRun{}).bus_bandwidth : Rate{};
     if (best && rate <= to_beat) continue;
     best = std::move(trial);
     to_beat = {rate.bytes_per_second * clearly_faster};

@@ -9,6 +9,7 @@ class AddressSearch {
  public:
   AddressSearch(Inquiry& inquiry, const std::vector<Profile>& profiles);
 
+  SurveyAttempt& current() { return current_; }
   bool has_ended() { return current_.has_ended(); }
   // Starts on the other interfaces unless the current ones are known to be sound.
   void hedge();

@@ -23,18 +23,6 @@ constexpr std::size_t most_other_probes = 64;
 constexpr std::size_t path_slot_count = 8;
 constexpr Duration path_slot_time = 50ms;
 
-Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }
-
-bool is_within(const RankTask& task, const Sweep& sweep, int ranks) {
-  const auto exists = [&](int rank) { return rank >= 0 && rank < ranks; };
-  if (!task.step)
-    return std::ranges::all_of(
-        task.hops, [&](const Hop& hop) { return exists(hop.from) && exists(hop.to) && hop.from != hop.to; });
-  const auto& operation = task.step->operation;
-  return contains(sweep.collectives, operation.collective) && exists(operation.root) &&
-         task.step->count <= Step::fitting(operation, sweep.max_bytes, ranks).count;
-}
-
 }  // namespace
 
 void Agent::handle(const Request& request, Respond respond) {
@@ -51,7 +39,7 @@ void Agent::drop_work() {
   path_slots_.clear();
   probes_.clear();
   other_probes_ = 0;
-  gloo_.reset();
+  devices_.drop_work();
 }
 
 template <class Probe, class Result, class... Arguments>
@@ -156,36 +144,8 @@ void Agent::start_queued_paths() {
   }
 }
 
-void Agent::run(const GlooOpenRequest& request, const Respond& respond) {
-  const auto& place = request.place;
-  const int local_ranks = group_->self().launch.local_ranks;
-  if (place.world_size < 1 || place.world_size > limits::gloo_ranks || place.first_rank < 0 ||
-      place.first_rank > place.world_size - local_ranks) {
-    return respond(Nothing{});
-  }
-  gloo_.reset();
-  gloo_ranks_ = place.world_size;
-  const auto method = group_->self().launch.sweep.value_or(Sweep{}).method;
-  gloo_ = std::make_unique<GlooProbe>(loop_, place, local_ranks, bounded(request.timeout), method, respond);
-}
-
-void Agent::run(const GlooRunRequest& request, const Respond& respond) {
-  const auto roster = group_->roster();
-  const auto in_group = [&](const IpAddress& address) { return address.is_loopback() || has_address(roster, address); };
-  const bool allowed = gloo_ && std::cmp_less_equal(request.addresses.size(), limits::gloo_ranks) &&
-                       std::ranges::all_of(request.addresses, in_group);
-  if (!allowed || !gloo_->run(request.addresses, request.tickets, respond)) respond(Nothing{});
-}
-
 void Agent::run(const MemoryRequest& /*request*/, const Respond& respond) {
   respond(group_->self().launch.sweep ? Answer(memory_pools()) : Nothing{});
-}
-
-void Agent::run(const TaskRequest& request, const Respond& respond) {
-  const auto& sweep = group_->self().launch.sweep;
-  auto task = request.task;
-  task.limit = bounded(task.limit);
-  if (!sweep || !gloo_ || !is_within(task, *sweep, gloo_ranks_) || !gloo_->perform(task, respond)) respond(Nothing{});
 }
 
 }  // namespace ddpdoctor

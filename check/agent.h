@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "check/device_agent.h"
 #include "cluster/group.h"
 #include "probes/path_listener.h"
 #include "probes/path_probe.h"
@@ -14,9 +15,13 @@ class Agent final : public Responder {
  public:
   // `host` is unabridged.
   Agent(EventLoop& loop, Host host, std::string token)
-      : loop_(loop), host_(std::move(host)), token_(std::move(token)) {}
+      : loop_(loop), host_(std::move(host)), token_(std::move(token)), devices_(loop) {}
 
-  void serve(Group& group) { group_ = &group; }
+  void serve(Group& group) {
+    group_ = &group;
+    devices_.serve(group);
+  }
+  std::string_view activity() const { return devices_.activity(); }
   void handle(const Request& request, Respond respond) override;
   void drop_work() override;
 
@@ -28,10 +33,11 @@ class Agent final : public Responder {
   void run(const FileViewRequest& request, const Respond& respond);
   void run(const ListenRequest& request, const Respond& respond);
   void run(const PathRequest& request, const Respond& respond);
-  void run(const GlooOpenRequest& request, const Respond& respond);
-  void run(const GlooRunRequest& request, const Respond& respond);
   void run(const MemoryRequest& request, const Respond& respond);
-  void run(const TaskRequest& request, const Respond& respond);
+  template <class DeviceRequest>
+  void run(const DeviceRequest& request, const Respond& respond) {
+    devices_.run(request, respond);
+  }
 
   // Keeps a probe, made from `arguments` and a callback, until it has answered.
   template <class Probe, class Result, class... Arguments>
@@ -48,8 +54,7 @@ class Agent final : public Responder {
   std::map<IpAddress, PathListener> listeners_;
   std::deque<std::pair<PathTarget, Respond>> queued_paths_;
   std::map<std::uint64_t, Timer> path_slots_;
-  std::unique_ptr<GlooProbe> gloo_;
-  int gloo_ranks_ = 0;
+  DeviceAgent devices_;
   std::shared_ptr<bool> current_work_ = std::make_shared<bool>();
 };
 

@@ -1,17 +1,57 @@
 #include "check/examine.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "check/address_search.h"
+#include "check/nccl_search.h"
 #include "check/store_search.h"
+#include "facts/job.h"
 #include "facts/limits.h"
 
 namespace ddpdoctor {
+
+namespace {
+
+// The views come while other probes run. With --python they wait for PyTorch, which says where its NCCL is.
+class LibraryViews {
+ public:
+  explicit LibraryViews(Inquiry& inquiry) : inquiry_(inquiry), has_nccl_(uses_nccl(inquiry.roster())) {
+    const auto& roster = inquiry.roster();
+    const bool has_python =
+        std::ranges::any_of(roster, [](const Member& member) { return !member.launch.python.empty(); });
+    if (has_python && (has_nccl_ || !roster.front().launch.sweep)) {
+      torch_ = inquiry.ask_all(TorchRequest{.limit = inquiry.timing().timeout});
+    } else {
+      ask_nccl();
+    }
+  }
+
+  void collect(Examination& exam) {
+    if (std::exchange(is_collected_, true)) return;
+    exam.torch = inquiry_.collect(torch_);
+    if (nccl_.empty()) ask_nccl();
+    exam.nccl = inquiry_.collect(nccl_);
+  }
+
+ private:
+  // A job that doesn't use NCCL is not kept waiting for it.
+  void ask_nccl() { nccl_ = inquiry_.ask_all(NcclRequest{.limit = has_nccl_ ? inquiry_.timing().timeout : 2s}); }
+
+  Inquiry& inquiry_;
+  bool has_nccl_;
+  bool is_collected_ = false;
+  std::vector<Pending<TorchView>> torch_;
+  std::vector<Pending<NcclView>> nccl_;
+};
+
+}  // namespace
 
 std::optional<Examination> examine(Inquiry& inquiry) {
   Examination exam;
   const auto& roster = inquiry.roster();
   const auto profiles = inquiry.ask_all(ProfileRequest{inquiry.patience_left()});
+  LibraryViews libraries(inquiry);
   auto master = StoreSearch::for_master(inquiry);
   std::vector<Pending<FileView>> file_views;
   if (std::ranges::none_of(roster, [](const Member& member) { return member.launch.store_file.empty(); })) {
@@ -21,26 +61,36 @@ std::optional<Examination> examine(Inquiry& inquiry) {
   for (auto& profile : exam.profiles)
     profile.gloo.devices.resize(std::min(profile.gloo.devices.size(), limits::meshes));
   auto published = StoreSearch::for_published_name(inquiry, exam.profiles);
-  AddressSearch addresses(inquiry, exam.profiles);
+  std::optional<AddressSearch> addresses;
+  if (tests_gloo(roster)) addresses.emplace(inquiry, exam.profiles);
+  std::optional<NcclSearch> nccl;
+  if (uses_nccl(roster)) {
+    libraries.collect(exam);
+    nccl.emplace(inquiry, exam.nccl, addresses ? &addresses->current() : nullptr);
+  }
 
   // Whatever has failed or fallen silent by now gets its alternatives started, so that all silences overlap.
-  const auto has_ended = [](const std::optional<StoreSearch>& search) { return !search || search->has_ended(); };
-  inquiry.wait_while_busy([&] { return has_ended(master) && has_ended(published) && addresses.has_ended(); }, 300ms);
+  const auto has_ended = [](auto& search) { return !search || search->has_ended(); };
+  inquiry.wait_while_busy(
+      [&] { return has_ended(master) && has_ended(published) && has_ended(addresses) && has_ended(nccl); }, 300ms);
   if (master) master->hedge();
   if (published) published->hedge();
-  addresses.hedge();
+  if (addresses) addresses->hedge();
+  if (nccl) nccl->hedge();
 
   if (master) master->finish(exam.store, exam.store_remedy);
   if (published) published->finish(exam.published, exam.published_remedy);
   exam.file_views = inquiry.collect(file_views);
-  addresses.finish(exam);
+  libraries.collect(exam);
+  if (nccl) nccl->finish(exam);
+  if (addresses) addresses->finish(exam);
   if (!inquiry.confirm()) return std::nullopt;
   return exam;
 }
 
 std::optional<Survey> examine_after_idle(Inquiry& inquiry, const Examination& exam) {
-  const auto& working = exam.addresses && exam.addresses->gloo_passed() ? exam.addresses : exam.address_remedy;
-  if (!working || !working->gloo_passed()) return std::nullopt;
+  const auto* working = exam.working_addresses();
+  if (working == nullptr) return std::nullopt;
   SurveyAttempt attempt(inquiry, working->survey.plan, inquiry.timing().idle);
   auto survey = attempt.result();
   if (!inquiry.confirm()) return std::nullopt;

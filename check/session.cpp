@@ -5,6 +5,7 @@
 
 #include "check/agent.h"
 #include "check/examine.h"
+#include "check/examine_devices.h"
 #include "check/sweep_run.h"
 #include "diagnosis/judge.h"
 #include "diagnosis/rules.h"
@@ -83,6 +84,7 @@ class Session {
     add_latest(facts, last_arrival);
     group_.meeting().close();
     group_.coordinator().broadcast(CloseDoors{});
+    if (!cut_short()) examine_devices(inquiry, facts);
     if (timing_.idle > 0s && !cut_short()) {
       group_.coordinator().broadcast(Share{facts});
       facts.exam.after_idle = examine_after_idle(inquiry, facts.exam);
@@ -193,6 +195,8 @@ class Session {
     ticker_.start(500ms, [this] {
       if (const auto roster = group_.roster(); waiting_ && !is_as_complete_as_it_gets(roster)) {
         observer_.on_waiting(roster, since(start_));
+      } else if (!agent_.activity().empty()) {
+        observer_.on_testing(agent_.activity());
       }
       tick();
     });

@@ -17,6 +17,8 @@ struct CheckOptions {
 struct CheckObserver {
   // Now and then, while the group is incomplete.
   std::function<void(const Roster&, Duration waited)> on_waiting;
+  // Now and then, during a test that can take seconds.
+  std::function<void(std::string_view what)> on_testing;
   // What is known about those who have come, while others may still.
   std::function<void(const RunFacts&)> on_interim;
   // While a sweep runs: at its start, with each row, and now and then between them.

@@ -23,11 +23,11 @@ void count_starved_paths_as_slow(std::vector<PathFault>& faults) {
 
 }  // namespace
 
-SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle)
-    : inquiry_(&inquiry), idle_(idle), survey_{.plan = std::move(plan)} {
+SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle, Backend backend)
+    : inquiry_(&inquiry), idle_(idle), survey_{.plan = std::move(plan), .backend = backend} {
   const auto& roster = inquiry.roster();
   const auto& timing = inquiry.timing();
-  auto paths = paths_of(roster, survey_.plan);
+  auto paths = paths_of(roster, survey_.plan, backend);
   if (idle > 0s) std::erase_if(paths, [](const Path& path) { return !path.is_dialled(); });
 
   std::map<std::pair<Position, IpAddress>, Pending<Listening>> listeners;

@@ -10,7 +10,9 @@ namespace ddpdoctor {
 class SurveyAttempt {
  public:
   // With `idle`, only the paths that Gloo would dial are tested, before and after that pause.
-  SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle = {});
+  SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle = {}, Backend backend = Backend::gloo);
+
+  const AddressPlan& plan() const { return survey_.plan; }
 
   bool has_ended();
   bool has_passed();

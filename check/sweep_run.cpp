@@ -1,6 +1,8 @@
 #include "check/sweep_run.h"
 
-#include "check/gloo_trial.h"
+#include "check/rank_trial.h"
+#include "facts/detours.h"
+#include "facts/job.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 
@@ -35,17 +37,17 @@ class SweepRun {
         sweep_(*agreed_sweep(roster_)),
         ranks_(total_ranks(roster_)),
         first_rank_(first_ranks(roster_)),
-        bench_(facts.bench.emplace()) {}
+        ordinals_(gpu_ordinals(roster_)),
+        bench_(facts.bench.emplace(BenchFacts{.backend = uses_nccl(roster_) ? Backend::nccl : Backend::gloo,
+                                              .tensors = uses_cuda(roster_) ? Tensors::cuda : Tensors::cpu})) {}
 
   void run() {
-    bench_.memory =
-        tightest_memory(roster_, inquiry_.collect(inquiry_.ask_all(MemoryRequest{})), buffers_needed(sweep_));
+    bench_.memory = tightest_memory(roster_, memory_pools(), buffers_needed(sweep_));
     const auto steps = planned_steps(roster_, bench_);
     if (steps.empty()) return;
-    bench_.failures = start_gloo(inquiry_, facts_.exam.addresses->survey.plan).failures;
+    start_ranks();
     std::erase_if(bench_.failures, [](const RankFailure& failure) { return !failure.ends_the_rank(); });
-    for (const auto& round : hop_rounds(roster_)) append(bench_.hops, measured(round));
-    retest_slow_hops();
+    sweep_.transport == Transport::ibverbs ? take_rdma_hops() : measure_hops();
     if (has_failed()) return;
     observer_.on_start();
     for (const auto& step : steps) {
@@ -59,6 +61,54 @@ class SweepRun {
 
  private:
   bool has_failed() const { return inquiry_.is_disturbed() || !bench_.failures.empty(); }
+
+  // NCCL's buffers are on the GPU alone, and Gloo's have a pinned twin.
+  std::vector<std::vector<MemoryPool>> memory_pools() {
+    constexpr Bytes for_nccl = Bytes{1} << 30U;
+    auto pools = bench_.backend == Backend::gloo ? inquiry_.collect(inquiry_.ask_all(MemoryRequest{}))
+                                                 : std::vector<std::vector<MemoryPool>>(roster_.size());
+    for (Position i = 0; i < facts_.devices.copies.size(); ++i) {
+      for (const auto& copy : facts_.devices.copies[i]) {
+        const auto reserve = bench_.backend == Backend::nccl ? std::min(copy.free_memory / 2, for_nccl) : 0;
+        if (!copy.from)
+          pools[i].push_back({"", "its GPU " + std::to_string(copy.to), copy.free_memory - reserve, true});
+      }
+    }
+    return pools;
+  }
+
+  void start_ranks() {
+    const auto rails = chosen_rails(roster_, facts_.exam.nccl);
+    const auto fabric = bench_.backend == Backend::nccl          ? Fabric::nccl
+                        : sweep_.transport == Transport::ibverbs ? Fabric::gloo_ibverbs
+                                                                 : Fabric::gloo_tcp;
+    const auto place_of = [&](Position i) {
+      return RankPlace{.fabric = fabric,
+                       .address = sweep_addresses(facts_)->plan[i].front().address,
+                       .rail = rails[i].empty() ? Rail{} : rails[i].front(),
+                       .gpus = bench_.tensors == Tensors::cuda ? ordinals_[i] : std::vector<int>{}};
+    };
+    auto run = run_groups(inquiry_, {all_seated(roster_, place_of)}).front();
+    bench_.failures = std::move(run.failures);
+    bench_.transports = std::move(run.transports);
+  }
+
+  void measure_hops() {
+    const auto can_send = [](const NcclView& view) { return NcclVersion{view.version}.is_at_least(7); };
+    if (bench_.backend == Backend::nccl && !std::ranges::all_of(facts_.exam.nccl, can_send)) return;
+    for (const auto& round : hop_rounds(roster_)) append(bench_.hops, measured(round));
+    retest_slow_hops();
+  }
+
+  // Gloo has no sends over ibverbs, so the rates are those of the RDMA probe's writes on the same ports.
+  void take_rdma_hops() {
+    if (!facts_.devices.rdma) return;
+    const auto& [rails, tests] = *facts_.devices.rdma;
+    for (const auto& test : tests) {
+      if (test.result.bandwidth <= Rate{} || test.from_rail != rails[test.from].front()) continue;
+      bench_.hops.push_back({first_rank_[test.from], first_rank_[test.to], test.result.bandwidth});
+    }
+  }
 
   // Alone, so that a busy moment or a neighbour's test is not blamed on a link.
   void retest_slow_hops() {
@@ -139,6 +189,7 @@ class SweepRun {
   const Sweep& sweep_;
   int ranks_;
   std::vector<int> first_rank_;
+  std::vector<std::vector<int>> ordinals_;
   BenchFacts& bench_;
 };
 

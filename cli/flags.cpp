@@ -12,7 +12,8 @@ constexpr auto group_flags = std::to_array<Flag>({
     {"--world-size", "N", "The number of ranks (or WORLD_SIZE)"},
     {"--backend,--dist-backend", "NAME", "auto, gloo or nccl"},
     {"--device", "NAME", "auto, cpu or cuda"},
-    {"--python", "PATH", "The job's interpreter, for launch lines"},
+    {"--python", "PATH", "The job's interpreter: its PyTorch and NCCL are tested"},
+    {"--nccl-lib", "PATH", "The libnccl.so.2 to test (the environment's, or the system's)"},
 });
 
 constexpr auto torchrun_flags = std::to_array<Flag>({
@@ -81,12 +82,14 @@ constexpr auto sweep_flags = std::to_array<Flag>({
     {"--datatype,-d", "NAME", "[u]int8, [u]int32, [u]int64, half, bfloat16, float, double or all (float)"},
     {"--root,-r", "N", "The root's rank; -1 or all for each (0)"},
     {"--average,-a", "N", "The time shown: 0 rank 0's, 1 mean, 2 least, 3 greatest (1)"},
-    {"--blocking,-z", "N", "1: a barrier after each operation; 3: an untimed one after each iteration (0)"},
+    {"--blocking,-z", "N",
+     "1: a barrier after each operation; 2: a wait; 3: an untimed barrier after each iteration (0)"},
     {"--ngpus,-g", "N", "Ranks for each process"},
 });
 
 constexpr auto bench_flags = std::to_array<Flag>({
     {"--algorithm", "NAME", "Gloo's allreduce: ring, as in PyTorch, or bcube (ring)"},
+    {"--transport", "NAME", "Gloo's: tcp, or for allreduce, ibverbs (tcp)"},
     {"--min-busbw", "GB/S", "Exit 1 if the bus bandwidth at the largest size is lower"},
     {"--gradient-size", "SIZE", "Estimate one training step's allreduce"},
     {"--csv", "FILE", "Write the rows as CSV; - is standard output"},

@@ -10,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/sweep_flags.h"
 #include "cluster/read_launch.h"
+#include "facts/job.h"
 #include "facts/limits.h"
 #include "probes/host.h"
 #include "report/bench_table.h"
@@ -72,11 +73,16 @@ void add_sweep(const Arguments& arguments, Launch& launch) {
   const bool is_size_known = launch.count.value && (launch.launcher == Launcher::ranks || launch.count.value == 1);
   require_runnable(*arguments.sweep,
                    is_size_known ? std::optional(*launch.count.value * launch.local_ranks) : std::nullopt);
+  if (contains(backends_named(launch), "nccl") &&
+      (arguments.sweep->transport != Transport::tcp || arguments.sweep->method.algorithm != Algorithm::ring)) {
+    throw UsageError("--transport and --algorithm are Gloo's; NCCL chooses its own");
+  }
   launch.sweep = arguments.sweep;
 }
 
 CheckOptions options_from(const Arguments& arguments, const Environment& environment) {
-  CheckOptions options{.host = inspect_host(environment),
+  // The others wait one timeout for this doctor, so a driver that hangs may have only a part of it.
+  CheckOptions options{.host = inspect_host(environment, arguments.timeout * 2 / 3),
                        .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
                        .timeout = arguments.timeout,
                        .idle = arguments.idle};
@@ -102,6 +108,10 @@ class Presenter {
     return {.on_waiting =
                 [this](const Roster& roster, Duration waited) {
                   if (speaks_) progress_.waiting(roster, waited);
+                },
+            .on_testing =
+                [this](std::string_view what) {
+                  if (speaks_) progress_.working(std::string(what));
                 },
             .on_interim =
                 [this](const RunFacts& facts) {

@@ -95,6 +95,17 @@ Method read_method(const JobFlags& flags) {
   return method;
 }
 
+void read_transport(const JobFlags& flags, Sweep& sweep) {
+  if (!flags.contains("--transport") || flags.at("--transport") == "tcp") return;
+  const auto& name = flags.at("--transport");
+  if (name != "ibverbs") refuse("--transport", name, "expected tcp or ibverbs");
+  sweep.transport = Transport::ibverbs;
+  const auto is_possible = [](Collective each) { return each == Collective::allreduce || each == Collective::barrier; };
+  if (!std::ranges::all_of(sweep.collectives, is_possible) || sweep.method.algorithm != Algorithm::ring) {
+    refuse("--transport", name, "Gloo has only the ring allreduce and the barrier over it");
+  }
+}
+
 }  // namespace
 
 int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise) {
@@ -135,8 +146,7 @@ Sweep read_sweep(const Strings& collectives, const JobFlags& flags) {
                   {{"float16", DataType::half}, {"float32", DataType::float32}, {"float64", DataType::float64}}),
               .ops = read_choices<ReduceOp>("operation", text("--op", "sum"), name_of<ReduceOp>)};
   read_sizes(flags, sweep);
-  sweep.root =
-      text("--root", "") == "all" ? every_root : read_count(flags, "--root", every_root, limits::gloo_ranks - 1, 0);
+  sweep.root = text("--root", "") == "all" ? every_root : read_count(flags, "--root", every_root, limits::ranks - 1, 0);
   sweep.cycles = read_count(flags, "--run-cycles", 0, static_cast<int>(limits::rows), 1);
   sweep.method = read_method(flags);
   sweep.average = static_cast<Average>(read_count(flags, "--average", 0, 3, 1));
@@ -147,6 +157,7 @@ Sweep read_sweep(const Strings& collectives, const JobFlags& flags) {
       throw UsageError("--min-busbw needs a collective that moves data");
     sweep.least_bandwidth = Rate{*least * 1e9};
   }
+  read_transport(flags, sweep);
   sweep.gradient_bytes = read_size(flags, "--gradient-size");
   if (sweep.gradient_bytes && !contains(sweep.collectives, Collective::allreduce))
     throw UsageError("--gradient-size needs allreduce among the collectives");

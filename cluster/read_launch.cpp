@@ -147,6 +147,7 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
   if (settings.has_flag("--backend")) launch.backend = settings.find("--backend", "").value;
   if (settings.has_flag("--device")) launch.device = settings.find("--device", "").value;
   launch.python = settings.find("--python", "").value;
+  launch.nccl_library = settings.find("--nccl-lib", "").value;
 
   const auto style = style_of(settings);
   const auto method = read_init_method(settings, launch);

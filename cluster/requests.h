@@ -1,10 +1,13 @@
 // All that a coordinator can ask of a member, and the answers. None of it names a command or a file.
 #pragma once
 
+#include <algorithm>
 #include <variant>
 
+#include "facts/limits.h"
 #include "facts/run.h"
-#include "probes/gloo_probe.h"
+#include "probes/rank_pool.h"
+#include "probes/rdma_probe.h"
 
 namespace ddpdoctor {
 
@@ -69,18 +72,69 @@ struct PathRequest {
   DDPDOCTOR_FIELDS(member, address, ports, patience, limit, idle)
 };
 
-struct GlooOpenRequest {
-  using Answer = GlooOpened;
-  GlooPlace place;
+struct OpenRanksRequest {
+  using Answer = RanksOpened;
+  RankPlace place;
   Duration timeout{};
   DDPDOCTOR_FIELDS(place, timeout)
 };
 
-struct GlooRunRequest {
-  using Answer = GlooRun;
+struct RunRanksRequest {
+  using Answer = GroupRun;
   std::vector<IpAddress> addresses;  // by rank
-  std::vector<GlooTickets> tickets;  // by local rank
+  std::vector<Tickets> tickets;      // by local rank
   DDPDOCTOR_FIELDS(addresses, tickets)
+};
+
+// The member's --python: on CPU tensors, or with `gpus`, these back ends on those.
+struct TorchRequest {
+  using Answer = TorchView;
+  std::vector<Backend> backends;
+  std::vector<int> gpus;
+  Changes changes;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(backends, gpus, changes, limit)
+};
+
+struct NcclRequest {
+  using Answer = NcclView;
+  Changes changes;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(changes, limit)
+};
+
+struct GpuRequest {
+  using Answer = GpuCopies;
+  std::vector<int> ordinals;
+  bool tests_peers = false;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(ordinals, tests_peers, limit)
+};
+
+// The stages of one end of an RDMA test, which `key` names.
+struct RdmaOpenRequest {
+  using Answer = RdmaNews;
+  std::size_t key = 0;
+  Rail rail;
+  bool is_source = false;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(key, rail, is_source, limit)
+};
+
+struct RdmaConnectRequest {
+  using Answer = RdmaNews;
+  std::size_t key = 0;
+  std::string member;  // whose rail this is; its address comes from the roster
+  Rail rail;
+  RdmaTicket ticket;
+  int mtu = 0;
+  DDPDOCTOR_FIELDS(key, member, rail, ticket, mtu)
+};
+
+struct RdmaRunRequest {
+  using Answer = RdmaNews;
+  std::size_t key = 0;
+  DDPDOCTOR_FIELDS(key)
 };
 
 // These two are declined unless the member itself was asked for a sweep, and a task must lie within that sweep.
@@ -95,9 +149,13 @@ struct TaskRequest {
 };
 
 using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
-                             PathRequest, GlooOpenRequest, GlooRunRequest, MemoryRequest, TaskRequest>;
-using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, GlooOpened, GlooRun,
-                            std::vector<MemoryPool>, TaskResult>;
+                             PathRequest, OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest,
+                             NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest>;
+using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, RanksOpened, GroupRun,
+                            std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews>;
+
+// A limit that a peer asked for, made fit to wait on.
+inline Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }
 
 // A member's side of requests.
 class Responder {

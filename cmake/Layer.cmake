@@ -17,3 +17,11 @@ function(add_layer folder)
   add_library(ddpdoctor_${folder} STATIC ${sources})
   target_link_libraries(ddpdoctor_${folder} PUBLIC ddpdoctor_options ${ARGN})
 endfunction()
+
+# Lets the target's sources include "FILE.inc", which is that file as a string literal.
+function(embed_text target file)
+  file(READ "${PROJECT_SOURCE_DIR}/${file}" text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${file}")
+  file(CONFIGURE OUTPUT "embedded/${file}.inc" CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/embedded")
+endfunction()

@@ -10,6 +10,8 @@ class Buffer {
  public:
   virtual ~Buffer() = default;
   virtual std::span<std::byte> bytes() = 0;
+  // The length at which a store or load costs little more than its bytes.
+  virtual std::size_t best_piece() const { return 16 << 10; }
   virtual void store(std::size_t offset, std::span<const std::byte> source) = 0;
   // Readable until the next call.
   virtual std::span<const std::byte> load(std::size_t offset, std::size_t length) = 0;

@@ -2,33 +2,18 @@
 
 #include <sched.h>
 
-#include <gloo/common/error.h>
-#include <gloo/context.h>
-#include <gloo/transport/context.h>
 #include <gloo/transport/tcp/address.h>
 #include <gloo/transport/tcp/device.h>
 
+#include "collectives/gloo_calls.h"
+#include "collectives/gloo_mesh.h"
 #include "system/text.h"
 
 namespace ddpdoctor {
 namespace {
 
 using TcpAddress = gloo::transport::tcp::Address;
-constexpr GlooTicket port_count = 1 << 16;
-
-// Gloo has one exception type for every I/O failure, so its kind is known only by its wording.
-template <class Work>
-void telling_failures(const Work& work) {
-  try {
-    work();
-  } catch (const gloo::IoException& failure) {
-    const auto message = lower_case(failure.what());
-    const auto says = [&](std::string_view words) { return message.find(words) != std::string::npos; };
-    if (says("timed out") || says("timeout")) throw CollectiveTimeout(failure.what());
-    if (says("by peer") || says("broken pipe")) throw CollectiveCutOff(failure.what());
-    throw;
-  }
-}
+constexpr std::int64_t port_count = 1 << 16;
 
 // Gloo's I/O thread spins while the calling thread holds a pair's lock. Where cores are short and it preempts that
 // thread on waking, it spins away a whole time slice. Threads that start while this lives never preempt on waking.
@@ -50,54 +35,59 @@ class YieldingThreads {
   bool is_in_force_;
 };
 
-}  // namespace
+std::shared_ptr<gloo::transport::Device> tcp_device(const IpAddress& address) {
+  const YieldingThreads yielding;
+  return gloo::transport::tcp::CreateDevice(address.scoped_text().c_str());
+}
 
-class GlooCommunicator::Mesh : public gloo::Context {
+class GlooOverTcp final : public Communicator {
  public:
-  Mesh(const IpAddress& address, int own_rank, int ranks, Duration timeout) : gloo::Context(own_rank, ranks) {
-    setTimeout(timeout);
-    {
-      const YieldingThreads yielding;
-      device_ = gloo::transport::tcp::CreateDevice(address.scoped_text().c_str());
-    }
-    transportContext_ = device_->createContext(rank, size);
-    transportContext_->setTimeout(timeout);
-    for (int peer = 0; peer < size; ++peer) {
-      if (peer != rank) transportContext_->createPair(peer);
-    }
+  GlooOverTcp(std::shared_ptr<GlooMesh> mesh, Algorithm algorithm) : mesh_(std::move(mesh)), calls_(mesh_, algorithm) {}
+
+  int rank() const override { return mesh_->rank; }
+  int size() const override { return mesh_->size; }
+
+  // The port and Gloo's sequence number, as one number.
+  Ticket ticket_for(int peer) override {
+    const TcpAddress own(mesh_->getPair(peer)->address().bytes());
+    const auto endpoint = Endpoint::from(reinterpret_cast<const sockaddr*>(&own.getSockaddr()));
+    return std::to_string(((own.getSeq() + 1) * port_count) + endpoint.value_or(Endpoint{}).port);
   }
+
+  void join(const RankPeers& peers, const OnStep& on_step) override {
+    const auto address_of = [&](std::size_t peer) {
+      const auto number = parse_integer(peers.tickets.at(peer)).value_or(0);
+      const Endpoint endpoint{peers.addresses.at(peer), static_cast<Port>(number % port_count)};
+      return TcpAddress(endpoint.raw().storage, (number / port_count) - 1).bytes();
+    };
+    mesh_->connect(address_of, on_step);
+  }
+
+  std::unique_ptr<Buffer> allocate(std::size_t bytes) override { return std::make_unique<HostBuffer>(bytes); }
+  void set_timeout(Duration timeout) override { mesh_->setTimeout(timeout); }
+
+  void start(const Step& step, std::byte* send, std::byte* receive) override {
+    telling_failures([&] { calls_.run(step, send, receive); });
+  }
+
+  void send(std::span<std::byte> bytes, int peer) override {
+    telling_failures([&] { calls_.send(bytes, peer); });
+  }
+
+  void receive(std::span<std::byte> bytes, int peer) override {
+    telling_failures([&] { calls_.receive(bytes, peer); });
+  }
+
+ private:
+  std::shared_ptr<GlooMesh> mesh_;
+  GlooCalls calls_;
 };
 
-GlooCommunicator::GlooCommunicator(const IpAddress& address, int rank, int size, Duration timeout, Algorithm algorithm)
-    : mesh_(std::make_shared<Mesh>(address, rank, size, timeout)), calls_(mesh_, algorithm) {}
+}  // namespace
 
-int GlooCommunicator::rank() const { return mesh_->rank; }
-int GlooCommunicator::size() const { return mesh_->size; }
-
-GlooTicket GlooCommunicator::ticket_for(int peer) const {
-  const TcpAddress own(mesh_->getPair(peer)->address().bytes());
-  const auto endpoint = Endpoint::from(reinterpret_cast<const sockaddr*>(&own.getSockaddr()));
-  return ((own.getSeq() + 1) * port_count) + endpoint.value_or(Endpoint{}).port;
-}
-
-void GlooCommunicator::connect(int peer, const IpAddress& address, GlooTicket ticket) {
-  const Endpoint endpoint{address, static_cast<Port>(ticket % port_count)};
-  const TcpAddress theirs(endpoint.raw().storage, (ticket / port_count) - 1);
-  telling_failures([&] { mesh_->getPair(peer)->connect(theirs.bytes()); });
-}
-
-void GlooCommunicator::set_timeout(Duration timeout) { mesh_->setTimeout(timeout); }
-
-void GlooCommunicator::run(const Step& step, std::byte* send, std::byte* receive) {
-  telling_failures([&] { calls_.run(step, send, receive); });
-}
-
-void GlooCommunicator::send(std::span<std::byte> bytes, int peer) {
-  telling_failures([&] { calls_.send(bytes, peer); });
-}
-
-void GlooCommunicator::receive(std::span<std::byte> bytes, int peer) {
-  telling_failures([&] { calls_.receive(bytes, peer); });
+std::unique_ptr<Communicator> gloo_over_tcp(const IpAddress& address, int rank, int size, Duration timeout,
+                                            Algorithm algorithm) {
+  return std::make_unique<GlooOverTcp>(std::make_shared<GlooMesh>(tcp_device(address), rank, size, timeout), algorithm);
 }
 
 }  // namespace ddpdoctor

@@ -63,6 +63,33 @@ Timings timed_loop(Workbench& bench, const Step& step, const Method& method, Pul
   return timings;
 }
 
+// The time of one operation while they follow each other on the GPU, with no wait for the host in between.
+Latency queued_time(Workbench& bench, const Method& method, Latency alone, Pulse& pulse) {
+  // A wait now and then keeps the deadline that of one operation, and costs nothing beside such a batch.
+  constexpr Latency batch_time = 250ms;
+  const auto batch = std::clamp<std::int64_t>(batch_time / std::max(alone * method.grouped, Latency{1}), 1, 1000);
+  auto& group = bench.group();
+  group.barrier();
+  const auto start = Clock::now();
+  for (int done = 1; done <= method.iterations; ++done) {
+    bench.start_together(method.grouped);
+    if (done % batch != 0 && done != method.iterations) continue;
+    group.wait();
+    pulse.beat();
+  }
+  return (Clock::now() - start) / (std::int64_t{method.iterations} * method.grouped);
+}
+
+// Single iterations can't be told apart in a queue, so the samples come from a pass that waits for each.
+Timings queued_loop(Workbench& bench, const Step& step, const Method& method, Pulse& pulse) {
+  const Method waiting{.iterations = std::min(method.iterations, static_cast<int>(limits::samples)),
+                       .blocking = Blocking::wait_each};
+  auto timings = timed_loop(bench, step, waiting, pulse);
+  auto& own = timings.ranks.front();
+  own.time = own.own_time = queued_time(bench, method, own.time, pulse);
+  return timings;
+}
+
 // One direction of a connection. The sender announces each burst's length, and the receiver confirms its end.
 class Bursts {
  public:
@@ -134,7 +161,8 @@ Timings measure(Workbench& bench, const Step& step, Placement placement, const M
     pulse.beat();
     bench.run();
   }
-  auto timings = timed_loop(bench, step, method, pulse);
+  const bool is_queued = bench.group().queues() && method.blocking == Blocking::none;
+  auto timings = (is_queued ? queued_loop : timed_loop)(bench, step, method, pulse);
   for (int i = 0; i < method.checks && step.count > 0; ++i) {
     bench.fill();
     pulse.beat();

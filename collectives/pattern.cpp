@@ -1,6 +1,7 @@
 #include "collectives/pattern.h"
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -96,24 +97,23 @@ std::vector<std::byte> one_period_of(const ValueAt& value_at) {
   return bytes;
 }
 
-std::string value_text(DataType type, const std::byte* bytes) {
+template <class Visit>
+auto with_value_at(DataType type, const std::byte* bytes, const Visit& visit) {
   return with_element_type(type, [&]<class T>(T value) {
     std::memcpy(&value, bytes, sizeof value);
     if constexpr (is_small_float<T>) {
-      return fmt::format("{}", value.widened());
+      return visit(value.widened());
     } else {
-      return fmt::format("{}", +value);
+      return visit(+value);
     }
   });
 }
 
-}  // namespace
-
-Pattern::Pattern(DataType type, std::span<const std::byte> one_period) : type_(type) {
-  constexpr std::size_t least_tile = 16 << 10;  // long enough for memcpy and memcmp to reach their speed
-  while (periods_.size() < least_tile + one_period.size())
-    periods_.insert(periods_.end(), one_period.begin(), one_period.end());
+std::string value_text(DataType type, const std::byte* bytes) {
+  return with_value_at(type, bytes, [](auto value) { return fmt::format("{}", value); });
 }
+
+}  // namespace
 
 Pattern Pattern::of_rank(const Operation& operation, int rank, int ranks, std::uint32_t salt) {
   return with_element_type(operation.type, [&]<class T>(T /*example*/) {
@@ -130,13 +130,39 @@ Pattern Pattern::reduced(const Operation& operation, int ranks, std::uint32_t sa
   });
 }
 
-std::span<const std::byte> Pattern::tile(std::size_t position) const {
+void Pattern::allow_for_scaling(int ranks) {
+  if (std::has_single_bit(static_cast<unsigned>(ranks))) return;  // then the scaling is exact
+  tolerance_ = with_element_type(type_, [&]<class T>(T /*example*/) {
+    if constexpr (std::is_integral_v<T>) return 0.0;
+    const int digits = std::is_same_v<T, BFloat16> ? 8 : std::is_same_v<T, Half> ? 11 : std::numeric_limits<T>::digits;
+    // One rounding for the factor, one for the product, one for the expected value, and one for each addition.
+    const auto addends = std::min(static_cast<std::uint64_t>(ranks), exact_limit<T>() / 8);
+    return std::ldexp(static_cast<double>(addends + 3), -digits);
+  });
+}
+
+bool Pattern::matches(const std::byte* found, const std::byte* expected) const {
+  if (std::memcmp(found, expected, element_size(type_)) == 0) return true;
+  if (tolerance_ == 0) return false;
+  const auto value_at = [&](const std::byte* bytes) {
+    return with_value_at(type_, bytes, [](auto value) { return static_cast<double>(value); });
+  };
+  return std::abs(value_at(found) - value_at(expected)) <= tolerance_ * std::abs(value_at(expected));
+}
+
+std::span<const std::byte> Pattern::tile(const Buffer& buffer, const Stretch& stretch) const {
   const auto width = element_size(type_);
-  return std::span(periods_).subspan(position % period * width, periods_.size() - (period * width));
+  const auto one_period = period * width;
+  const auto periods = (std::min(buffer.best_piece(), stretch.count * width) / one_period) + 1;
+  while (periods_.size() < (periods + 1) * one_period) {
+    periods_.resize(periods_.size() + one_period);
+    std::memcpy(&periods_[periods_.size() - one_period], periods_.data(), one_period);
+  }
+  return std::span(periods_).subspan(stretch.position % period * width, periods * one_period);
 }
 
 void Pattern::fill(Buffer& buffer, const Stretch& stretch) const {
-  const auto source = tile(stretch.position);
+  const auto source = tile(buffer, stretch);
   const auto length = stretch.count * element_size(type_);
   for (std::size_t done = 0; done < length; done += source.size()) {
     buffer.store(stretch.offset + done, source.first(std::min(source.size(), length - done)));
@@ -144,7 +170,7 @@ void Pattern::fill(Buffer& buffer, const Stretch& stretch) const {
 }
 
 Wrongs Pattern::check(Buffer& buffer, const Stretch& stretch) const {
-  const auto expected = tile(stretch.position);
+  const auto expected = tile(buffer, stretch);
   const auto width = element_size(type_);
   const auto length = stretch.count * width;
   Wrongs wrong;
@@ -152,7 +178,7 @@ Wrongs Pattern::check(Buffer& buffer, const Stretch& stretch) const {
     const auto found = buffer.load(stretch.offset + done, std::min(expected.size(), length - done));
     if (std::memcmp(found.data(), expected.data(), found.size()) == 0) continue;
     for (std::size_t i = 0; i < found.size(); i += width) {
-      if (std::memcmp(&found[i], &expected[i], width) == 0 || wrong.count++ > 0) continue;
+      if (matches(&found[i], &expected[i]) || wrong.count++ > 0) continue;
       wrong.first = {.element = (done + i) / width,
                      .found = value_text(type_, &found[i]),
                      .expected = value_text(type_, &expected[i])};

@@ -17,6 +17,8 @@ class Pattern {
   static Pattern of_rank(const Operation& operation, int rank, int ranks, std::uint32_t salt);
   // What all ranks' values reduce to. It is worked out apart from the kernels, which it therefore checks too.
   static Pattern reduced(const Operation& operation, int ranks, std::uint32_t salt);
+  // Allows for the rounding of a library that averages floats by scaling each rank's share first.
+  void allow_for_scaling(int ranks);
 
   // `count` elements of a buffer, from byte `offset`, that stand for positions from `position` on.
   struct Stretch {
@@ -29,12 +31,14 @@ class Pattern {
   Wrongs check(Buffer& buffer, const Stretch& stretch) const;
 
  private:
-  Pattern(DataType type, std::span<const std::byte> one_period);
-  // Whole periods, starting at this position.
-  std::span<const std::byte> tile(std::size_t position) const;
+  Pattern(DataType type, std::vector<std::byte> one_period) : type_(type), periods_(std::move(one_period)) {}
+  bool matches(const std::byte* found, const std::byte* expected) const;
+  // Whole periods, starting at the stretch's position, and long enough for the buffer to move them at its speed.
+  std::span<const std::byte> tile(const Buffer& buffer, const Stretch& stretch) const;
 
   DataType type_;
-  std::vector<std::byte> periods_;
+  mutable std::vector<std::byte> periods_;  // it grows as tiles are asked for
+  double tolerance_ = 0;                    // relative
 };
 
 }  // namespace ddpdoctor

@@ -34,7 +34,11 @@ Wrongs Workbench::check() {
   const int ranks = group_.size();
   if (rank != operation.root && (collective == Collective::reduce || collective == Collective::gather)) return {};
   const auto expected = [&](std::size_t part) {
-    if (reduces(collective)) return Pattern::reduced(operation, ranks, salt_);
+    if (reduces(collective)) {
+      auto pattern = Pattern::reduced(operation, ranks, salt_);
+      if (operation.op == ReduceOp::avg && group_.scales_before_adding()) pattern.allow_for_scaling(ranks);
+      return pattern;
+    }
     const int source = receives_parts(collective) ? static_cast<int>(part)
                        : has_root(collective)     ? operation.root
                                                   : (rank + ranks - 1) % ranks;

@@ -17,7 +17,15 @@ class Workbench {
   void set_up(const Step& step, Placement placement);
   // With values that differ from the last call's, so that an old result can't pass for a new one.
   void fill();
-  void run() { group_.run(step_, input_->bytes().data() + send_offset_, result_->bytes().data() + receive_offset_); }
+
+  void start_together(int copies) {
+    group_.start_together(step_, input_->bytes().data() + send_offset_, result_->bytes().data() + receive_offset_,
+                          copies);
+  }
+  void run() {
+    start_together(1);
+    group_.wait();
+  }
   // Meaningful after fill() and one run().
   Wrongs check();
 

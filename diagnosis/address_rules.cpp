@@ -8,11 +8,6 @@
 namespace ddpdoctor {
 namespace {
 
-// Whether another interface is the whole cure, rather than a way around a fault that remains.
-bool is_about_choice(const Finding& finding) {
-  return !is_one_of(finding.code, {Code::port_blocked, Code::mtu_black_hole, Code::data_corruption, Code::slow_link});
-}
-
 // Every finding gets the whole change, since only the whole was tried.
 void add_remedy(const Roster& roster, const AddressPlan& current, const AddressTrial& remedy, Finding& finding) {
   const auto& plan = remedy.survey.plan;
@@ -39,6 +34,10 @@ void suggest_route(const RunFacts& facts, Finding& finding) {
 }
 
 }  // namespace
+
+bool is_about_choice(const Finding& finding) {
+  return !is_one_of(finding.code, {Code::port_blocked, Code::mtu_black_hole, Code::data_corruption, Code::slow_link});
+}
 
 Findings address_findings(const RunFacts& facts) {
   const auto& exam = facts.exam;

@@ -2,26 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/merge.h"
 #include "diagnosis/rules.h"
+#include "facts/job.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {
-
-const Strings& known_backends() {
-  static const Strings names{"gloo", "nccl", "mpi", "ucc", "xccl"};
-  return names;
-}
-
-// PyTorch takes one name, or a list such as "cpu:gloo,cuda:nccl", in either case.
-Strings backends_named(const Launch& launch) {
-  if (launch.backend == "auto") return {};
-  const auto value = lower_case(launch.backend);
-  if (!contains(value, ':')) return {value};
-  Strings names;
-  for (const auto& pair : split(value, ',')) names.push_back(pair.substr(pair.find(':') + 1));
-  return names;
-}
 
 std::optional<Finding> unknown_backend(const Member& member) {
   const auto names = backends_named(member.launch);
@@ -38,22 +25,10 @@ std::optional<Finding> unknown_backend(const Member& member) {
 }
 
 std::optional<Finding> unusable_device(const Member& member) {
-  const auto& launch = member.launch;
-  const bool only_nccl = backends_named(launch) == Strings{"nccl"};
-  if (only_nccl && launch.device == "cpu") {
-    return Finding{.code = Code::tensor_unsupported,
-                   .summary = "NCCL can't move CPU tensors",
-                   .fix = {.text = "Use the gloo back end, or put the tensors on a GPU."}};
-  }
-  if (member.host.gpus > 0 || (!only_nccl && launch.device != "cuda")) return std::nullopt;
-  Finding finding{
-      .code = Code::backend_unavailable,
-      .summary = fmt::format("{} an NVIDIA GPU, and none is visible", only_nccl ? "NCCL needs" : "CUDA tensors need"),
-      .fix = {.text = "Use the gloo back end with CPU tensors, or run where nvidia-smi lists a GPU."}};
-  if (const auto visible = launch.variables.find("CUDA_VISIBLE_DEVICES"); visible != launch.variables.end()) {
-    finding.evidence.push_back(fmt::format("CUDA_VISIBLE_DEVICES is {}", shown(visible->second)));
-  }
-  return finding;
+  if (backends_named(member.launch) != Strings{"nccl"} || member.launch.device != "cpu") return std::nullopt;
+  return Finding{.code = Code::tensor_unsupported,
+                 .summary = "NCCL can't move CPU tensors",
+                 .fix = {.text = "Use the gloo back end, or put the tensors on a GPU."}};
 }
 
 std::optional<Finding> unknown_transport(const Member& member) {
@@ -69,22 +44,24 @@ std::optional<Finding> unknown_transport(const Member& member) {
 
 }  // namespace
 
-bool asks_beyond_gloo(const Launch& launch) {
-  const auto beyond = [](const std::string& name) { return name != "gloo" && contains(known_backends(), name); };
-  return launch.device == "cuda" || std::ranges::any_of(backends_named(launch), beyond);
+const Strings& known_backends() {
+  static const Strings names{"gloo", "nccl", "mpi", "ucc", "xccl"};
+  return names;
+}
+
+std::string untested_backend(const Roster& roster) {
+  for (const auto& member : roster) {
+    for (const auto& name : backends_named(member.launch)) {
+      if (name != "gloo" && name != "nccl" && contains(known_backends(), name)) return name;
+    }
+  }
+  return "";
 }
 
 Findings backend_findings(const RunFacts& facts) {
   Findings findings;
   for (const auto& rule : {unknown_backend, unusable_device, unknown_transport}) {
-    for (const auto& member : facts.roster) {
-      auto found = rule(member);
-      if (!found) continue;
-      auto* same = first_where(findings, [&](const Finding& known) { return known.summary == found->summary; });
-      if (same == nullptr) same = &findings.emplace_back(*found);
-      add_unique(same->nodes, member.node);
-      same->fix.env.merge(found->fix.env);
-    }
+    gather_each(findings, facts.roster, [&](Position i) { return rule(facts.roster[i]); });
   }
   for (auto& finding : findings) {
     if (finding.fix.env.empty() || !facts.exam.gloo_passed()) continue;

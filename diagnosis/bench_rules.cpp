@@ -21,7 +21,7 @@ class BenchRules {
         steps_(planned_steps(roster_, bench_)) {}
 
   Findings findings() const {
-    auto found = rank_failure_findings(roster_, bench_.failures);
+    auto found = rank_failure_findings(roster_, bench_.failures, bench_.backend);
     for (auto& finding : found)
       finding.evidence.insert(finding.evidence.begin(), "The sweep stopped at " + sweep_stop_text(facts_));
     check_values(found);
@@ -71,7 +71,7 @@ class BenchRules {
     const bool is_of_use =
         !sweep_.least_bandwidth && std::ranges::any_of(steps_, [](const Step& step) { return step.count > 0; });
     found.push_back(
-        {.code = Code::host_out_of_memory,
+        {.code = memory.pool.is_gpu ? Code::gpu_out_of_memory : Code::host_out_of_memory,
          .severity = is_of_use ? Severity::warning : Severity::error,
          .nodes = {node},
          .summary = fmt::format("Sizes above {} don't fit in memory on {}, and were left out",
@@ -79,7 +79,8 @@ class BenchRules {
          .evidence = {fmt::format("{} leaves {} for {}, and each needs {} times the size", memory.pool.name,
                                   bytes_text(memory.pool.free),
                                   count_of(static_cast<std::size_t>(memory.ranks), "rank"), buffers_needed(sweep_))},
-         .fix = {.text = "Ask for smaller sizes, run fewer ranks there, or raise the limit."}});
+         .fix = {.text = "Ask for smaller sizes, run fewer ranks there, or raise the limit."},
+         .symptom = ""});
   }
 
   void check_hops(Findings& found) const {

@@ -48,6 +48,21 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {invalid_sweep, "invalid-sweep", ""},
     {host_out_of_memory, "host-out-of-memory", ""},
     {low_bandwidth, "low-bandwidth", ""},
+    {nccl_version, "nccl-version", ""},
+    {nccl_config, "nccl-config", ""},
+    {gpu_assignment, "gpu-assignment", ""},
+    {gpu_driver, "gpu-driver", ""},
+    {gpu_peer_access, "gpu-peer-access", "a silent hang at the first collective"},
+    {gpu_hardware, "gpu-hardware", ""},
+    {gpu_out_of_memory, "gpu-out-of-memory", R"("CUDA out of memory")"},
+    {fabric_manager, "fabric-manager", R"("Error 802: system not yet initialized")"},
+    {rdma_path, "rdma-path", ""},
+    {rdma_mtu, "rdma-mtu", "a hang at the first large collective"},
+    {rdma_unused, "rdma-unused", ""},
+    {shm_too_small, "shm-too-small", R"("Error while creating shared memory segment", or a bus error)"},
+    {memlock_limit, "memlock-limit", R"("Call to ibv_reg_mr failed")"},
+    {file_limit, "file-limit", R"("Too many open files")"},
+    {cpu_binding, "cpu-binding", ""},
 });
 
 }  // namespace

@@ -44,6 +44,22 @@ enum class Code : std::uint8_t {
   invalid_sweep,
   host_out_of_memory,
   low_bandwidth,
+  nccl_version,
+  nccl_config,
+  gpu_assignment,
+  gpu_driver,
+  gpu_peer_access,
+  gpu_hardware,
+  gpu_out_of_memory,
+  fabric_manager,
+  rdma_path,
+  rdma_mtu,
+  rdma_unused,
+  shm_too_small,
+  memlock_limit,
+  file_limit,
+  cpu_binding,
+
 };
 
 struct CatalogueEntry {

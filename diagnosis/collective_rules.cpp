@@ -8,10 +8,10 @@ namespace ddpdoctor {
 Findings collective_findings(const RunFacts& facts) {
   const auto& exam = facts.exam;
   const auto& trial = exam.addresses && exam.addresses->gloo ? exam.addresses : exam.address_remedy;
-  return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures) : Findings{};
+  return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures, Backend::gloo) : Findings{};
 }
 
-Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures) {
+Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend) {
   struct Kind {
     RankFault fault;
     Code code;
@@ -21,24 +21,26 @@ Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailu
   };
   // From causes to symptoms: the first kind that occurred explains the rest.
   constexpr std::array kinds{
-      Kind{RankFault::crashed, Code::peer_died, true, "A Gloo rank died",
+      Kind{RankFault::crashed, Code::peer_died, true, "A rank of {} died",
            "See dmesg there for the out-of-memory killer, and ulimit -a for a low limit on processes."},
-      Kind{RankFault::stalled, Code::rank_stalled, true, "A Gloo rank stopped running",
+      Kind{RankFault::stalled, Code::rank_stalled, true, "A rank of {} stopped running",
            "See whether that node is overloaded or swapping."},
       Kind{RankFault::wrong_value, Code::data_corruption, false,
-           "Gloo computed wrong values, although each path passed by itself; the ranks that saw them may be victims",
+           "{} computed wrong values, although each path passed by itself; the ranks that saw them may be victims",
            "Repeat the check on halves of the group to find the node, and have its memory and network card tested."},
-      Kind{RankFault::error, Code::collective_failed, false, "Gloo failed, although each path passed by itself",
-           "Read Gloo's message. If it names a limit, raise that with ulimit; otherwise run it again."},
-      Kind{RankFault::timeout, Code::collective_timeout, false, "Gloo timed out, although each path passed by itself",
+      Kind{RankFault::error, Code::collective_failed, false, "{} failed, although each path passed by itself",
+           "Read its message. If it names a limit, raise that with ulimit; otherwise run it again."},
+      Kind{RankFault::timeout, Code::collective_timeout, false, "{} timed out, although each path passed by itself",
            "Run it again with a longer --timeout. If it passes, the network is slow or loses packets under "
            "load."},
       Kind{RankFault::cut_off, Code::collective_failed, false,
-           "A connection of Gloo's broke, although each path passed by itself",
+           "A connection of {}'s broke, although each path passed by itself",
            "Run it again. If it recurs, look for a firewall or proxy that resets busy connections."},
   };
   for (const auto& kind : kinds) {
-    Finding finding{.code = kind.code, .summary = std::string(kind.summary), .fix = {.text = std::string(kind.advice)}};
+    Finding finding{.code = kind.code,
+                    .summary = fmt::format(fmt::runtime(kind.summary), title_of(backend)),
+                    .fix = {.text = std::string(kind.advice)}};
     for (const auto& failure : failures) {
       if (failure.fault != kind.fault) continue;
       const auto& node = roster.at(failure.member).node;

@@ -29,6 +29,14 @@ Strings names_at(const Roster& roster, Positions positions) {
   return names;
 }
 
+std::set<std::string> nodes_with_errors(const Findings& findings) {
+  std::set<std::string> nodes;
+  for (const auto& finding : findings) {
+    if (finding.severity == Severity::error) nodes.insert(finding.nodes.begin(), finding.nodes.end());
+  }
+  return nodes;
+}
+
 std::string addresses_text(const std::vector<IpAddress>& addresses) {
   Strings texts;
   for (const auto& address : addresses) texts.push_back(address.text());

@@ -4,17 +4,16 @@
 
 #include "diagnosis/catalogue.h"
 #include "facts/roster.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 
 DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
-DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, nccl, bench)
+DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench)
 
 struct Fix {
-  using Changes = std::map<std::string, std::optional<std::string>>;  // no value: unset
-
   std::string text;
   std::map<std::string, Changes> env;    // by node
   std::map<std::string, Changes> flags;  // by node: what no variable can change, since the flag would win
@@ -25,6 +24,9 @@ struct Fix {
 
   // `setting` is a variable's name or a flag.
   void change(const std::string& node, const std::string& setting, std::optional<std::string> value);
+  void change_all(const std::string& node, const Changes& changes) {
+    for (const auto& [name, value] : changes) change(node, name, value);
+  }
   void mark_tried(std::string what_passed);
 };
 
@@ -37,17 +39,19 @@ struct Finding {
   Strings evidence;
   Fix fix;
   Stage stage{};
-  std::optional<Stage> later_stage;  // that the same cause trips too
+  std::vector<Stage> later_stages;  // that the same cause trips too
   bool is_about_ephemeral_ports = false;
+  std::optional<std::string_view> symptom;  // in place of the catalogue's
 
-  bool trips(Stage which) const { return stage == which || later_stage == which; }
+  bool trips(Stage which) const { return stage == which || contains(later_stages, which); }
 };
 
 using Findings = std::vector<Finding>;
-using Positions = std::vector<Position>;
 
 // Each node once, in roster order.
 Strings names_at(const Roster& roster, Positions positions);
+
+std::set<std::string> nodes_with_errors(const Findings& findings);
 
 template <class Predicate>
 Positions positions_where(const Roster& roster, Predicate holds) {

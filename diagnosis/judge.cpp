@@ -5,37 +5,18 @@
 #include <fmt/format.h>
 
 #include "diagnosis/launch_line.h"
+#include "diagnosis/merge.h"
+#include "diagnosis/nccl_readiness.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/stages.h"
+#include "facts/detours.h"
+#include "facts/job.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
 namespace {
-
-// A name that doesn't resolve, or a firewall on the ephemeral ports, trips torchrun and Gloo alike.
-bool has_same_cause(const Finding& known, const Finding& next) {
-  if (known.code != next.code || known.stage == next.stage) return false;
-  if (next.code == Code::data_corruption) return true;  // the path names the node, and the sweep the element
-  if (next.code == Code::hostname_unresolved) return known.nodes == next.nodes && known.severity == next.severity;
-  const auto is_blamed = [&](const std::string& node) { return contains(next.nodes, node); };
-  return known.is_about_ephemeral_ports && next.is_about_ephemeral_ports && std::ranges::all_of(known.nodes, is_blamed);
-}
-void merge_same_cause(Findings& findings, Finding next) {
-  auto* same = first_where(findings, [&](const Finding& known) { return has_same_cause(known, next); });
-  if (same == nullptr) return findings.push_back(std::move(next));
-  if (!next.nodes.empty()) same->nodes = next.nodes;
-  same->later_stage = next.stage;
-  same->summary += ". " + next.summary;
-  for (const auto& line : next.evidence) add_unique(same->evidence, line);
-  auto& fix = same->fix;
-  if (next.stage == Stage::bench) return;  // the path's advice is the better
-  fix.text = same->is_about_ephemeral_ports && next.fix.env.empty() ? next.fix.text : fix.text + " " + next.fix.text;
-  for (auto& [node, changes] : next.fix.env) fix.env[node].merge(changes);
-  fix.verified = fix.verified && next.fix.verified;
-  fix.tried = fix.tried.empty() || next.fix.tried.empty() ? "" : fix.tried + "; " + next.fix.tried;
-}
 
 Findings all_findings(const RunFacts& facts) {
   auto rendezvous = approach_findings(facts);
@@ -55,7 +36,7 @@ Findings all_findings(const RunFacts& facts) {
   const auto add = [&](Stage stage, Findings found) {
     for (auto& finding : found) {
       finding.stage = stage;
-      merge_same_cause(findings, std::move(finding));
+      findings.push_back(std::move(finding));
     }
   };
   for (const auto& rule :
@@ -68,7 +49,15 @@ Findings all_findings(const RunFacts& facts) {
   add(Stage::addresses, address_findings(facts));
   add(Stage::collectives, collective_findings(facts));
   add(Stage::idle, idle_findings(facts));
+  add(Stage::host, host_findings(facts));
+  add(Stage::gpu, gpu_findings(facts));
+  add(Stage::rdma, rdma_findings(facts));
+  for (const auto& rule : {nccl_library_findings, nccl_address_findings, nccl_setting_findings})
+    add(Stage::nccl, rule(facts));
+  add_nccl_outcome(facts, findings);
+  add(Stage::support, support_findings(facts));
   add(Stage::bench, bench_findings(facts));
+  findings = merged_by_cause(std::move(findings));
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return findings;
 }
@@ -79,10 +68,8 @@ std::string gap_in(const RunFacts& facts, const std::vector<StageResult>& stages
   if (!facts.departures.empty())
     return facts.bench ? "the sweep was interrupted at " + sweep_stop_text(facts) : "the check was interrupted";
   if (roster.size() == 1 && !expected_count(roster)) return "no count was given and no other doctor came";
-  const bool asked_for_more = std::ranges::any_of(roster, asks_beyond_gloo, &Member::launch);
-  const auto* skipped = first_where(stages, [&](const StageResult& stage) {
-    return stage.status == Status::skipped && (stage.name != Stage::nccl || asked_for_more);
-  });
+  const auto* skipped =
+      first_where(stages, [](const StageResult& stage) { return stage.status == Status::skipped && stage.is_needed; });
   return skipped != nullptr ? fmt::format("{} not tested: {}", name_of(skipped->name), skipped->detail) : "";
 }
 
@@ -106,8 +93,14 @@ Strings notes_on(const RunFacts& facts) {
   }
   Strings notes;
   if (!ignored.empty()) notes.push_back("Accepted, but not used or run: " + list_of(ignored, 8));
-  if (facts.bench && facts.exam.addresses->survey.plan.front().size() > 1) {
+  if (facts.bench && facts.bench->backend == Backend::gloo && sweep_addresses(facts)->plan.front().size() > 1) {
     notes.emplace_back("Only the first interface of GLOO_SOCKET_IFNAME was measured; PyTorch takes them in turn");
+  }
+  const auto* stand_in = first_where(
+      facts.exam.nccl, [](const NcclView& view) { return view.version != 0 && view.version != view.job_version; });
+  if (stand_in != nullptr && uses_nccl(facts.roster)) {
+    notes.push_back(fmt::format("PyTorch has NCCL {} built in, which can't be loaded by itself, so {} stood in for it",
+                                NcclVersion{stand_in->job_version}.text(), NcclVersion{stand_in->version}.text()));
   }
   return notes;
 }
@@ -131,24 +124,28 @@ std::string why_no_sweep(const RunFacts& facts) {
   const auto& roster = facts.roster;
   if (agreed_sweep(roster) == nullptr) return "needs one sweep that the whole group can run";
   if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
-  if (std::ranges::any_of(roster, asks_beyond_gloo, &Member::launch))
-    return "this version tests only Gloo with CPU tensors";
-  if (total_ranks(roster) > limits::gloo_ranks) return fmt::format("more than {} ranks", limits::gloo_ranks);
+  if (const auto name = untested_backend(roster); !name.empty()) return "the doctor can't test " + name;
+  if (total_ranks(roster) > limits::ranks) return fmt::format("more than {} ranks", limits::ranks);
   // A sweep over a path that damages data shows at which sizes it does.
   const auto prevents_it = [](const Finding& finding) {
     return finding.severity == Severity::error && finding.code != Code::data_corruption;
   };
-  const auto& trial = facts.exam.addresses;
-  if (!trial || std::ranges::any_of(trial->survey.plan, &std::vector<Device>::empty) ||
+  const Survey* addresses = sweep_addresses(facts);
+  if (addresses == nullptr || facts.exam.nccl.empty() ||
+      std::ranges::any_of(addresses->plan, &std::vector<Device>::empty) ||
       std::ranges::any_of(all_findings(facts), prevents_it)) {
     return "needs a working group";
   }
-  return is_too_slow(trial->survey) ? "a path is too slow for it; raise --timeout" : "";
+  if (uses_cuda(roster) && !NcclReadiness(facts).has_working_gpus(everyone(roster)))
+    return "needs a working GPU for each rank";
+  if (uses_nccl(roster) && whole_nccl_trial(facts) == nullptr) return "needs a working NCCL";
+  return is_too_slow(*addresses) ? "a path is too slow for it; raise --timeout" : "";
 }
 
 Diagnosis judge(const RunFacts& facts) {
   Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);
+  diagnosis.support = support_matrix(facts);
   if (facts.bench && !facts.bench->rows.empty()) diagnosis.speed = speed_of(facts);
   const auto count = [&](Severity severity) {
     return static_cast<std::size_t>(std::ranges::count(diagnosis.findings, severity, &Finding::severity));
@@ -162,7 +159,9 @@ Diagnosis judge(const RunFacts& facts) {
     return diagnosis;
   } else {
     diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
-    diagnosis.summary = facts.bench ? diagnosis.stages.back().detail : "the job can start and communicate over Gloo";
+    diagnosis.summary = facts.bench ? diagnosis.stages.back().detail
+                                    : fmt::format("the job can start and communicate over {}",
+                                                  uses_nccl(facts.roster) ? "NCCL and Gloo" : "Gloo");
     if (!facts.bench) diagnosis.launch = launch_lines(facts);
   }
   if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");

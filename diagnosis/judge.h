@@ -2,6 +2,7 @@
 
 #include "diagnosis/finding.h"
 #include "diagnosis/speed.h"
+#include "diagnosis/support_matrix.h"
 #include "facts/run.h"
 
 namespace ddpdoctor {
@@ -12,7 +13,8 @@ DDPDOCTOR_ENUM(Status, pass, warn, fail, skipped)
 struct StageResult {
   Stage name{};
   Status status = Status::skipped;
-  std::string detail;  // what was seen, or why it was skipped
+  std::string detail;     // what was seen, or why it was skipped
+  bool is_needed = true;  // whether skipping it leaves the verdict incomplete
   DDPDOCTOR_FIELDS(name, status, detail)
 };
 
@@ -29,6 +31,7 @@ struct Diagnosis {
   Findings findings;               // root causes first
   std::vector<LaunchLine> launch;  // one a member, where the job was shown to work as it is
   Strings notes;
+  std::vector<SupportRow> support;
   std::optional<Speed> speed;  // where a sweep has rows
 };
 

@@ -42,7 +42,7 @@ std::string launch_line(const Launch& launch, int index, int count) {
   const auto assign = [&](std::string_view name, const std::string& value) {
     if (!value.empty()) line.push_back(fmt::format("{}={}", name, shell_word(value)));
   };
-  assign("GLOO_SOCKET_IFNAME", value_of(launch.variables, "GLOO_SOCKET_IFNAME"));
+  for (const auto* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"}) assign(name, value_of(launch.variables, name));
   const bool by_url =
       !launch.init_method.empty() && (launch.host.name == "--init-method" || !launch.store_file.empty());
   if (launch.launcher != Launcher::ranks && !by_url) {

@@ -20,6 +20,8 @@ struct Charge {
   Positions members;
   Faults faults;
   bool all_outbound = true;
+
+  std::string_view library() const { return faults.front()->path.use == PathUse::gloo ? "Gloo" : "NCCL"; }
 };
 
 // Those between nodes on such addresses are a matter of choice, not of the path.
@@ -39,8 +41,8 @@ class Charges {
  public:
   Charges(const Roster& roster, const Survey& survey) : roster_(roster) {
     if (survey.faults.empty()) return;
-    for (const auto& path : paths_of(roster, survey.plan)) {
-      if (is_about_the_path(roster, path)) tested_.push_back(edge_of(path));
+    for (const auto& path : paths_of(roster, survey.plan, survey.backend)) {
+      if (path.use != PathUse::nccl_spare && is_about_the_path(roster, path)) tested_.push_back(edge_of(path));
     }
     // Failures to connect are blamed together, since one bad address looks different from different nodes.
     std::map<std::optional<Code>, Faults> kinds;
@@ -93,21 +95,21 @@ class Charges {
   std::map<Cause, Charge> charges_;
 };
 
-std::string firewall_note(const Roster& roster, const Faults& faults) {
+std::string firewall_note(const Roster& roster, const Charge& charge) {
   Positions sources;
   Positions targets;
   Port first = UINT16_MAX;
   Port last = 0;
-  for (const auto* fault : faults) {
+  for (const auto* fault : charge.faults) {
     sources.push_back(fault->path.from);
     targets.push_back(fault->path.to);
     first = std::min(first, roster[fault->path.to].host.first_ephemeral_port);
     last = std::max(last, roster[fault->path.to].host.last_ephemeral_port);
   }
   return fmt::format(
-      "Ask the administrator to allow TCP from {} to ports {}-{} of {}. Gloo takes ephemeral ports and can't be given "
+      "Ask the administrator to allow TCP from {} to ports {}-{} of {}. {} takes ephemeral ports and can't be given "
       "others, so opening the master port is not enough.",
-      host_list(names_at(roster, sources)), first, last, host_list(names_at(roster, targets)));
+      host_list(names_at(roster, sources)), first, last, host_list(names_at(roster, targets)), charge.library());
 }
 
 void word_unreachable(const Roster& roster, const Charge& charge, Finding& finding) {
@@ -115,7 +117,9 @@ void word_unreachable(const Roster& roster, const Charge& charge, Finding& findi
   const auto& fault = *charge.faults.front();
   const auto& target = roster[fault.path.to];
   const Interface* interface = target.host.interface_with(fault.path.to_address);
-  finding.fix.text = "Give the nodes a network that all of them share, and name its interface in GLOO_SOCKET_IFNAME.";
+  finding.fix.text =
+      fmt::format("Give the nodes a network that all of them share, and name its interface in {}_SOCKET_IFNAME.",
+                  fault.path.use == PathUse::gloo ? "GLOO" : "NCCL");
   if (!never_connected(fault)) {
     finding.summary =
         fmt::format("Connections with {} open, but data doesn't get through, in small packets either", hosts);
@@ -123,15 +127,15 @@ void word_unreachable(const Roster& roster, const Charge& charge, Finding& findi
   } else if (charge.all_outbound) {
     finding.summary = fmt::format("{} can't reach the addresses that the other nodes advertise", hosts);
   } else if (finding.nodes == Strings{target.node} && interface != nullptr) {
-    finding.summary =
-        fmt::format("Gloo will advertise {} on {}'s {}{}, which other nodes can't reach", fault.path.to_address.text(),
-                    hosts, interface->is_container_bridge() ? "container bridge " : "", interface->name);
+    finding.summary = fmt::format("{} will advertise {} on {}'s {}{}, which other nodes can't reach", charge.library(),
+                                  fault.path.to_address.text(), hosts,
+                                  interface->is_container_bridge() ? "container bridge " : "", interface->name);
   } else {
     const bool bridges = std::ranges::all_of(charge.faults, [&](const PathFault* each) {
       const Interface* own = roster[each->path.to].host.interface_with(each->path.to_address);
       return own != nullptr && own->is_container_bridge();
     });
-    finding.summary = fmt::format("Gloo will advertise {}addresses on {} that other nodes can't reach",
+    finding.summary = fmt::format("{} will advertise {}addresses on {} that other nodes can't reach", charge.library(),
                                   bridges ? "container bridges' " : "", hosts);
   }
   if (target.control_address && !target.host.is_local(*target.control_address)) {
@@ -149,9 +153,9 @@ void word(const Roster& roster, const Charge& charge, Finding& finding) {
     const auto* direction = charge.all_outbound                              ? "from"
                             : std::ranges::all_of(charge.faults, is_inbound) ? "to"
                                                                              : "to and from";
-    finding.summary =
-        fmt::format("A firewall stops connections {} {} on ephemeral ports, which carry Gloo's data", direction, hosts);
-    finding.fix.text = firewall_note(roster, charge.faults);
+    finding.summary = fmt::format("A firewall stops connections {} {} on ephemeral ports, which carry {}'s data",
+                                  direction, hosts, charge.library());
+    finding.fix.text = firewall_note(roster, charge);
     finding.is_about_ephemeral_ports = charge.faults.front()->result.outcome == PathOutcome::not_connected;
   } else if (finding.code == Code::mtu_black_hole) {
     const auto passing = [](const PathFault* fault) { return fault->result.passing_mtu; };

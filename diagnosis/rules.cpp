@@ -6,7 +6,7 @@
 
 namespace ddpdoctor {
 
-std::string gloo_proof(const GlooRun& run) {
+std::string gloo_proof(const GroupRun& run) {
   return fmt::format("broadcast and allreduce pass on {}", count_of(static_cast<std::size_t>(run.ranks), "rank"));
 }
 

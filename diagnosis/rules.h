@@ -34,20 +34,48 @@ Findings path_findings(const RunFacts& facts, const Survey& survey);
 
 Findings collective_findings(const RunFacts& facts);
 Findings idle_findings(const RunFacts& facts);
+// Limits that matter for this job.
+Findings host_findings(const RunFacts& facts);
+// The next two, and which GPU each rank takes.
+Findings gpu_findings(const RunFacts& facts);
+Findings gpu_driver_findings(const RunFacts& facts);
+Findings gpu_copy_findings(const RunFacts& facts);
+// Each node's ports, and the next one.
+Findings rdma_findings(const RunFacts& facts);
+Findings rdma_path_findings(const RunFacts& facts);
+// Libraries that are absent or differ, and hosts that NCCL can't tell apart.
+Findings nccl_library_findings(const RunFacts& facts);
+Findings nccl_address_findings(const RunFacts& facts);
+Findings nccl_setting_findings(const RunFacts& facts);
+// The job's PyTorch, and collectives within a node.
+Findings support_findings(const RunFacts& facts);
 Findings bench_findings(const RunFacts& facts);
+// Adds what real NCCL showed: to the findings that account for it, where there are any.
+void add_nccl_outcome(const RunFacts& facts, Findings& findings);
 
 // What the rules share.
 
 // Whether the whole group completed rendezvous and collectives, with any remedies. A repaired setting or rank was in
 // use throughout, so this is what proves it.
 std::optional<std::string> proof_of_launch(const RunFacts& facts);
-std::string gloo_proof(const GlooRun& run);
+std::string gloo_proof(const GroupRun& run);
+std::string nccl_proof(const GroupRun& run);
 std::string store_proof(const Roster& roster, const StoreTrial& trial);
-Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures);
+Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend);
+// Where NCCL's own words name the cause, so that no retry is needed.
+std::optional<Finding> known_nccl_cause(const GroupRun& run);
+// False, with the finding unchanged, where no other GID was shown to work.
+bool add_gid_remedy(const RunFacts& facts, Finding& finding);
+// Whether another interface is the whole cure, rather than a way around a fault that remains.
+bool is_about_choice(const Finding& finding);
+constexpr std::string_view peer_access_advice =
+    "Ask the administrator to switch off ACS on the PCIe switches, and the IOMMU or to put it in pass-through mode.";
 // The row that a sweep did not finish; empty where it finished all.
 std::string sweep_stop_text(const RunFacts& facts);
-// Whether a member asked for a back end or device that this version can't exercise.
-bool asks_beyond_gloo(const Launch& launch);
+// PyTorch's.
+const Strings& known_backends();
+// One that a member asked for and the doctor can't run, such as mpi; empty if there is none.
+std::string untested_backend(const Roster& roster);
 // Which address the master should be, for a host that might be it.
 std::string master_advice(const Member& member);
 // A lookup that works, but slowly enough to matter.

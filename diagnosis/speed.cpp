@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "diagnosis/traffic.h"
+#include "facts/detours.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -23,12 +24,19 @@ std::vector<std::size_t> nodes_by_rank(const Roster& roster) {
 
 std::optional<Rate> link_speed(const RunFacts& facts) {
   if (node_names(facts.roster).size() == 1) return std::nullopt;
+  const bool is_rdma = facts.bench->backend == Backend::nccl
+                           ? !contains(facts.bench->transports, "sockets")
+                           : facts.roster.front().launch.sweep->transport == Transport::ibverbs;
+  const auto rails = chosen_rails(facts.roster, facts.exam.nccl);
   std::optional<Rate> slowest;
   for (Position i = 0; i < facts.roster.size(); ++i) {
-    const auto* interface =
-        facts.roster[i].host.interface_named(facts.exam.addresses->survey.plan[i].front().interface);
-    if (interface == nullptr || interface->speed <= Rate{}) return std::nullopt;  // it may be the slowest
-    slowest = std::min(slowest.value_or(*interface->speed), *interface->speed);
+    const auto& host = facts.roster[i].host;
+    const auto* interface = host.interface_named(sweep_addresses(facts)->plan[i].front().interface);
+    const auto speed = !is_rdma           ? (interface != nullptr ? interface->speed : std::nullopt)
+                       : rails[i].empty() ? std::nullopt
+                                          : std::optional(host.rdma.ports[rails[i].front().port].rate);
+    if (speed <= Rate{}) return std::nullopt;  // it may be the slowest
+    slowest = std::min(slowest.value_or(*speed), *speed);
   }
   return slowest;
 }
@@ -59,9 +67,10 @@ Series series_of(const std::vector<const Row*>& rows, int ranks) {
   return series;
 }
 
-std::string algorithm_note(Collective collective, double share) {
+std::string algorithm_note(Collective collective, double share, Backend backend) {
   if (share > 0.95) return "";
-  const auto* algorithm = collective == Collective::broadcast ? "Gloo's tree"
+  const auto* algorithm = backend == Backend::nccl              ? "This pattern of sends"
+                          : collective == Collective::broadcast ? "Gloo's tree"
                           : collective == Collective::reduce_scatter
                               ? "PyTorch does a whole allreduce for this on Gloo, which"
                               : "Gloo's algorithm";
@@ -89,9 +98,14 @@ std::string link_verdict(const Speed& speed) {
       share * 100);
 }
 
-void assess(Series& series, const Speed& speed, double share) {
-  if (share == 0 || !speed.pair) {
-    series.verdict = "All ranks are on one node, so this measures its cores and memory, not a network.";
+void assess(Series& series, const Speed& speed, double share, Backend backend) {
+  if (share == 0) {
+    series.verdict = fmt::format("All ranks are on one node, so this measures its {}, not a network.",
+                                 backend == Backend::nccl ? "GPUs and their links" : "cores and memory");
+    return;
+  }
+  if (!speed.pair) {
+    series.verdict = "There is no point-to-point rate to compare it with.";
     return;
   }
   if (series.largest_size < telling_size) {
@@ -111,7 +125,7 @@ void assess(Series& series, const Speed& speed, double share) {
                                        "rate allows. Look for busy cores, or congestion when all send at once.",
                                        of_expected * 100)
                                  : "The collective is as fast as the point-to-point rate lets one expect.";
-  series.verdict += algorithm_note(series.operation.collective, share);
+  series.verdict += algorithm_note(series.operation.collective, share, backend);
 }
 
 std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes bytes) {
@@ -155,7 +169,7 @@ Speed speed_of(const RunFacts& facts) {
   for (const auto& operation : order) {
     auto& series = speed.series.emplace_back(series_of(rows[operation], static_cast<int>(nodes.size())));
     if (operation.collective != Collective::barrier)
-      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes));
+      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes, bench.backend), bench.backend);
   }
   if (sweep.gradient_bytes) speed.gradient = estimate(speed.series, *sweep.gradient_bytes);
   return speed;

@@ -4,20 +4,15 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/device_stages.h"
 #include "diagnosis/rules.h"
+#include "facts/job.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
 namespace {
-
-struct Seen {
-  bool tested = false;
-  std::string detail;
-};
-
-Seen skipped(std::string reason) { return {false, std::move(reason)}; }
 
 Seen launch_stage(const RunFacts& facts) {
   const auto& roster = facts.roster;
@@ -54,34 +49,6 @@ Seen rendezvous_stage(const RunFacts& facts) {
   return expected_count(roster) == 1 ? Seen{true, "one rank needs no fixed port"} : skipped("needs a master address");
 }
 
-// "n[1-3] eth0 10.0.0.1 to 10.0.0.3 | n4 ib0 fd00::4"
-std::string choices_text(const Roster& roster, const AddressPlan& plan) {
-  constexpr std::size_t most_groups = 3;
-  std::map<std::tuple<std::string, bool>, Positions> groups;
-  for (Position i = 0; i < roster.size(); ++i) {
-    const auto device = plan[i].empty() ? Device{} : plan[i].front();
-    groups[{device.interface, device.address.ipv6}].push_back(i);
-  }
-  std::vector<Positions> ordered;
-  ordered.reserve(groups.size());
-  for (auto& [key, members] : groups) ordered.push_back(std::move(members));
-  std::ranges::sort(ordered);
-  Strings parts;
-  for (const auto& members : ordered) {
-    if (parts.size() == most_groups) return join(parts, " | ") + " | ...";
-    auto& text = parts.emplace_back(host_list(names_at(roster, members)));
-    if (plan[members.front()].empty()) {
-      text += " none";
-      continue;
-    }
-    const auto [low, high] = std::ranges::minmax(members, {}, [&](Position i) { return plan[i].front().address; });
-    const auto& [first, last] = std::tie(plan[low].front(), plan[high].front());
-    text += fmt::format(" {} {}{}", first.interface, first.address.text(),
-                        first == last ? "" : " to " + last.address.text());
-  }
-  return join(parts, " | ");
-}
-
 Seen address_stage(const RunFacts& facts) {
   const auto& exam = facts.exam;
   if (!exam.addresses) return skipped("not reached");
@@ -100,8 +67,7 @@ Seen collective_stage(const RunFacts& facts) {
   const auto& trial = facts.exam.addresses;
   if (!trial) return skipped("not reached");
   if (!job_can_connect(trial->survey)) return skipped("needs working addresses");
-  if (total_ranks(facts.roster) > limits::gloo_ranks)
-    return skipped(fmt::format("more than {} ranks", limits::gloo_ranks));
+  if (total_ranks(facts.roster) > limits::ranks) return skipped(fmt::format("more than {} ranks", limits::ranks));
   if (!trial->gloo && is_too_slow(trial->survey)) return skipped("a path is too slow for it; raise --timeout");
   if (!trial->gloo) return skipped("needs a peer");
   const auto& run = *trial->gloo;
@@ -136,34 +102,66 @@ Seen bench_stage(const RunFacts& facts) {
 
 }  // namespace
 
+std::string choices_text(const Roster& roster, const AddressPlan& plan) {
+  constexpr std::size_t most_groups = 3;
+  std::map<std::tuple<std::string, bool>, Positions> groups;
+  for (Position i = 0; i < roster.size(); ++i) {
+    const auto device = plan[i].empty() ? Device{} : plan[i].front();
+    groups[{device.interface, device.address.ipv6}].push_back(i);
+  }
+  std::vector<Positions> ordered;
+  ordered.reserve(groups.size());
+  for (auto& [key, members] : groups) ordered.push_back(std::move(members));
+  std::ranges::sort(ordered);
+  Strings parts;
+  for (const auto& members : ordered) {
+    if (parts.size() == most_groups) return join(parts, " | ") + " | ...";
+    auto& text = parts.emplace_back(host_list(names_at(roster, members)));
+    if (plan[members.front()].empty()) {
+      text += " none";
+      continue;
+    }
+    const auto [low, high] = std::ranges::minmax(members, {}, [&](Position i) { return plan[i].front().address; });
+    const auto& [first, last] = std::tie(plan[low].front(), plan[high].front());
+    text += fmt::format(" {} {}{}", first.interface, first.address.text(),
+                        first == last ? "" : " to " + last.address.text());
+  }
+  return join(parts, " | ");
+}
+
 std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings) {
   std::vector<StageResult> results;
   const auto add = [&](Stage stage, Seen seen) {
     const auto has = [&](Severity severity) {
       return std::ranges::any_of(findings, [&](const Finding& f) { return f.trips(stage) && f.severity == severity; });
     };
-    if (!seen.tested && facts.exam.profiles.empty() && !facts.departures.empty())
+    if (!seen.tested && seen.is_needed && facts.exam.profiles.empty() && !facts.departures.empty())
       seen.detail = "the check was cut short";
     const auto status = has(Severity::error)     ? Status::fail
                         : !seen.tested           ? Status::skipped
                         : has(Severity::warning) ? Status::warn
                                                  : Status::pass;
     const auto* error = first_where(findings, [&](const Finding& f) { return f.trips(stage); });
-    if (status == Status::fail && !seen.tested && stage != Stage::launch) seen.detail = entry_for(error->code).id;
-    results.push_back({stage, status, std::move(seen.detail)});
+    if (status == Status::fail && !seen.tested && !seen.says_enough && stage != Stage::launch)
+      seen.detail = entry_for(error->code).id;
+    results.push_back({stage, status, std::move(seen.detail), seen.is_needed});
   };
   add(Stage::launch, launch_stage(facts));
   add(Stage::rendezvous, rendezvous_stage(facts));
-  add(Stage::addresses, address_stage(facts));
-  add(Stage::collectives, collective_stage(facts));
-  if (facts.idle > 0s) add(Stage::idle, idle_stage(facts));
-  const auto may_use_nccl = [](const Member& member) {
-    return asks_beyond_gloo(member.launch) || (member.host.gpus > 0 && member.launch.backend == "auto");
-  };
-  if (std::ranges::any_of(facts.roster, may_use_nccl)) {
-    add(Stage::nccl, skipped("this version tests only Gloo with CPU tensors"));
+  if (tests_gloo(facts.roster)) {
+    add(Stage::addresses, address_stage(facts));
+    add(Stage::collectives, collective_stage(facts));
   }
-  if (facts.roster[facts.coordinator].launch.sweep) add(Stage::bench, bench_stage(facts));
+  if (facts.idle > 0s) add(Stage::idle, idle_stage(facts));
+  add(Stage::host, host_stage(facts));
+  add(Stage::gpu, gpu_stage(facts));
+  add(Stage::rdma, rdma_stage(facts));
+  const auto is_about_nccl = [](const Finding& finding) {
+    return finding.trips(Stage::nccl) && finding.severity == Severity::error;
+  };
+  if (uses_nccl(facts.roster) || std::ranges::any_of(findings, is_about_nccl)) add(Stage::nccl, nccl_stage(facts));
+  const bool is_sweep = facts.roster[facts.coordinator].launch.sweep.has_value();
+  is_sweep ? add(Stage::bench, bench_stage(facts)) : add(Stage::support, support_stage(facts));
   return results;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "system/containers.h"
+
 namespace ddpdoctor {
 namespace {
 
@@ -74,11 +76,16 @@ class Traffic {
 
 }  // namespace
 
-double expected_share(const Operation& operation, Algorithm algorithm, const std::vector<std::size_t>& nodes) {
+double expected_share(const Operation& operation, Algorithm algorithm, const std::vector<std::size_t>& nodes,
+                      Backend backend) {
   const auto ranks = nodes.size();
   const auto root = static_cast<std::size_t>(operation.root);
   const double part = 1.0 / static_cast<double>(ranks);
   Traffic traffic(nodes);
+  // NCCL pipelines these round a ring that enters each node once, whatever the order of the ranks.
+  const bool is_ring = !is_one_of(
+      operation.collective, {Collective::alltoall, Collective::gather, Collective::scatter, Collective::sendrecv});
+  if (backend == Backend::nccl && is_ring) return std::ranges::max(nodes) > 0 ? 1 : 0;
   switch (operation.collective) {
     case Collective::allreduce:
       algorithm == Algorithm::bcube ? traffic.bcube() : traffic.ring(1, 2 * (1 - part));

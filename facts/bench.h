@@ -12,6 +12,8 @@ struct WrongValue {
   std::string found;
   std::string expected;
   DDPDOCTOR_FIELDS(rank, element, found, expected)
+
+  std::string text() const { return "element " + std::to_string(element) + " is " + found + ", not " + expected; }
 };
 
 struct Wrongs {
@@ -55,12 +57,13 @@ Rate usual_rate(std::vector<Hop> hops);
 // Those under half of that.
 std::vector<Hop> slow_hops(std::vector<Hop> hops);
 
-// Memory that ranks draw on: a machine's, a cgroup's, or one process's address space.
+// Memory that ranks draw on: a machine's, a cgroup's, a GPU's, or one process's address space.
 struct MemoryPool {
   std::string id;  // equal for members that share it; empty for a limit on each process
   std::string name;
   Bytes free = 0;
-  DDPDOCTOR_FIELDS(id, name, free)
+  bool is_gpu = false;
+  DDPDOCTOR_FIELDS(id, name, free, is_gpu)
 };
 
 // The pool that leaves a rank the least.
@@ -77,7 +80,10 @@ struct BenchFacts {
   std::vector<Hop> hops;
   std::vector<Row> rows;
   std::vector<RankFailure> failures;  // what ended the sweep early
-  DDPDOCTOR_FIELDS(memory, hops, rows, failures)
+  Backend backend = Backend::gloo;
+  Tensors tensors = Tensors::cpu;
+  Strings transports;  // as in GroupRun
+  DDPDOCTOR_FIELDS(memory, hops, rows, failures, backend, tensors, transports)
 };
 
 // `pools` has a list for each member.

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "facts/gpu.h"
+#include "facts/rdma.h"
 #include "system/address.h"
 #include "system/text.h"
 #include "system/units.h"
@@ -31,17 +33,40 @@ struct Interface {
   bool is_container_bridge() const;
 };
 
+// A limit of this process. No value means none.
+struct ProcessLimit {
+  std::optional<std::uint64_t> soft;
+  std::optional<std::uint64_t> hard;
+  DDPDOCTOR_FIELDS(soft, hard)
+};
+
+// What the job will have of the host.
+struct Resources {
+  std::optional<Bytes> shm_free;  // none where /dev/shm can't be written
+  ProcessLimit memlock;
+  ProcessLimit open_files;
+  std::string cpu_mask;  // in hexadecimal, from CPU 0 on
+  int online_cpus = 0;
+  std::optional<Bytes> cgroup_memory;  // left under the tightest limit
+  std::string cgroup_id;               // equal for members that share that limit
+  std::string machine;                 // equal for containers on one kernel
+  DDPDOCTOR_FIELDS(shm_free, memlock, open_files, cpu_mask, online_cpus, cgroup_memory, cgroup_id, machine)
+};
+
 struct Host {
   std::string hostname;
   std::string identity;  // equal for processes that share a hostname and a network stack
   std::vector<Interface> interfaces;
   Port first_ephemeral_port = 0;
   Port last_ephemeral_port = 0;
-  int gpus = 0;
+  int gpus = 0;  // by the driver, or where that gives no answer, by /dev
   int cpus = 1;
   bool names_come_late = false;  // as under Kubernetes or Docker, where a peer's name resolves only once it runs
+  std::optional<Resources> resources;
+  GpuView cuda;
+  RdmaView rdma;
   DDPDOCTOR_FIELDS(hostname, identity, interfaces, first_ephemeral_port, last_ephemeral_port, gpus, cpus,
-                   names_come_late)
+                   names_come_late, resources, cuda, rdma)
 
   const Interface* interface_named(std::string_view name) const;
   const Interface* interface_with(const IpAddress& address) const;

@@ -1,9 +1,12 @@
 #include "facts/launch.h"
 
+#include "facts/nccl.h"
+
 namespace ddpdoctor {
 
 const Strings& reported_variables() {
   static const Strings names = words(
+      join(nccl_variables(), " ") + " " +
       "RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE MASTER_ADDR MASTER_PORT GLOO_SOCKET_IFNAME GLOO_DEVICE_TRANSPORT "
       "CUDA_VISIBLE_DEVICES TORCHELASTIC_USE_AGENT_STORE PET_NNODES PET_NPROC_PER_NODE PET_NODE_RANK PET_MASTER_ADDR "
       "PET_MASTER_PORT PET_RDZV_BACKEND PET_RDZV_ENDPOINT PET_RDZV_ID PET_RDZV_CONF PET_LOCAL_ADDR PET_STANDALONE");

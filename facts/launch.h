@@ -57,14 +57,15 @@ struct Launch {
   std::string backend = "auto";
   std::string device = "auto";
   std::string python;
+  std::string nccl_library;
   std::optional<Sweep> sweep;  // with `bench`
 
   std::vector<LaunchProblem> problems;
   Strings ignored;        // torchrun's flags that don't bear on the check, and the script
   Environment variables;  // only those of reported_variables()
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
-                   under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python, sweep,
-                   problems, ignored, variables)
+                   under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
+                   nccl_library, sweep, problems, ignored, variables)
 
   bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
   // Whether the user numbers the processes, rather than the rendezvous.

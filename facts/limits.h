@@ -9,10 +9,12 @@ namespace ddpdoctor::limits {
 
 constexpr std::size_t members = 4096;  // doctor processes in one group
 constexpr int ranks_a_node = 256;
-constexpr int gloo_ranks = 1024;        // above this, the Gloo run is skipped
+constexpr int ranks = 1024;             // above this, Gloo and NCCL are not run on the whole group
 constexpr std::size_t interfaces = 64;  // listed for one host
 constexpr std::size_t addresses = 16;   // listed for one interface or name
 constexpr std::size_t meshes = 16;      // names in GLOO_SOCKET_IFNAME
+constexpr std::size_t rdma_ports = 32;  // listed for one host, and as many as NCCL takes
+constexpr std::size_t gids = 32;        // listed for one port
 constexpr std::size_t setting_length = 4096;
 constexpr std::size_t rows = 10000;    // in one sweep
 constexpr int iterations = 1000000;    // each of -n, -w, -m and -c

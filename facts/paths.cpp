@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "facts/limits.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
@@ -26,9 +27,31 @@ std::vector<MeshEnd> ends_of_mesh(const Roster& roster, const AddressPlan& plan,
   return ends;
 }
 
+std::vector<Path> nccl_paths(const Roster& roster, const AddressPlan& plan) {
+  std::vector<Path> paths;
+  const auto sources = ends_of_mesh(roster, plan, 0);
+  for (std::size_t mesh = 0; mesh < limits::meshes; ++mesh) {
+    const auto targets = ends_of_mesh(roster, plan, mesh);
+    for (std::size_t distance = 0; distance < targets.size(); ++distance) {
+      for (std::size_t i = 0; i < sources.size(); ++i) {
+        const auto& from = sources[i];
+        const auto& to = targets[(i + distance) % targets.size()];
+        // A spare link-local address is of no use to another node, whatever a test would show.
+        const bool is_moot =
+            mesh > 0 && (to.address.is_link_local() || roster[from.member].node == roster[to.member].node);
+        if (is_moot) continue;
+        paths.push_back(
+            {from.member, to.member, from.address, to.address, mesh == 0 ? PathUse::nccl : PathUse::nccl_spare});
+      }
+    }
+  }
+  return paths;
+}
+
 }  // namespace
 
-std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan) {
+std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backend backend) {
+  if (backend == Backend::nccl) return nccl_paths(roster, plan);
   std::vector<Path> paths;
   for (std::size_t mesh = 0;; ++mesh) {
     const auto ends = ends_of_mesh(roster, plan, mesh);
@@ -60,7 +83,8 @@ bool is_too_slow(const Survey& survey) {
 bool job_can_connect(const Survey& survey) {
   const auto like_the_first = [&](const std::vector<Device>& devices) {
     const auto family = [](const Device& device) { return device.address.ipv6; };
-    return !devices.empty() && std::ranges::equal(devices, survey.plan.front(), {}, family, family);
+    return !devices.empty() &&
+           (survey.backend == Backend::nccl || std::ranges::equal(devices, survey.plan.front(), {}, family, family));
   };
   return std::ranges::all_of(survey.plan, like_the_first) &&
          std::ranges::none_of(survey.faults, &PathFault::breaks_the_job);

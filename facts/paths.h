@@ -1,7 +1,8 @@
-// The connections that Gloo will make between nodes, and what came of trying them.
+// The connections that Gloo and NCCL will make between nodes, and what came of trying them.
 #pragma once
 
 #include "facts/contact.h"
+#include "facts/ranks.h"
 #include "facts/roster.h"
 
 namespace ddpdoctor {
@@ -9,15 +10,22 @@ namespace ddpdoctor {
 // The devices of each member, in roster order.
 using AddressPlan = std::vector<std::vector<Device>>;
 
+// nccl_spare: to another interface than the bootstrap's, which NCCL may or may not pick for data.
+DDPDOCTOR_ENUM(PathUse, gloo, nccl, nccl_spare)
+
 struct Path {
   Position from = 0;
   Position to = 0;
   IpAddress from_address;
   IpAddress to_address;
-  DDPDOCTOR_FIELDS(from, to, from_address, to_address)
+  PathUse use = PathUse::gloo;
+  DDPDOCTOR_FIELDS(from, to, from_address, to_address, use)
 
   // Gloo opens one connection a pair: the greater address dials. The reverse path only shows whether that is luck.
-  bool is_dialled() const { return from_address.bytes >= to_address.bytes; }
+  // NCCL's senders dial.
+  bool is_dialled() const {
+    return use == PathUse::gloo ? from_address.bytes >= to_address.bytes : use == PathUse::nccl;
+  }
   auto operator<=>(const Path&) const = default;
 };
 
@@ -48,53 +56,31 @@ struct PathFault {
   }
   bool breaks_the_job() const {
     if (was_not_tried()) return false;
-    return result.outcome == PathOutcome::corrupted || (path.is_dialled() && result.outcome != PathOutcome::too_slow);
+    return (result.outcome == PathOutcome::corrupted && path.use != PathUse::nccl_spare) ||
+           (path.is_dialled() && result.outcome != PathOutcome::too_slow);
   }
 };
 
-// Every path of paths_of(plan) was tried; those that are not among the faults passed.
+// Every path of paths_of() was tried; those that are not among the faults passed.
 struct Survey {
   AddressPlan plan;
   std::vector<PathFault> faults;
-  DDPDOCTOR_FIELDS(plan, faults)
+  Backend backend = Backend::gloo;
+  DDPDOCTOR_FIELDS(plan, faults, backend)
 };
 
-// Both directions of each pair that shares a mesh and an address family, once for each node and address.
-std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan);
+// For Gloo, both directions of each pair that shares a mesh and an address family, once for each node and address. For
+// NCCL, from each node to every address of every other.
+std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backend backend = Backend::gloo);
 bool leads_home(const Roster& roster, const Path& path);
-// Whether Gloo would form its meshes, if only by luck.
+// Whether the library would make its connections, if only by luck.
 bool job_can_connect(const Survey& survey);
 // Whether Gloo would only time out on a path that works slowly, and so show a fault that the job doesn't have.
 bool is_too_slow(const Survey& survey);
 
-// cut_off: a connection broke, which is also what a peer's own failure looks like.
-DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off)
-
-constexpr std::string_view opening_step = "opening its device";
-
-struct RankFailure {
-  int rank = 0;
-  RankFault fault = RankFault::error;
-  std::string step;
-  std::string message;
-  Position member = 0;
-  DDPDOCTOR_FIELDS(rank, fault, step, message, member)
-
-  bool ends_the_rank() const { return fault != RankFault::wrong_value; }
-};
-
-// A validated broadcast and allreduce in real Gloo.
-struct GlooRun {
-  int ranks = 0;
-  std::vector<RankFailure> failures;
-  std::uint64_t timed_bytes = 0;
-  Rate bus_bandwidth;
-  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth)
-};
-
 struct AddressTrial {
   Survey survey;
-  std::optional<GlooRun> gloo;  // run only where the paths allow it
+  std::optional<GroupRun> gloo;  // run only where the paths allow it
   DDPDOCTOR_FIELDS(survey, gloo)
 
   bool gloo_passed() const { return gloo && gloo->failures.empty(); }

@@ -65,6 +65,12 @@ std::optional<Position> position_of(const Roster& roster, std::string_view id) {
   return static_cast<Position>(found - roster.begin());
 }
 
+Positions everyone(const Roster& roster) {
+  Positions all(roster.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
 Strings node_names(const Roster& roster) {
   Strings names;
   std::set<std::string_view> seen;
@@ -158,6 +164,14 @@ bool is_plausible(const Member& member) {
   const auto& launch = member.launch;
   const auto modest = [](const Interface& interface) { return interface.addresses.size() <= limits::addresses; };
   const int count = launch.count.value.value_or(1);
+  const auto& ports = member.host.rdma.ports;
+  const auto is_sound = [](const RdmaPort& port) {
+    return port.gids.size() <= limits::gids && port.mtu >= 0 && port.mtu <= 1 << 16;
+  };
+  if (std::cmp_greater(member.host.cuda.gpus.size(), limits::ranks_a_node) || ports.size() > limits::rdma_ports ||
+      !std::ranges::all_of(ports, is_sound)) {
+    return false;
+  }
   return is_random_id(member.id) && (!launch.sweep || is_within_limits(*launch.sweep)) &&
          member.host.hostname.size() <= longest_hostname && member.host.interfaces.size() <= limits::interfaces &&
          std::ranges::all_of(member.host.interfaces, modest) && launch.local_ranks >= 1 &&

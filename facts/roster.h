@@ -20,10 +20,12 @@ struct Member {
 
 using Roster = std::vector<Member>;
 using Position = std::size_t;  // in a Roster
+using Positions = std::vector<Position>;
 
 // Sorted by rank, then by name, with `node` filled in.
 Roster arranged(Roster members);
 std::optional<Position> position_of(const Roster& roster, std::string_view id);
+Positions everyone(const Roster& roster);
 Strings node_names(const Roster& roster);
 bool has_address(const Roster& roster, const IpAddress& address);
 int total_ranks(const Roster& roster);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "facts/job.h"
 #include "facts/limits.h"
 
 namespace ddpdoctor {
@@ -19,9 +20,51 @@ bool fits(const Survey& survey, std::size_t size) {
                              [&](const PathFault& f) { return std::max(f.path.from, f.path.to) < size; });
 }
 
+bool fits(const GroupRun& run, std::size_t size) {
+  return std::ranges::all_of(run.failures, [&](const RankFailure& failure) { return failure.member < size; });
+}
+
 bool fits(const AddressTrial& trial, std::size_t size) {
-  const auto in_roster = [&](const RankFailure& failure) { return failure.member < size; };
-  return fits(trial.survey, size) && (!trial.gloo || std::ranges::all_of(trial.gloo->failures, in_roster));
+  return fits(trial.survey, size) && (!trial.gloo || fits(*trial.gloo, size));
+}
+
+bool fits(const NcclRemedy& remedy, std::size_t size) {
+  return remedy.plan.size() == size && remedy.changes.size() == size &&
+         std::ranges::all_of(remedy.changes, is_permitted);
+}
+
+bool fits(const NcclTrial& trial, std::size_t size) {
+  return !trial.members.empty() && std::ranges::max(trial.members) < size && fits(trial.run, size) &&
+         (!trial.cured || (fits(*trial.cured, size) && !trial.retried.empty()));
+}
+
+bool fits(const std::optional<RdmaSurvey>& survey, const Roster& roster) {
+  if (!survey) return true;
+  const auto exists = [&](Position member, const Rail& rail) {
+    return member < roster.size() && rail.port < roster[member].host.rdma.ports.size();
+  };
+  for (Position i = 0; i < survey->rails.size(); ++i) {
+    if (!std::ranges::all_of(survey->rails[i], [&](const Rail& rail) { return exists(i, rail); })) return false;
+  }
+  return survey->rails.size() == roster.size() && std::ranges::all_of(survey->tests, [&](const RdmaTest& test) {
+           return exists(test.from, test.from_rail) && exists(test.to, test.to_rail);
+         });
+}
+
+template <class Fact>
+bool is_one_a_member(const std::vector<Fact>& facts, std::size_t size) {
+  return facts.empty() || facts.size() == size;
+}
+
+bool fits(const DeviceExam& devices, const RunFacts& facts) {
+  const auto size = facts.roster.size();
+  const bool needs_views = !devices.copies.empty() || devices.rdma || devices.nccl_group || !devices.nccl_nodes.empty();
+  return (!needs_views || !facts.exam.nccl.empty()) && is_one_a_member(devices.copies, size) &&
+         is_one_a_member(devices.torch, size) && fits(devices.rdma, facts.roster) &&
+         fits(devices.rdma_remedy, facts.roster) && (!devices.nccl_group || fits(*devices.nccl_group, size)) &&
+         std::ranges::all_of(devices.nccl_nodes, [&](const NcclTrial& trial) { return fits(trial, size); }) &&
+         std::ranges::all_of(devices.gloo,
+                             [&](const LocalGloo& each) { return each.member < size && fits(each.run, size); });
 }
 
 bool fits(const BenchFacts& bench, const RunFacts& facts) {
@@ -31,9 +74,10 @@ bool fits(const BenchFacts& bench, const RunFacts& facts) {
   const auto is_sound = [&](const Hop& hop) {
     return std::min(hop.from, hop.to) >= 0 && std::max(hop.from, hop.to) < ranks && hop.rate > Rate{};
   };
-  const auto& addresses = facts.exam.addresses;
-  return agreed_sweep(facts.roster) != nullptr && ranks <= limits::gloo_ranks && addresses &&
-         std::ranges::none_of(addresses->survey.plan, &std::vector<Device>::empty) &&
+  const Survey* addresses = sweep_addresses(facts);
+  return agreed_sweep(facts.roster) != nullptr && ranks <= limits::ranks && addresses != nullptr &&
+         std::ranges::none_of(addresses->plan, &std::vector<Device>::empty) &&
+
          (!bench.memory || (bench.memory->member < size && bench.memory->ranks > 0)) &&
          std::ranges::all_of(bench.hops, is_sound) &&
          std::ranges::mismatch(bench.rows, steps, {}, &Row::step).in1 == bench.rows.end() &&
@@ -48,13 +92,22 @@ bool fits(const std::optional<Part>& part, std::size_t size) {
 
 }  // namespace
 
+const Survey* sweep_addresses(const RunFacts& facts) {
+  const auto& exam = facts.exam;
+  if (uses_nccl(facts.roster)) return exam.nccl_addresses ? &*exam.nccl_addresses : nullptr;
+  return exam.addresses ? &exam.addresses->survey : nullptr;
+}
+
 bool is_consistent(const RunFacts& facts) {
   const auto size = facts.roster.size();
   const auto& exam = facts.exam;
   const bool probed = exam.store || exam.published || exam.addresses || exam.address_remedy || exam.after_idle;
   return facts.coordinator < size && size <= limits::members && std::ranges::all_of(facts.roster, is_plausible) &&
          (exam.profiles.size() == size || (exam.profiles.empty() && !probed)) &&
-         (exam.file_views.empty() || exam.file_views.size() == size) && fits(exam.store, size) &&
+         is_one_a_member(exam.file_views, size) && is_one_a_member(exam.torch, size) &&
+         is_one_a_member(exam.nccl, size) && (!exam.nccl_addresses || !exam.nccl.empty()) &&
+         (!exam.nccl_remedy || exam.nccl_addresses) && fits(exam.nccl_addresses, size) &&
+         fits(exam.nccl_remedy, size) && fits(facts.devices, facts) && fits(exam.store, size) &&
          fits(exam.store_remedy, size) && fits(exam.published, size) && fits(exam.published_remedy, size) &&
          fits(exam.addresses, size) && fits(exam.address_remedy, size) && fits(exam.after_idle, size) &&
          (!facts.bench || fits(*facts.bench, facts));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "facts/bench.h"
+#include "facts/devices.h"
 #include "facts/paths.h"
 #include "facts/store.h"
 
@@ -27,19 +28,26 @@ struct Examination {
   std::optional<AddressTrial> addresses;
   std::optional<AddressTrial> address_remedy;  // the best that was found, which may have faults of its own
   std::optional<Survey> after_idle;
+  std::vector<TorchView> torch;  // by member, on CPU tensors; empty where nobody has --python
+  std::vector<NcclView> nccl;    // by member
+  std::optional<Survey> nccl_addresses;
+  std::optional<NcclRemedy> nccl_remedy;
   DDPDOCTOR_FIELDS(profiles, store, store_remedy, published, published_remedy, file_views, addresses, address_remedy,
-                   after_idle)
+                   after_idle, torch, nccl, nccl_addresses, nccl_remedy)
 
-  // Whether the ranks completed their collectives, as they are or with the remedy.
-  bool gloo_passed() const {
-    return (addresses && addresses->gloo_passed()) || (address_remedy && address_remedy->gloo_passed());
+  // The trial in which the ranks completed Gloo's collectives, as they are or with the remedy, or null.
+  const AddressTrial* working_addresses() const {
+    if (addresses && addresses->gloo_passed()) return &*addresses;
+    return address_remedy && address_remedy->gloo_passed() ? &*address_remedy : nullptr;
   }
+  bool gloo_passed() const { return working_addresses() != nullptr; }
 };
 
 struct RunFacts {
   Roster roster;
   Position coordinator = 0;
   Examination exam;
+  DeviceExam devices;
   std::optional<BenchFacts> bench;
   std::optional<Approach> approach;
   std::vector<Departure> departures;
@@ -47,8 +55,11 @@ struct RunFacts {
   Duration waited{};    // for absent peers
   Duration patience{};  // for a silent connection
   Duration idle{};
-  DDPDOCTOR_FIELDS(roster, coordinator, exam, bench, approach, departures, turned_away, waited, patience, idle)
+  DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, approach, departures, turned_away, waited, patience, idle)
 };
+
+// The addresses that a sweep would run on, or null where they were not examined.
+const Survey* sweep_addresses(const RunFacts& facts);
 
 // Whether every position and list fits the roster. Facts from a peer are judged only if they do.
 bool is_consistent(const RunFacts& facts);

@@ -76,6 +76,7 @@ Strings settings_of(const Sweep& sweep) {
           fmt::format("-z {}", static_cast<int>(method.blocking)),
           fmt::format("-a {}", static_cast<int>(sweep.average)),
           fmt::format("--algorithm {}", name_of(method.algorithm)),
+          fmt::format("--transport {}", name_of(sweep.transport)),
           sweep.least_bandwidth ? fmt::format("--min-busbw {}", sweep.least_bandwidth->gigabytes()) : "no --min-busbw",
           sweep.gradient_bytes ? fmt::format("--gradient-size {}", *sweep.gradient_bytes) : "no --gradient-size"};
 }

@@ -13,6 +13,8 @@ namespace ddpdoctor {
 DDPDOCTOR_ENUM(Blocking, none, barrier_each, wait_each, untimed_barrier)
 DDPDOCTOR_ENUM(Average, first_rank, mean, min, max)
 
+DDPDOCTOR_ENUM(Transport, tcp, ibverbs)
+
 // How each row is measured.
 struct Method {
   int iterations = 20;
@@ -41,8 +43,9 @@ struct Sweep {
   Average average = Average::mean;
   std::optional<Rate> least_bandwidth;
   std::optional<Bytes> gradient_bytes;
+  Transport transport = Transport::tcp;  // Gloo's
   DDPDOCTOR_FIELDS(collectives, types, ops, root, min_bytes, max_bytes, step_bytes, step_factor, has_empty_rows, cycles,
-                   method, average, least_bandwidth, gradient_bytes)
+                   method, average, least_bandwidth, gradient_bytes, transport)
 };
 
 bool is_within_limits(const Sweep& sweep);

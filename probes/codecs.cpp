@@ -1,6 +1,7 @@
 // What probes pass between a doctor and its child processes, or leave in a card.
 #include "probes/card_keeper.h"
-#include "probes/gloo_rank.h"
+#include "probes/rank_process.h"
+#include "probes/rdma_probe.h"
 #include "system/codec.h"
 #include "system/json.h"
 
@@ -11,8 +12,15 @@ DDPDOCTOR_CODEC(Profile)
 DDPDOCTOR_CODEC(std::optional<PortHolder>)
 DDPDOCTOR_CODEC(Card)
 DDPDOCTOR_CODEC(KeeperNews)
-DDPDOCTOR_CODEC(GlooPeers)
+DDPDOCTOR_CODEC(RankPeers)
 DDPDOCTOR_CODEC(RankTask)
 DDPDOCTOR_CODEC(RankNews)
+DDPDOCTOR_CODEC(GpuView)
+DDPDOCTOR_CODEC(GpuCopies)
+DDPDOCTOR_CODEC(NcclView)
+DDPDOCTOR_CODEC(TorchView)
+DDPDOCTOR_CODEC(RdmaView)
+DDPDOCTOR_CODEC(RdmaPeer)
+DDPDOCTOR_CODEC(RdmaNews)
 
 }  // namespace ddpdoctor

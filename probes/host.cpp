@@ -13,6 +13,9 @@
 #include <memory>
 
 #include "facts/limits.h"
+#include "probes/gpu_inventory.h"
+#include "probes/rdma_inventory.h"
+#include "probes/resources.h"
 #include "probes/route.h"
 #include "system/containers.h"
 #include "system/crypto.h"
@@ -38,13 +41,16 @@ Interface describe(const ifaddrs& entry, const Fd& socket) {
   return interface;
 }
 
-std::vector<Interface> list_interfaces() {
+std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> first_entry() {
   ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) return {};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  return {::getifaddrs(&first) == 0 ? first : nullptr, ::freeifaddrs};
+}
+
+std::vector<Interface> list_interfaces() {
+  const auto first = first_entry();
   const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   std::vector<Interface> interfaces;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+  for (const ifaddrs* entry = first.get(); entry != nullptr; entry = entry->ifa_next) {
     auto* interface = first_where(interfaces, [&](const Interface& known) { return known.name == entry->ifa_name; });
     if (interface == nullptr) interface = &interfaces.emplace_back(describe(*entry, socket));
     if (const auto endpoint = Endpoint::from(entry->ifa_addr)) {
@@ -74,26 +80,30 @@ bool runs_in_a_container(const Environment& environment) {
          contains(resolver, "dns.podman");
 }
 
-int count_gpus(const Environment& environment) {
-  const auto is_gpu = [](std::string_view name) { return name.starts_with("nvidia") && all_digits(name.substr(6)); };
-  const auto present = std::ranges::count_if(list_folder("/dev"), is_gpu);
-  const auto visible = environment.find("CUDA_VISIBLE_DEVICES");
-  if (visible == environment.end()) return static_cast<int>(present);
-  // CUDA stops reading the list at the first entry that names no device.
-  const auto listed = split(visible->second, ',');
-  const auto end = std::ranges::find_if_not(listed, [&](const std::string& entry) {
-    const auto index = parse_integer(trim(entry));
-    return index ? *index >= 0 && *index < present : entry.starts_with("GPU-") || entry.starts_with("MIG-");
-  });
-  return static_cast<int>(std::min(present, end - listed.begin()));
-}
-
 }  // namespace
 
-Host inspect_host(const Environment& environment) {
+std::vector<ListedAddress> list_addresses() {
+  const auto first = first_entry();
+  std::vector<ListedAddress> listed;
+  for (const ifaddrs* entry = first.get(); entry != nullptr; entry = entry->ifa_next) {
+    const auto endpoint = Endpoint::from(entry->ifa_addr);
+    if (!endpoint) continue;
+    listed.push_back({entry->ifa_name,
+                      {endpoint->address, prefix_length_of(entry->ifa_netmask)},
+                      (entry->ifa_flags & IFF_RUNNING) != 0});
+  }
+  return listed;
+}
+
+Host inspect_host(const Environment& environment, Duration limit) {
   utsname names{};
   ::uname(&names);
-  Host host{.hostname = names.nodename, .interfaces = list_interfaces(), .gpus = count_gpus(environment)};
+  Host host{.hostname = names.nodename,
+            .interfaces = list_interfaces(),
+            .resources = inspect_resources(),
+            .cuda = inspect_gpus(environment, limit * 3 / 4),
+            .rdma = inspect_rdma(limit / 4)};
+  host.gpus = gpu_count(host.cuda, environment);
   host.identity = identity_of(host);
   host.names_come_late = runs_in_a_container(environment);
   if (const auto range = words(read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("")); range.size() == 2) {

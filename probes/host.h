@@ -1,12 +1,16 @@
 #pragma once
 
 #include "facts/host.h"
+#include "facts/nccl_choice.h"
 #include "system/environment.h"
 
 namespace ddpdoctor {
 
-// With every interface and address, however many. It never blocks.
-Host inspect_host(const Environment& environment);
+// With every interface and address, however many. It waits at most `limit` for the GPU and RDMA drivers.
+Host inspect_host(const Environment& environment, Duration limit);
+
+// In the order of getifaddrs, which is the order in which NCCL looks at them.
+std::vector<ListedAddress> list_addresses();
 
 // The same host within the limits for a roster, keeping the interfaces that matter most.
 Host abridged(Host host, const Environment& environment);

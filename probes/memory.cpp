@@ -53,10 +53,12 @@ void add_cgroups(const CgroupFiles& files, std::string path, const std::string& 
 
 }  // namespace
 
+std::string machine_id(const std::string& root) {
+  return sign("machine", read_file(root + "/proc/sys/kernel/random/boot_id").value_or(random_id())).substr(0, 16);
+}
+
 std::vector<MemoryPool> memory_pools(const std::string& root) {
-  // Containers on one machine are different nodes that share its memory.
-  const auto machine =
-      sign("machine", read_file(root + "/proc/sys/kernel/random/boot_id").value_or(random_id())).substr(0, 16);
+  const auto machine = machine_id(root);
   std::vector<MemoryPool> pools;
   if (const auto kibibytes = number_in(root + "/proc/meminfo", "MemAvailable:"))
     pools.push_back({machine, "its machine", *kibibytes << 10U});

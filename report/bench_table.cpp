@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "facts/detours.h"
+#include "facts/job.h"
 #include "report/page.h"
 #include "report/speed_report.h"
 #include "system/phrases.h"
@@ -37,6 +39,43 @@ std::string title_line(const std::array<std::string_view, 5>& key, const std::ar
 
 std::string placements_line() { return fmt::format("# {:50}  {:^37}  {:>22}\n", "", "out-of-place", "in-place"); }
 
+std::string library_text(const RunFacts& facts, Collective collective) {
+  const auto& bench = *facts.bench;
+  const auto& sweep = *facts.roster.front().launch.sweep;
+  if (bench.backend == Backend::nccl) {
+    return printable(fmt::format("NCCL {}{}", NcclVersion{facts.exam.nccl.front().version}.text(),
+                                 bench.transports.empty() ? "" : " via " + list_of(bench.transports)));
+  }
+  return fmt::format(
+      "Gloo over {}{}{}", sweep.transport == Transport::tcp ? "TCP" : "ibverbs",
+      bench.tensors == Tensors::cuda ? " through pinned memory" : "",
+      collective == Collective::allreduce ? fmt::format(", {} algorithm", name_of(sweep.method.algorithm)) : "");
+}
+
+std::string rank_lines(const RunFacts& facts) {
+  const auto& roster = facts.roster;
+  const auto members = members_by_rank(roster);
+  const auto first = first_ranks(roster);
+  const auto ordinals = gpu_ordinals(roster);
+  const auto rails = chosen_rails(roster, facts.exam.nccl);
+  std::string text;
+  for (std::size_t rank = 0; rank < members.size(); ++rank) {
+    const auto i = members[rank];
+    const auto& host = roster[i].host;
+    const auto ordinal = static_cast<std::size_t>(ordinals[i][rank - static_cast<std::size_t>(first[i])]);
+    const auto device =
+        facts.bench->tensors == Tensors::cuda && ordinal < host.cuda.gpus.size()
+            ? fmt::format("{:2} [{}] {}", ordinal, host.cuda.gpus[ordinal].bus_id, host.cuda.gpus[ordinal].name)
+            : "cpu";
+    const auto& [interface, address] = sweep_addresses(facts)->plan[i].front();
+    const auto way = roster[i].launch.sweep->transport == Transport::ibverbs && !rails[i].empty()
+                         ? host.rdma.ports[rails[i].front().port].name()
+                         : fmt::format("{} {}", interface, address.text());
+    text += printable(fmt::format("#  Rank {:2} on {:>10} device {}, {}", rank, roster[i].node, device, way)) + "\n";
+  }
+  return text;
+}
+
 std::string head(const RunFacts& facts, Collective collective) {
   const auto& roster = facts.roster;
   const auto& sweep = *roster.front().launch.sweep;
@@ -45,17 +84,11 @@ std::string head(const RunFacts& facts, Collective collective) {
       "# Collective test starting: {}_perf\n"
       "# nThread 1 nGpus {} minBytes {} maxBytes {} step: {} warmup iters: {} iters: {} agg iters: {} validation: {} "
       "graph: 0\n"
-      "# ddpdoctor " DDPDOCTOR_VERSION ", Gloo over TCP{}\n#\n# Using devices\n",
+      "# ddpdoctor " DDPDOCTOR_VERSION ", {}\n#\n# Using devices\n",
       nccl_tests_name(collective), roster.front().launch.local_ranks, sweep.min_bytes, sweep.max_bytes,
       sweep.step_factor > 1 ? fmt::format("{}(factor)", sweep.step_factor) : fmt::format("{}(bytes)", sweep.step_bytes),
-      method.warmups, method.iterations, method.grouped, method.checks,
-      collective == Collective::allreduce ? fmt::format(", {} algorithm", name_of(method.algorithm)) : "");
-  const auto members = members_by_rank(roster);
-  for (std::size_t rank = 0; rank < members.size(); ++rank) {
-    const auto& device = facts.exam.addresses->survey.plan[members[rank]].front();
-    text += fmt::format("#  Rank {:2} on {:>10} device cpu, {} {}\n", rank, printable(roster[members[rank]].node),
-                        printable(device.interface), device.address.text());
-  }
+      method.warmups, method.iterations, method.grouped, method.checks, library_text(facts, collective));
+  text += rank_lines(facts);
   if (const auto& memory = facts.bench->memory; memory && memory->largest_size < sweep.max_bytes) {
     text += fmt::format("#\n# Reducing maxBytes to {} due to memory limitation on {}\n", memory->largest_size,
                         printable(roster[memory->member].node));

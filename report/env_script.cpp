@@ -25,7 +25,7 @@ std::string test_for(const Roster& roster, const Member& member) {
 
 }  // namespace
 
-std::string shell_commands(const Fix::Changes& changes) {
+std::string shell_commands(const Changes& changes) {
   Strings commands;
   for (const auto& [name, value] : changes) {
     commands.push_back(value ? fmt::format("export {}={}", name, shell_word(*value)) : "unset " + name);
@@ -35,7 +35,7 @@ std::string shell_commands(const Fix::Changes& changes) {
 
 std::string env_script(const Roster& roster, const Findings& findings) {
   std::string script = "# Written by ddpdoctor check. Source it on every node, in the shell that starts the job.\n";
-  std::map<std::string, Fix::Changes> by_node;
+  std::map<std::string, Changes> by_node;
   for (const auto& finding : findings) {
     const auto& fix = finding.fix;
     if (finding.severity == Severity::info) continue;

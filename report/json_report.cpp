@@ -1,5 +1,7 @@
 #include "report/json_report.h"
 
+#include "facts/detours.h"
+#include "system/containers.h"
 #include "system/json.h"
 
 namespace ddpdoctor {
@@ -7,21 +9,82 @@ namespace {
 
 constexpr int schema = 1;
 
+Json device_json(const std::optional<Device>& device) {
+  return device ? Json{{"interface", device->interface}, {"address", device->address.text()}} : Json();
+}
+
+Json library_json(const NcclView& view) {
+  if (view.version == 0) return nullptr;
+  return {{"path", view.path},
+          {"version", NcclVersion{view.version}.text()},
+          {"source", name_of(view.source)},
+          {"asked", view.was_asked}};
+}
+
+Json ports_json(const RdmaView& rdma, const std::vector<Rail>& rails) {
+  Json ports = Json::array();
+  for (const auto& port : rdma.ports) {
+    const auto* rail = first_where(rails, [&](const Rail& each) { return each.port == ports.size(); });
+    const Gid* gid = rail != nullptr ? port.gid_at(rail->gid_index) : nullptr;
+    ports.push_back({{"device", port.device},
+                     {"port", port.number},
+                     {"state", port.state},
+                     {"link_layer", name_of(port.link)},
+                     {"rate", port.rate.gigabytes()},
+                     {"mtu", port.mtu},
+                     {"gid_index", rail != nullptr ? Json(rail->gid_index) : Json()},
+                     {"gid", gid != nullptr ? Json(gid->address.text()) : Json()}});
+  }
+  return ports;
+}
+
+Json node_json(const RunFacts& facts, Position i, const std::vector<Rail>& rails) {
+  const auto& [member, exam] = std::tie(facts.roster[i], facts.exam);
+  const bool has_gloo = !exam.profiles.empty() && !exam.profiles[i].gloo.devices.empty();
+  const bool has_torch = !exam.torch.empty() && !exam.torch[i].version.empty();
+  const auto nccl = exam.nccl.empty() ? NcclView{} : exam.nccl[i];
+  return {{"name", member.node},
+          {"ranks", Json::array()},
+          {"gloo", has_gloo ? device_json(exam.profiles[i].gloo.devices.front()) : Json()},
+          {"nccl", device_json(nccl.bootstrap())},
+          {"nccl_library", library_json(nccl)},
+          {"pytorch", has_torch ? Json(exam.torch[i].version) : Json()},
+          {"gpus", Json::array()},
+          {"rdma", ports_json(member.host.rdma, rails)}};
+}
+
+Json support_json(const std::vector<SupportRow>& rows) {
+  Json blocks = Json::array();
+  for (const auto& row : rows) {
+    for (const auto& [collectives, types, support] : row.blocks) {
+      Json names = Json::array();
+      for (const auto type : types) names.push_back(type_name(type));
+      blocks.push_back({{"backend", name_of(row.backend)},
+                        {"device", name_of(row.tensors)},
+                        {"nodes", row.nodes},
+                        {"collectives", save_json(collectives)},
+                        {"types", names},
+                        {"supported", save_json(support.works)},
+                        {"source", name_of(support.source)},
+                        {"reason", support.reason}});
+    }
+  }
+  return blocks;
+}
+
 Json nodes_json(const RunFacts& facts) {
   Json nodes = Json::array();
   std::map<std::string, std::size_t> listed;
   const auto first = first_ranks(facts.roster);
+  const auto rails = chosen_rails(facts.roster, facts.exam.nccl);
   const bool has_one_rank_each = std::cmp_equal(total_ranks(facts.roster), facts.roster.size());
   for (Position i = 0; i < facts.roster.size(); ++i) {
     const auto& member = facts.roster[i];
     const auto [entry, is_new] = listed.try_emplace(member.node, nodes.size());
-    if (is_new) {
-      Json gloo;
-      if (i < facts.exam.profiles.size() && !facts.exam.profiles[i].gloo.devices.empty()) {
-        const auto& device = facts.exam.profiles[i].gloo.devices.front();
-        gloo = {{"interface", device.interface}, {"address", device.address.text()}};
-      }
-      nodes.push_back({{"name", member.node}, {"ranks", Json::array()}, {"gloo", gloo}, {"nccl", nullptr}});
+    if (is_new) nodes.push_back(node_json(facts, i, rails[i]));
+    auto& gpus = nodes[entry->second]["gpus"];
+    for (const auto& gpu : member.host.cuda.gpus) {
+      if (const auto json = save_json(gpu); !contains(gpus, json)) gpus.push_back(json);
     }
     auto& ranks = nodes[entry->second]["ranks"];
     const bool is_one_rank = member.launch.launcher == Launcher::ranks && has_one_rank_each;
@@ -88,6 +151,11 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto& gradient = speed.gradient;
   Json json{{"ranks", ranks},
             {"algorithm", name_of(method.algorithm)},
+            {"backend", name_of(facts.bench->backend)},
+            {"device", name_of(facts.bench->tensors)},
+            {"transports", facts.bench->backend == Backend::nccl
+                               ? facts.bench->transports
+                               : Strings{std::string(name_of(facts.roster.front().launch.sweep->transport))}},
             {"link_speed", gigabytes_json(speed.link)},
             {"point_to_point", gigabytes_json(speed.pair)},
             {"verdict", speed.verdict},
@@ -116,6 +184,9 @@ std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis, Posit
               {"findings", findings},
               {"launch", save_json(diagnosis.launch)},
               {"notes", diagnosis.notes}};
+  const auto* trial = whole_nccl_trial(facts);
+  report["nccl_transports"] = trial != nullptr && trial->has_passed() ? Json(trial->outcome().transports) : Json();
+  if (!is_bench) report["support"] = support_json(diagnosis.support);
   if (is_bench) report["bench"] = bench_json(facts, diagnosis);
   report["facts"] = save_json(facts);
   return json_text(report, 2) + "\n";

@@ -5,7 +5,9 @@
 #include <fmt/format.h>
 
 #include "report/env_script.h"
+#include "report/member_report.h"
 #include "report/page.h"
+#include "report/support_report.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -89,39 +91,15 @@ void write_findings(Page& page, const Findings& findings, const std::string& own
     const auto listed = verbose || all <= most_evidence + 1 ? all : most_evidence - 1;
     for (std::size_t i = 0; i < listed; ++i) page.paragraph(2, finding.evidence[i], "- ");
     if (listed < all) page.line(2, fmt::format("- ... and {} more (-v)", all - listed), Colour::dim);
-    if (finding.severity == Severity::error && !entry.symptom.empty()) {
-      page.paragraph(2, fmt::format("In PyTorch this shows as {}.", entry.symptom));
+    if (const auto symptom = finding.symptom.value_or(entry.symptom);
+        finding.severity == Severity::error && !symptom.empty()) {
+      page.paragraph(2, fmt::format("In PyTorch this shows as {}.", symptom));
     }
     const auto& fix = finding.fix;
     const bool shown_above =
         previous != nullptr && !fix.env.empty() && fix.env == previous->env && fix.flags == previous->flags;
     write_fix(page, fix, shown_above, own_node, verbose);
     previous = &fix;
-  }
-}
-
-void write_members(Page& page, const RunFacts& facts) {
-  page.blank();
-  const auto ranks = first_ranks(facts.roster);
-  for (Position i = 0; i < facts.roster.size(); ++i) {
-    const auto& member = facts.roster[i];
-    page.line(2,
-              fmt::format("{}: {}, tested from rank {}{}", member.node,
-                          count_of(static_cast<std::size_t>(member.launch.local_ranks), "rank"), ranks[i],
-                          i == facts.coordinator ? ", coordinator" : ""),
-              Colour::bold);
-    for (const auto& interface : member.host.interfaces) {
-      Strings addresses;
-      for (const auto& own : interface.addresses)
-        addresses.push_back(fmt::format("{}/{}", own.address.text(), own.prefix_length));
-      if (addresses.empty()) continue;
-      const bool chosen = i < facts.exam.profiles.size() && std::ranges::count(facts.exam.profiles[i].gloo.devices,
-                                                                               interface.name, &Device::interface) > 0;
-      page.line(4, fmt::format("{:<10} {}, MTU {}{}{}{}", interface.name, join(addresses, " "), interface.mtu,
-                               interface.speed ? ", " + rate_text(*interface.speed) : "",
-                               interface.running ? "" : ", down", chosen ? "  <- Gloo" : ""));
-    }
-    for (const auto& [name, value] : member.launch.variables) page.line(4, fmt::format("{}={}", name, shown(value)));
   }
 }
 
@@ -141,6 +119,16 @@ std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, P
   page.blank();
   for (const auto& stage : diagnosis.stages) write_stage(page, stage);
   if (style.verbose) write_members(page, facts);
+  // A failed run keeps its screen for the fault, unless the matrix shows the alternative.
+  const auto is_of_support = [](const Finding& finding) {
+    return is_one_of(finding.code, {Code::backend_unavailable, Code::tensor_unsupported});
+  };
+  const bool has_passed = is_one_of(diagnosis.verdict, {Verdict::pass, Verdict::warn});
+  if (!diagnosis.support.empty() &&
+      (has_passed || style.verbose || std::ranges::any_of(diagnosis.findings, is_of_support))) {
+    page.blank();
+    write_support(page, diagnosis.support);
+  }
   write_findings(page, diagnosis.findings, own_node, style.verbose);
   if (!diagnosis.launch.empty()) {
     page.blank();

@@ -2,14 +2,17 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <thread>
 
@@ -35,24 +38,44 @@ void forget_ended_children() {
   std::erase_if(dropped_children(), [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
 }
 
+// A file in memory that takes up only what is written, and can't grow past its limit.
+Fd new_output_file() {
+  constexpr off_t limit = 8 << 20;
+  Fd file(::memfd_create("output", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  rlimit file_size{};  // to exceed this would raise a signal
+  const bool fits = ::getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur >= limit;
+  if (!file || !fits || ::ftruncate(file.get(), limit) != 0 || ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0)
+    return {};
+  return file;
+}
+
+std::string written_to(int file) {
+  std::string text(static_cast<std::size_t>(std::max<off_t>(::lseek(file, 0, SEEK_CUR), 0)), '\0');
+  text.resize(static_cast<std::size_t>(std::max<ssize_t>(::pread(file, text.data(), text.size(), 0), 0)));
+  return text;
+}
+
 // An inherited socket would hold the parent's ports, and an inherited terminal or pipe its caller.
-void keep_only_the_pipe(int pipe) {
-  ::dup2(pipe, pipe_fd);
+void keep_only(int pipe, int output) {
   const int null = ::open("/dev/null", O_RDWR);
-  for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null, standard);
+  ::dup2(null, STDIN_FILENO);
+  for (const int standard : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(output >= 0 ? output : null, standard);
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);  // or a library's last words would die with it
+  ::dup2(pipe, pipe_fd);
   if (::syscall(SYS_close_range, pipe_fd + 1, ~0U, 0) == 0) return;
   for (const auto& name : list_folder("/proc/self/fd")) {
     if (const auto fd = parse_integer(name).value_or(0); fd > pipe_fd) ::close(static_cast<int>(fd));
   }
 }
 
-[[noreturn]] void run_child(pid_t parent, int pipe, const Child::Body& body, Child::Ending ending) noexcept {
+[[noreturn]] void run_child(pid_t parent, int pipe, int output, const Child::Body& body,
+                            Child::Ending ending) noexcept {
   // Ctrl-C reaches the whole process group, and the parent decides what follows.
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) std::signal(number, SIG_IGN);
   if (ending == Child::Ending::killed) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
-  keep_only_the_pipe(pipe);
+  keep_only(pipe, output);
   if (::getppid() == parent) body(ParentPipe(pipe_fd));
   ::_exit(0);
 }
@@ -87,12 +110,12 @@ bool ParentPipe::ready_within(Duration limit) const {
 }
 
 Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending)
-    : ending_(ending), on_exit_(std::move(handlers.on_exit)), timer_(loop) {
+    : ending_(ending), on_exit_(std::move(handlers.on_exit)), output_(new_output_file()), timer_(loop) {
   forget_ended_children();
   std::array<int, 2> ends{-1, -1};
   const pid_t parent = ::getpid();
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) pid_ = ::fork();
-  if (pid_ == 0) run_child(parent, ends[1], body, ending);
+  if (pid_ == 0) run_child(parent, ends[1], output_.get(), body, ending);
   const int error = errno;
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
@@ -121,6 +144,8 @@ bool Child::is_suspended() const {
   return !fields.empty() && is_one_of<std::string>(fields.front(), {"T", "t", "D"});
 }
 
+std::string Child::output() const { return written_to(output_.get()); }
+
 // The pipe closes a moment before the exit status is there.
 void Child::report_exit(int tries_left) {
   int status = 0;
@@ -132,6 +157,17 @@ void Child::report_exit(int tries_left) {
   if (ended != 0) pid_ = -1;
   const auto on_exit = on_exit_;
   on_exit(ended > 0 ? describe_exit(status) : "closed its pipe");
+}
+
+std::string own_output() { return written_to(STDOUT_FILENO); }
+
+int become(const Strings& command) {
+  auto copy = command;
+  std::vector<char*> arguments(copy.size() + 1);
+  std::ranges::transform(copy, arguments.begin(), [](std::string& word) { return word.data(); });
+  ::fcntl(pipe_fd, F_SETFD, 0);
+  ::execvp(arguments.front(), arguments.data());
+  return errno;
 }
 
 std::vector<pid_t> reap_children(Duration limit) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "system/channel.h"
+#include "system/text.h"
 
 namespace ddpdoctor {
 
@@ -44,6 +45,8 @@ class Child {
   pid_t pid() const { return pid_; }
   // Stopped, or stuck in the kernel: unlike a process that is waiting for a slow peer.
   bool is_suspended() const;
+  // What it has written to standard output and error, up to a few megabytes.
+  std::string output() const;
 
  private:
   void report_exit(int tries_left);
@@ -51,9 +54,16 @@ class Child {
   pid_t pid_ = -1;
   Ending ending_;
   std::function<void(const std::string&)> on_exit_;
+  Fd output_;
   Timer timer_;
   std::unique_ptr<Channel> channel_;
 };
+
+// In a child: what it has written so far.
+std::string own_output();
+
+// In a child: becomes another program, found through PATH, which keeps the pipe open. It returns only an errno value.
+int become(const Strings& command);
 
 // Waits for dropped children to end, and returns those that even SIGKILL did not end within about `limit`.
 std::vector<pid_t> reap_children(Duration limit);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
+
 namespace ddpdoctor {
 
 Environment process_environment() {
@@ -12,6 +14,11 @@ Environment process_environment() {
     if (equals != std::string_view::npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
   return environment;
+}
+
+void change_process_environment(const Changes& changes) {
+  for (const auto& [name, value] : changes)
+    value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
 }
 
 }  // namespace ddpdoctor

@@ -6,3 +6,21 @@ add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE ddpdoctor_cli GTest::gtest_main)
 target_compile_options(unit_tests PRIVATE -O1)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+
+# The program as a build without NVIDIA's headers gives it. Its own object wins over those in the archive.
+add_executable(ddpdoctor_without_nvidia ../cli/main.cpp ../devices/nvidia/left_out.cpp)
+target_link_libraries(ddpdoctor_without_nvidia PRIVATE ddpdoctor_cli)
+
+# Each double has a folder of its own, so that a test can put one beside the other's real counterpart.
+function(add_double name version)
+  add_library(${name}_double SHARED ${ARGN})
+  target_link_libraries(${name}_double PRIVATE ddpdoctor_options Nvidia::Headers Threads::Threads)
+  set_target_properties(${name}_double PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY doubles/${name})
+endfunction()
+
+if(NvidiaHeaders_FOUND)
+  add_double(cuda 1 doubles/cuda_double.cpp)
+  add_double(nccl 2 doubles/nccl_double.cpp doubles/nccl_mesh.cpp doubles/nccl_arithmetic.cpp)
+  target_link_libraries(nccl_double PRIVATE cuda_double)
+endif()

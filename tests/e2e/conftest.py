@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from lab import Lab, obstacle
@@ -24,3 +25,12 @@ def torch_python():
     if not python:
         skip_outside_ci("TORCH_PYTHON does not name a Python that has PyTorch")
     return python
+
+
+@pytest.fixture(scope="session")
+def nccl_wheels():
+    """NVIDIA's libraries by version."""
+    folder = os.environ.get("NCCL_WHEELS")
+    if not folder:
+        skip_outside_ci("NCCL_WHEELS does not name the folder that scripts/nccl-wheels prints")
+    return {path.parents[3].name: path for path in sorted(Path(folder).glob("*/nvidia/nccl/lib/libnccl.so.2"))}

@@ -79,10 +79,11 @@ class Process:
         self.host = host
         self._out = host.lab.new_file("out")
         self._err = host.lab.new_file("err")
+        no_real_gpus = {} if "GPU_DOUBLE" in env else {"CUDA_VISIBLE_DEVICES": ""}
         with self._out.open("wb") as out, self._err.open("wb") as err:
             self.popen = subprocess.Popen(
                 [*host.enter(), "env", f"--chdir={host.lab.folder}", *command],
-                env={"PATH": SEARCH_PATH, "HOME": str(host.lab.folder), **env},
+                env={"PATH": SEARCH_PATH, "HOME": str(host.lab.folder), **no_real_gpus, **env},
                 stdin=stdin,
                 stdout=out,
                 stderr=err,
@@ -115,6 +116,7 @@ class Host(Place):
         self.sh(f"""
             printf %s {shlex.quote(name)} > /proc/sys/kernel/hostname
             mount -t sysfs none /sys
+            for rdma in /sys/class/infiniband /dev/infiniband; do [ ! -d $rdma ] || mount -t tmpfs none $rdma; done
             mount --bind {self._names} /etc/hosts
             mount --bind {only_files} /etc/nsswitch.conf
             echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad

@@ -12,7 +12,7 @@ def ranks_by_node(report):
 
 def test_one_machine_alone_runs_two_ranks_without_privileges(lab):
     host = lab.host("laptop")
-    report = agreed([Doctor(host, env={"CUDA_VISIBLE_DEVICES": ""}, prefix=["unshare", "--user"])])
+    report = agreed([Doctor(host, prefix=["unshare", "--user"])])
     report.assert_passed()
     assert ranks_by_node(report) == {"laptop": [0, 1]}
 
@@ -22,7 +22,7 @@ def test_four_ranks_pass_and_leave_nothing_behind(lab):
     report = Job(hosts).check()
     report.assert_passed()
     assert [node["gloo"] for node in report["nodes"]] == [{"interface": "eth0", "address": h.address} for h in hosts]
-    assert [stage["status"] for stage in report["stages"]] == ["pass"] * 4
+    assert [stage["name"] for stage in report["stages"] if stage["status"] != "pass"] == ["gpu", "rdma"]
     assert "RANK=3 WORLD_SIZE=4 MASTER_ADDR=10.7.0.1 MASTER_PORT=29500 python train.py" in report.text
     assert_nothing_left(hosts)
 

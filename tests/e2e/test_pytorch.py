@@ -6,7 +6,8 @@ from pathlib import Path
 
 import faults
 import pytest
-from doctor import BINARY, Doctor, Job, agreed
+from doctor import BINARY, BRIEF, Doctor, Job, agreed, assert_nothing_left
+from gpus import NCCL, doubles
 from lab import wait_for
 
 JOB = Path(__file__).with_name("allreduce_job.py")
@@ -69,3 +70,81 @@ def test_the_store_of_the_torchrun_that_started_us_is_no_fault(lab, torch_python
     report = json.loads((lab.folder / "report.json").read_text())
     assert (report["verdict"], [len(node["ranks"]) for node in report["nodes"]]) == ("pass", [2, 2])
     assert agents[0].out.count("pass:") == 1
+
+
+def cells_of(report, source):
+    return {
+        (collective, kind): block["supported"]
+        for block in report["support"]
+        for collective in block["collectives"]
+        for kind in block["types"]
+        if (block["backend"], block["device"]) == ("gloo", "cpu") and block["source"] in source
+    }
+
+
+def test_the_matrix_without_python_is_what_pytorch_does(lab, torch_python):
+    job = Job(lab.cluster(1))
+    measured = cells_of(job.check("--python", torch_python, timeout=60), ["pytorch"])
+    assert len(measured) == 90
+    assert measured == cells_of(job.check(), ["doctor", "known"])
+
+
+def python_with(lab, torch_python, patch):
+    """An interpreter whose PyTorch differs from the installed one by the patch."""
+    folder = lab.new_file("site")
+    folder.mkdir()
+    (folder / "sitecustomize.py").write_text(f"import os, torch, torch.distributed as dist\n{patch}\n")
+    script = folder / "python"
+    script.write_text(f'#!/bin/sh\nPYTHONPATH={folder} exec {torch_python} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+@pytest.mark.parametrize(
+    ("patch", "code", "words"),
+    [
+        ("dist.is_gloo_available = lambda: False", "backend-unavailable", "built without gloo"),
+        ("dist.all_reduce = lambda tensor: None", "data-corruption", "allreduce of int8"),
+        ("dist.broadcast = lambda *_: os.abort()", "tensor-unsupported", "the process dies"),
+    ],
+)
+def test_the_node_with_the_faulty_pytorch_is_named(lab, torch_python, patch, code, words):
+    pythons = [torch_python, python_with(lab, torch_python, patch)]
+    job = Job(lab.cluster(2))
+    doctors = [Doctor(h, "--python", p, env=job.env[h], timeout=60) for h, p in zip(job.env, pythons, strict=True)]
+    assert words in str(agreed(doctors).blames(code, "gpu2"))
+
+
+def test_a_pytorch_for_a_newer_cuda_than_the_drivers(lab, torch_python):
+    python = python_with(lab, torch_python, "torch.version.cuda = '13.0'")
+    report = Job(lab.cluster(1), **doubles("version=12040")).check(
+        "--python", python, "--backend=gloo", "--device=cuda"
+    )
+    assert "supports CUDA 12.4" in report.blames("gpu-driver", "gpu1")["summary"]
+
+
+def test_a_pytorch_without_nccl_on_gpu_nodes(lab, torch_python):
+    patch = "torch.version.cuda = None; dist.is_nccl_available = lambda: False"
+    flags = ["--python", python_with(lab, torch_python, patch), "--nccl-lib", NCCL]
+    job = Job(lab.cluster(1), **doubles())
+    job.check(*flags, timeout=60).blames("backend-unavailable", "gpu1", severity="warning")
+    job.check(*flags, "--backend=nccl", timeout=60).blames("backend-unavailable", "gpu1")
+
+
+@pytest.mark.parametrize(("python", "words"), [("/no/python", "No such file"), ("/bin/false", "status 1")])
+def test_a_python_that_cant_be_run(lab, python, words):
+    assert words in Job(lab.cluster(1)).check("--python", python).blames("backend-unavailable", "gpu1")["evidence"][0]
+
+
+def test_a_python_without_pytorch(lab):
+    (lab.folder / "torch.py").write_text("import absent_module")
+    report = Job(lab.cluster(1), PYTHONPATH=str(lab.folder)).check("--python", "python3")
+    assert "ModuleNotFoundError" in report.blames("backend-unavailable", "gpu1")["evidence"][0]
+
+
+def test_a_python_that_hangs_leaves_the_check_incomplete(lab):
+    (lab.folder / "torch.py").write_text("import time; time.sleep(600)")
+    hosts = lab.cluster(1)
+    report = Job(hosts, PYTHONPATH=str(lab.folder)).check("--python", "python3", timeout=BRIEF)
+    assert (report["verdict"], report["findings"]) == ("incomplete", [])
+    assert_nothing_left(hosts)

@@ -12,7 +12,7 @@ IpAddress address(std::string_view text) { return IpAddress::parse(text).value()
 RunFacts sound_run(int nodes) {
   RunFacts facts;
   auto& store = facts.exam.store.emplace(StoreTrial{.port = {.port = 29500, .listening = true}});
-  auto& trial = facts.exam.addresses.emplace(AddressTrial{.gloo = GlooRun{.ranks = nodes}});
+  auto& trial = facts.exam.addresses.emplace(AddressTrial{.gloo = GroupRun{.ranks = nodes}});
   const auto master = address("10.0.0.1");
   for (int rank = 0; rank < nodes; ++rank) {
     const auto name = fmt::format("n{}", rank + 1);

@@ -96,8 +96,25 @@ TEST_F(AgentTest, DoesNotKnockOutsideTheGroup) {
 }
 
 TEST_F(AgentTest, DeclinesRanksPastTheLimits) {
-  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GlooOpenRequest{{IpAddress::loopback(), 0, 1 << 30}})));
-  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GlooOpenRequest{{IpAddress::loopback(), 2, 2}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(OpenRanksRequest{{.world_size = 1 << 30}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(OpenRanksRequest{{.first_rank = 2, .world_size = 2}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(OpenRanksRequest{{.ranks = 3, .world_size = 3}})));
+}
+
+TEST_F(AgentTest, DeclinesDevicesThatItDoesNotHave) {
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(GpuRequest{{0}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(RdmaOpenRequest{})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(RdmaConnectRequest{.member = self.id, .mtu = 1024})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(OpenRanksRequest{{.fabric = Fabric::gloo_ibverbs}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(OpenRanksRequest{{.fabric = Fabric::nccl}})));
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(TorchRequest{})));
+}
+
+TEST_F(AgentTest, DeclinesVariablesThatNameAFileOrAHost) {
+  for (const auto* name : {"LD_PRELOAD", "NCCL_NET_PLUGIN", "NCCL_CONF_FILE", "NCCL_COMM_ID"}) {
+    EXPECT_TRUE(std::holds_alternative<Nothing>(ask(NcclRequest{{{name, "x"}}}))) << name;
+  }
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(NcclRequest{{{"NCCL_SOCKET_IFNAME", std::string(99, 'x')}}})));
 }
 
 TEST_F(AgentTest, DeclinesASweepThatItsOwnUserDidNotAskFor) {

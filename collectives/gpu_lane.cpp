@@ -1,0 +1,44 @@
+#include "collectives/gpu_lane.h"
+
+#include <algorithm>
+
+#include "collectives/communicator.h"
+#include "system/phrases.h"
+#include "system/polling.h"
+
+namespace ddpdoctor {
+
+void GpuLane::wait(const std::function<void()>& meanwhile) {
+  const auto is_done = [&] {
+    if (gpu_->is_idle()) return true;
+    if (meanwhile) meanwhile();
+    return false;
+  };
+  if (!poll_until(is_done, timeout_))
+    throw CollectiveTimeout("the GPU's work did not end within " + duration_text(timeout_));
+}
+
+std::span<std::byte> GpuLane::window(std::size_t length) {
+  if (!window_ || window_length_ < length) {
+    window_.reset();
+    window_length_ = std::bit_ceil(std::max<std::size_t>(length, 1 << 20));
+    window_ = gpu_->pin(window_length_);
+  }
+  return {window_.get(), length};
+}
+
+void GpuBuffer::store(std::size_t offset, std::span<const std::byte> source) {
+  const auto window = lane_.window(source.size());
+  std::ranges::copy(source, window.begin());
+  lane_.gpu().upload(bytes().subspan(offset, source.size()).data(), window.data(), source.size());
+  lane_.wait();
+}
+
+std::span<const std::byte> GpuBuffer::load(std::size_t offset, std::size_t length) {
+  const auto window = lane_.window(length);
+  lane_.gpu().download(window.data(), bytes().subspan(offset, length).data(), length);
+  lane_.wait();
+  return window;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,20 @@
+// One cause is one finding.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "diagnosis/finding.h"
+
+namespace ddpdoctor {
+
+// Adds a finding of one node, or its node, evidence and changes to an earlier one that says the same of others.
+void gather(Findings& findings, Finding next);
+
+// Runs a rule on each member, and gathers what it finds as that member's fault.
+void gather_each(Findings& findings, const Roster& roster, const std::function<std::optional<Finding>(Position)>& rule);
+
+// Joins findings of different stages that have the same cause.
+Findings merged_by_cause(Findings findings);
+
+}  // namespace ddpdoctor

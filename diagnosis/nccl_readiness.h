@@ -1,0 +1,40 @@
+// Whether real NCCL is worth running, and with what.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "diagnosis/finding.h"
+#include "facts/run.h"
+
+namespace ddpdoctor {
+
+// `facts` must outlive it, and have each member's NcclView.
+class NcclReadiness {
+ public:
+  explicit NcclReadiness(const RunFacts& facts);
+
+  bool has_working_gpus(const Positions& members) const;
+  // Why it can't be run on these members; empty where it can.
+  std::string obstacle(const Positions& members) const;
+  // The detours round faults that a probe has shown, which would only cost a timeout to show again.
+  std::vector<Detour> assumed(const Positions& members) const;
+  // After a failure.
+  std::optional<Detour> next_to_retry(const NcclTrial& trial) const;
+
+ private:
+  bool spans_several_nodes(const Positions& members) const;
+
+  const RunFacts& facts_;
+  std::set<std::string> without_gpus_;
+  std::set<std::string> without_peer_access_;
+  std::set<std::string> with_odd_library_;
+  bool rdma_is_broken_;
+};
+
+// Whether the run's log shows the transport that this detour switches off.
+bool was_seen_in_use(Detour detour, const GroupRun& run);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "diagnosis/merge.h"
+#include "diagnosis/rules.h"
+#include "facts/detours.h"
+#include "system/containers.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+bool mentions(const GroupRun& run, std::string_view words) {
+  return std::ranges::any_of(run.failures,
+                             [&](const RankFailure& each) { return each.message.find(words) != std::string::npos; });
+}
+
+// What it means where a detour makes NCCL pass.
+struct Meaning {
+  std::vector<Code> explained_by;  // the findings of other probes that would account for it, the likeliest first
+  std::string_view switched_off;   // empty where the detour is a cure, and those findings have it already
+  Finding otherwise;
+};
+
+Meaning meaning_of(Detour detour, const GroupRun& failed) {
+  using enum Code;
+  switch (detour) {
+    case Detour::interfaces:
+      return {{interface_not_found, loopback_address, unreachable_address, address_family_mismatch, port_blocked,
+               mtu_black_hole, data_corruption}};
+    case Detour::gid:
+      return {{rdma_path}};
+    case Detour::p2p:
+      return {{gpu_peer_access},
+              "direct copies between GPUs",
+              {.code = gpu_peer_access,
+               .summary = "NCCL fails with direct copies between GPUs, and passes without",
+               .fix = {.text = std::string(peer_access_advice)}}};
+    case Detour::shm:
+      return {{shm_too_small},
+              "shared memory",
+              {.code = mentions(failed, "/dev/shm") ? shm_too_small : collective_failed,
+               .summary = "NCCL fails with shared memory between local ranks, and passes without",
+               .fix = {.text = "See that /dev/shm is large and can be written, and try NCCL_CUMEM_HOST_ENABLE=0."}}};
+    case Detour::ib:
+      break;
+  }
+  return {{memlock_limit, rdma_path, rdma_mtu, rdma_unused, data_corruption},
+          "RDMA",
+          {.code = rdma_path,
+           .summary = "NCCL fails over RDMA, and passes without",
+           .fix = {.text = "Try NCCL_IB_HCA with only the fabric's ports, and NCCL_NET_GDR_LEVEL=LOC, which tells "
+                           "whether GPUDirect is at fault."}}};
+}
+
+class RunRules {
+ public:
+  RunRules(const RunFacts& facts, Findings& findings) : facts_(facts), roster_(facts.roster), findings_(findings) {}
+
+  void judge(const NcclTrial& trial) {
+    nodes_ = names_at(roster_, trial.members);
+    if (!trial.has_passed()) return add(failure(trial));
+    for (const auto detour : trial.assumed) credit(trial, detour, false);
+    if (trial.cured) credit(trial, trial.retried.back(), true);
+    if (!trial.cured && !trial.retried.empty()) {
+      add({.code = Code::collective_timeout,
+           .severity = Severity::warning,
+           .summary = "NCCL did not end in time at first, and passed when it was run again",
+           .fix = {
+               .text =
+                   "A first start can be slow. If this recurs with a longer --timeout, the fault comes and goes."}});
+    }
+    if (nodes_.size() > 1) temper(trial);
+  }
+
+ private:
+  // A group of several nodes fails as one, so only a rank's own fault names a node.
+  void add(Finding finding) {
+    if (nodes_.size() == 1) finding.nodes = nodes_;
+    finding.stage = Stage::nccl;
+    gather(findings_, std::move(finding));
+  }
+
+  Strings evidence_of(const GroupRun& run) const {
+    return rank_failure_findings(roster_, run.failures, Backend::nccl).front().evidence;
+  }
+
+  Finding failure(const NcclTrial& trial) const {
+    auto finding =
+        known_nccl_cause(trial.run).value_or(rank_failure_findings(roster_, trial.run.failures, Backend::nccl).front());
+    finding.evidence = evidence_of(trial.run);
+    Strings settings;
+    for (const auto detour : trial.retried) {
+      for (const auto& [name, value] : changes_for(facts_, detour, trial.members.front())) add_unique(settings, name);
+    }
+    if (!settings.empty())
+      finding.evidence.insert(finding.evidence.begin(),
+                              "It failed too with each of these set in turn: " + join(settings, ", "));
+    return finding;
+  }
+
+  void credit(const NcclTrial& trial, Detour detour, bool was_found_by_retry) {
+    auto meaning = meaning_of(detour, trial.run);
+    const auto is_here = [&](const Finding& known) {
+      const bool is_of_nccl =
+          known.stage >= Stage::host && (known.stage == Stage::nccl) == (detour == Detour::interfaces);
+      return is_of_nccl && std::ranges::find_first_of(known.nodes, nodes_) != known.nodes.end();
+    };
+    bool is_explained = false;
+    for (const auto code : meaning.explained_by) {
+      for (auto& known : findings_) {
+        if (known.code != code || !is_here(known) ||
+            (was_found_by_retry ? is_explained : known.severity != Severity::error))
+          continue;
+        is_explained = true;
+        known.severity = Severity::error;
+        if (was_found_by_retry) add_unique(known.evidence, evidence_of(trial.run).front());
+        if (known.stage != Stage::nccl) add_unique(known.later_stages, Stage::nccl);
+        add_detour(known.fix, trial, detour, meaning.switched_off);
+      }
+    }
+    if (is_explained || !was_found_by_retry || meaning.switched_off.empty()) return;
+    meaning.otherwise.evidence = evidence_of(trial.run);
+    add_detour(meaning.otherwise.fix, trial, detour, meaning.switched_off);
+    add(std::move(meaning.otherwise));
+  }
+
+  void add_detour(Fix& fix, const NcclTrial& trial, Detour detour, std::string_view switched_off) const {
+    // A node by itself proves nothing about the ways between nodes.
+    if (switched_off.empty() && trial.members.size() < roster_.size()) return;
+    const auto sentence =
+        fmt::format(" The setting below is only a workaround: it switches off {}, which is slower.", switched_off);
+    if (!switched_off.empty() && !fix.text.ends_with(sentence)) fix.text += sentence;
+    for (const auto i : trial.members) fix.change_all(roster_[i].node, changes_for(facts_, detour, i));
+    const auto* whole = whole_nccl_trial(facts_);
+    fix.mark_tried(nccl_proof(whole != nullptr && whole->has_passed() ? whole->outcome() : trial.outcome()));
+  }
+
+  // What a real run got past is not as bad as its probe feared.
+  void temper(const NcclTrial& trial) {
+    const auto detours = trial.detours();
+    for (auto& known : findings_) {
+      if (known.code == Code::memlock_limit && !contains(detours, Detour::ib)) known.severity = Severity::warning;
+    }
+  }
+
+  const RunFacts& facts_;
+  const Roster& roster_;
+  Findings& findings_;
+  Strings nodes_;  // of the trial in hand
+};
+
+}  // namespace
+
+std::optional<Finding> known_nccl_cause(const GroupRun& run) {
+  struct Cause {
+    std::string_view words;
+    Code code;
+    std::string_view summary;
+    std::string_view advice;
+  };
+  constexpr std::string_view other_build = "Install a PyTorch whose CUDA version supports this GPU.";
+  constexpr std::array causes{
+      Cause{"driver version is insufficient", Code::gpu_driver,
+            "The driver is too old for the CUDA that this NCCL was built with",
+            "Install a PyTorch for an older CUDA, or ask the administrator for a newer driver."},
+      Cause{"no kernel image is available", Code::nccl_version, "This NCCL was not built for this GPU", other_build},
+      Cause{"invalid device function", Code::nccl_version, "This NCCL was not built for this GPU", other_build},
+      Cause{"Mismatched NCCL version", Code::nccl_version, "The ranks have different versions of NCCL",
+            "Give every node the same PyTorch."},
+      Cause{"Duplicate GPU detected", Code::gpu_assignment, "NCCL sees two ranks on one GPU",
+            "Give each rank a whole GPU: parts of a MIG GPU count as one."},
+      Cause{"CUDA_ERROR_OUT_OF_MEMORY", Code::gpu_out_of_memory, "NCCL ran out of GPU memory",
+            "See with nvidia-smi who holds it."},
+      Cause{"'out of memory'", Code::gpu_out_of_memory, "NCCL ran out of GPU memory",
+            "See with nvidia-smi who holds it."},
+  };
+  const auto* cause = first_where(causes, [&](const Cause& each) { return mentions(run, each.words); });
+  if (cause == nullptr) return std::nullopt;
+  return Finding{.code = cause->code,
+                 .summary = std::string(cause->summary),
+                 .fix = {.text = std::string(cause->advice)},
+                 .symptom = ""};
+}
+
+std::string nccl_proof(const GroupRun& run) {
+  return fmt::format("NCCL passes on {}{}", count_of(static_cast<std::size_t>(run.ranks), "rank"),
+                     run.transports.empty() ? "" : " via " + list_of(run.transports));
+}
+
+void add_nccl_outcome(const RunFacts& facts, Findings& findings) {
+  RunRules rules(facts, findings);
+  for (const auto& trial : facts.devices.nccl_nodes) rules.judge(trial);
+  if (facts.devices.nccl_group) rules.judge(*facts.devices.nccl_group);
+}
+
+}  // namespace ddpdoctor

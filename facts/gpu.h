@@ -1,0 +1,79 @@
+// What the CUDA driver says of a host's GPUs, and what came of using them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "system/fields.h"
+#include "system/units.h"
+
+namespace ddpdoctor {
+
+// The driver's error codes that have a meaning of their own. They are checked against cuda.h where it is included.
+namespace cuda_code {
+constexpr int out_of_memory = 2;
+constexpr int stub_library = 34;
+constexpr int device_unavailable = 46;
+constexpr int no_device = 100;
+constexpr int invalid_device = 101;
+constexpr int system_not_ready = 802;
+constexpr int driver_mismatch = 803;
+constexpr int compat_not_supported = 804;
+}  // namespace cuda_code
+
+struct Gpu {
+  std::string name;
+  std::string uuid;
+  std::string bus_id;
+  Bytes memory = 0;
+  bool is_exclusive = false;  // only one process may use it
+  DDPDOCTOR_FIELDS(name, uuid, bus_id, memory, is_exclusive)
+};
+
+// absent: no libcuda.so.1 can be loaded. ready: it answered, perhaps that there is no GPU. refused: it gave an error or
+// crashed. left_out: this build can't ask it.
+DDPDOCTOR_ENUM(Driver, absent, ready, refused, hung, left_out)
+
+struct GpuView {
+  Driver driver = Driver::absent;
+  std::string library;
+  int version = 0;  // 12040 for CUDA 12.4
+  int error_code = 0;
+  std::string error;
+  int device_files = 0;      // /dev/nvidia0 and its kin
+  int pci_cards = 0;         // counted only where there is no driver library
+  std::vector<Gpu> gpus;     // by ordinal
+  int unmasked = 0;          // GPUs without CUDA_VISIBLE_DEVICES; counted only where that names more than it shows
+  std::string working_mask;  // then, a repair of it that the driver read to its end
+  DDPDOCTOR_FIELDS(driver, library, version, error_code, error, device_files, pci_cards, gpus, unmasked, working_mask)
+};
+
+// no_access: the two GPUs have no direct path, which is no fault.
+DDPDOCTOR_ENUM(CopyOutcome, hung, passed, no_access, failed, wrong)
+
+struct GpuCopy {
+  std::optional<int> from;  // an ordinal; none for the host's memory
+  int to = 0;
+  CopyOutcome outcome = CopyOutcome::hung;
+  Rate rate;
+  Bytes free_memory = 0;  // of `to`, with a copy from the host
+  int error_code = 0;
+  std::string error;
+  DDPDOCTOR_FIELDS(from, to, outcome, rate, free_memory, error_code, error)
+
+  bool is_faulty() const { return outcome != CopyOutcome::passed && outcome != CopyOutcome::no_access; }
+};
+
+using GpuCopies = std::vector<GpuCopy>;
+
+// "12.4".
+std::string cuda_version_text(int version);
+
+// The entries of CUDA_VISIBLE_DEVICES; none where it hides every GPU on purpose.
+std::vector<std::string> mask_entries(std::string_view mask);
+
+// What was probably meant, without strays, repeats and indexes from `gpus` on.
+std::string repaired_mask(std::string_view mask, int gpus);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,38 @@
+// What the job will use, from its settings and the nodes' hardware.
+#pragma once
+
+#include <vector>
+
+#include "facts/roster.h"
+
+namespace ddpdoctor {
+
+// PyTorch takes one name, or a list such as "cpu:gloo,cuda:nccl", in either case. None where it is left to the doctor.
+Strings backends_named(const Launch& launch);
+
+// Whether these settings can't work without NCCL, or without a GPU.
+bool demands_nccl(const Launch& launch);
+bool demands_gpu(const Launch& launch);
+
+// Whether the choice is the doctor's, so that GPUs are used if every node has one.
+bool leaves_choice(const Launch& launch);
+
+inline bool has_gpu(const Member& member) { return !member.host.cuda.gpus.empty(); }
+
+bool uses_nccl(const Roster& roster);
+bool uses_cuda(const Roster& roster);
+// A check tests Gloo whatever the back end, since frameworks open Gloo groups beside NCCL's. A sweep has one.
+bool tests_gloo(const Roster& roster);
+bool uses_gloo_over_rdma(const Roster& roster);
+
+// Whether there are other nodes, or may be once all have come.
+bool spans_nodes(const Roster& roster);
+
+// The members of each node, in roster order.
+std::vector<Positions> members_by_node(const Roster& roster);
+int ranks_of(const Roster& roster, const Positions& members);
+
+// For each member, the ordinal that each of its ranks takes. It may be one that the member doesn't have.
+std::vector<std::vector<int>> gpu_ordinals(const Roster& roster);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,44 @@
+// What came of running a real library on a group of ranks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "facts/roster.h"
+#include "facts/support.h"
+
+namespace ddpdoctor {
+
+// cut_off: a connection broke, which is also what a peer's own failure looks like.
+DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off)
+
+constexpr std::string_view opening_step = "opening its device";
+
+struct RankFailure {
+  int rank = 0;
+  RankFault fault = RankFault::error;
+  std::string step;
+  std::string message;
+  Position member = 0;
+  DDPDOCTOR_FIELDS(rank, fault, step, message, member)
+
+  bool ends_the_rank() const { return fault != RankFault::wrong_value; }
+};
+
+// A validated broadcast and allreduce, and where it was asked for, every collective with every type.
+struct GroupRun {
+  int ranks = 0;
+  std::vector<RankFailure> failures;
+  std::uint64_t timed_bytes = 0;
+  Rate bus_bandwidth;
+  Strings transports;  // from NCCL's log: "P2P", "SHM", "IB", "sockets" or a plugin's name
+  std::optional<std::vector<Gap>> gaps;
+  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps)
+
+  bool has_passed() const { return failures.empty(); }
+  // Takes in what other ranks of the same group saw.
+  void add(const GroupRun& more);
+};
+
+}  // namespace ddpdoctor

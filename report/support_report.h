@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "diagnosis/support_matrix.h"
+#include "report/page.h"
+
+namespace ddpdoctor {
+
+// A line for each back end and kind of tensor, and one for each gap. Nodes are named where they differ.
+void write_support(Page& page, const std::vector<SupportRow>& rows);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,345 @@
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdio>
+#include <cstring>
+#include <functional>
+#include <set>
+#include <span>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "tests/doubles/cuda_double.h"
+#include "tests/doubles/knobs.h"
+#include "tests/doubles/nccl_arithmetic.h"
+#include "tests/doubles/nccl_mesh.h"
+
+// A strict stand-in for libnccl.so.2, which really moves data between processes. NCCL_DOUBLE sets: version;
+// local=SHM (no peer access); net=IB; and a fault=hang|error|wrong|crash, which strikes `on` a transport, or on init,
+// or always; `after` so many launches; `once`, by a file that it creates; with a `warning`. `aborts` names a file that
+// gets a line for each abort.
+struct ncclComm {  // NOLINT(readability-identifier-naming)
+  ddpdoctor::Mesh mesh;
+  int rank = 0;
+  int size = 0;
+  std::atomic<ncclResult_t> state = ncclInProgress;
+  std::atomic<bool> is_aborted = false;
+  std::set<std::string> transports;
+  int launches = 0;
+  std::function<void()> deferred;  // a launch that is still "connecting"
+  int polls_left = 0;
+};
+
+namespace ddpdoctor {
+namespace {
+
+std::string setting(const std::string& name, const std::string& otherwise = "") {
+  return knob("NCCL_DOUBLE", name, otherwise);
+}
+int version() { return std::stoi(setting("version", std::to_string(NCCL_VERSION_CODE))); }
+
+// A file that is named gets the log instead, so it is lost to the caller.
+void log(const char* level, const std::string& text) {
+  if (variable("NCCL_DEBUG") != "INFO" || !variable("NCCL_DEBUG_FILE").empty()) return;
+  std::printf("double:%d:%d [0] NCCL %s %s\n", ::getpid(), ::getpid(), level, text.c_str());
+}
+
+ncclResult_t refuse(ncclResult_t result, const std::string& why) {
+  log("WARN", why);
+  return result;
+}
+
+std::string warning() {
+  auto text = setting("warning", "the fault that the test asked for");
+  std::ranges::replace(text, '_', ' ');
+  return text;
+}
+
+std::string fault_now(const ncclComm& comm, bool is_init) {
+  const auto on = setting("on");
+  const bool applies =
+      is_init ? on == "init"
+              : (on.empty() || comm.transports.contains(on)) && comm.launches > std::stoi(setting("after", "0"));
+  const auto once = setting("once");
+  if (!applies || (!once.empty() && ::open(once.c_str(), O_CREAT | O_EXCL | O_WRONLY, 0600) < 0)) return "";
+  if (setting("fault") == "crash") std::abort();
+  return setting("fault");
+}
+
+std::string transport_to(const RankCard& own, const RankCard& peer) {
+  const auto is_on = [](const char* name) { return variable(name) != "1"; };
+  if (own.host == peer.host && is_on("NCCL_P2P_DISABLE") && setting("local") != "SHM") return "P2P";
+  if (own.host == peer.host && is_on("NCCL_SHM_DISABLE")) return "SHM";
+  return setting("net") == "IB" && is_on("NCCL_IB_DISABLE") ? "IB" : "Socket";
+}
+
+ncclResult_t bootstrap(ncclComm& comm, const sockaddr_in& root, const RankCard& own) try {
+  const auto fault = fault_now(comm, true);
+  if (fault == "error") return refuse(ncclUnhandledCudaError, warning());
+  if (fault == "hang") return ncclInProgress;
+  comm.mesh.join(root, own, comm.size);
+  for (const auto& peer : comm.mesh.cards()) {
+    if (peer.rank == own.rank) continue;
+    if (peer.version != own.version) return refuse(ncclInvalidUsage, "Mismatched NCCL version detected");
+    if (peer.host == own.host && peer.bus_id == own.bus_id) return refuse(ncclInvalidUsage, "Duplicate GPU detected");
+    const auto name = *comm.transports.insert(transport_to(own, peer)).first;
+    log("INFO", "Channel 00/0 : 0[0] -> 1[1] via " + (name == "P2P"   ? "P2P/CUMEM"
+                                                      : name == "SHM" ? "SHM/direct/direct"
+                                                                      : "NET/" + name + "/0"));
+  }
+  return ncclSuccess;
+} catch (const std::exception& error) {
+  return refuse(ncclSystemError, error.what());
+}
+
+// One call: what goes to which peer, who is heard from, and what becomes of that. The tag must match at both ends.
+struct Call {
+  std::string tag;
+  std::vector<std::pair<int, std::span<const std::byte>>> sends;
+  std::vector<int> sources;
+  std::span<std::byte> result;
+  std::function<std::string(const std::vector<std::string>&)> combine;
+  std::vector<std::string> heard;
+};
+
+struct Group {
+  int depth = 0;
+  ncclComm* comm = nullptr;
+  cudaStream_t stream = nullptr;
+  std::vector<Call> calls;
+};
+thread_local Group group;
+
+// The calls of one launch. Inputs are read when the stream gets to it, not when it was queued.
+class Kernel {
+ public:
+  Kernel(ncclComm& comm, std::vector<Call> calls)
+      : comm_(&comm), calls_(std::move(calls)), fault_(fault_now(comm, false)) {}
+
+  // After an error it spins until the abort, as NCCL's do.
+  bool operator()() {
+    if (comm_->is_aborted) return true;
+    if (fault_ == "error" && comm_->state == ncclSuccess) comm_->state = refuse(ncclSystemError, warning());
+    if (fault_ == "hang" || comm_->state != ncclSuccess) return false;
+    try {
+      return advance();
+    } catch (const std::exception& error) {
+      comm_->state = refuse(ncclRemoteError, error.what());
+      return false;
+    }
+  }
+
+ private:
+  bool advance() {
+    auto& mesh = comm_->mesh;
+    for (auto& call : calls_) {
+      for (const auto& [peer, bytes] : std::exchange(call.sends, {})) {
+        mesh.post(peer, call.tag + std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+      }
+    }
+    const bool is_sent = mesh.flush();
+    for (; done_ < calls_.size(); ++done_) {
+      auto& call = calls_[done_];
+      while (call.heard.size() < call.sources.size()) {
+        const auto message = mesh.take(call.sources[call.heard.size()]);
+        if (!message) return false;
+        if (!message->starts_with(call.tag)) throw std::runtime_error("the ranks made different calls");
+        call.heard.push_back(message->substr(call.tag.size()));
+      }
+      if (call.sources.empty()) continue;
+      call.combine(call.heard).copy(reinterpret_cast<char*>(call.result.data()), call.result.size());
+      if (fault_ == "wrong") call.result[call.result.size() / 2] ^= std::byte{0x40};
+    }
+    return is_sent;
+  }
+
+  ncclComm* comm_;
+  std::vector<Call> calls_;
+  std::string fault_;
+  std::size_t done_ = 0;
+};
+
+ncclResult_t launch() {
+  auto [depth, comm, stream, calls] = std::exchange(group, {});
+  if (comm == nullptr) return ncclSuccess;
+  ++comm->launches;
+  const auto queue = [on = stream, kernel = Kernel(*comm, std::move(calls))] { queue_on(on, kernel); };
+  // Now and then a launch has connections to make, and reaches the stream only later.
+  if (comm->launches % 7 != 1 || variable("NCCL_COMM_BLOCKING") == "1") {
+    queue();
+    return ncclSuccess;
+  }
+  comm->deferred = queue;
+  comm->polls_left = 3;
+  return ncclInProgress;
+}
+
+std::string joined(const std::vector<std::string>& parts) {
+  std::string all;
+  for (const auto& part : parts) all += part;
+  return all;
+}
+
+// Which ranks a call sends to or hears from: all, none, or one.
+constexpr int all = -1;
+constexpr int none = -2;
+
+struct Shape {
+  std::string name;
+  std::size_t count;
+  ncclDataType_t type;
+  int to;
+  int from;
+  std::optional<ncclRedOp_t> op;
+  bool sends_parts = false;
+  bool receives_parts = false;
+};
+
+ncclResult_t add(const Shape& shape, const void* send, void* receive, ncclComm* comm, cudaStream_t stream) {
+  if (comm == nullptr || comm->state != ncclSuccess || comm->deferred)
+    return refuse(ncclInvalidArgument, "the communicator is not ready");
+  if (current_bus_id() != comm->mesh.cards()[static_cast<std::size_t>(comm->rank)].bus_id.data())
+    return refuse(ncclUnhandledCudaError, "no context, or another GPU's");
+  if (version() < NCCL_VERSION(2, 10, 0) && (shape.type == ncclBfloat16 || shape.op == ncclAvg))
+    return refuse(ncclInvalidArgument, "unknown type or operation");
+  const auto part = shape.count * width_of(shape.type);
+  const auto length = [&](bool has_parts) { return part * static_cast<std::size_t>(has_parts ? comm->size : 1); };
+  const auto* input = backing_of(send, length(shape.sends_parts));
+  auto* output = backing_of(receive, length(shape.receives_parts));
+  if ((shape.to != none && input == nullptr) || (shape.from != none && output == nullptr))
+    return refuse(ncclInvalidArgument, "not this GPU's memory");
+
+  Call call{.tag = shape.name + " " + std::to_string(shape.type) + " " + std::to_string(shape.count) + ":",
+            .combine = joined};
+  if (shape.from != none) call.result = {output, length(shape.receives_parts)};
+  if (shape.op) call.combine = [shape](const auto& shares) { return reduction_of(shares, shape.type, *shape.op); };
+  for (int peer = 0; peer < comm->size; ++peer) {
+    const auto offset = shape.sends_parts ? part * static_cast<std::size_t>(peer) : 0;
+    if (shape.to == all || shape.to == peer) call.sends.emplace_back(peer, std::span(input + offset, part));
+    if (shape.from == all || shape.from == peer) call.sources.push_back(peer);
+  }
+  // Sends and receives of one group run at the same time, so they must not overlap.
+  for (const auto& earlier : group.calls) {
+    for (const auto& [peer, bytes] : earlier.sends) {
+      if (shape.name == "pair" && !call.result.empty() && bytes.data() == call.result.data())
+        return refuse(ncclInvalidUsage, "a send and a receive overlap");
+    }
+  }
+  group.comm = comm;
+  group.stream = stream;
+  group.calls.push_back(std::move(call));
+  return group.depth > 0 ? ncclSuccess : launch();
+}
+
+}  // namespace
+
+// The names, the parameters' too, are those of nccl.h.
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+ncclResult_t ncclGetVersion(int* code) {
+  *code = version();
+  return ncclSuccess;
+}
+
+const char* ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "remote error" : "local error";
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  const auto chosen = chosen_interface();
+  if (!chosen) return refuse(ncclInvalidUsage, "Bootstrap : no socket interface found");
+  log("INFO", "Bootstrap: Using " + chosen->first + ":" + ::inet_ntoa(chosen->second) + "<0>");
+  const auto root = open_root(chosen->second);
+  *id = {};
+  std::memcpy(&id->internal[version() < NCCL_VERSION(2, 16, 0) ? 0 : 8], &root, sizeof root);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id, int rank, ncclConfig_t* config) {
+  const ncclConfig_t fresh = NCCL_CONFIG_INITIALIZER;
+  const auto chosen = chosen_interface();
+  if (config->magic != fresh.magic || !chosen) return refuse(ncclInvalidArgument, "no configuration or interface");
+  if (current_bus_id().empty()) return refuse(ncclUnhandledCudaError, "no current context");
+  RankCard own{rank, version(), {.sin_family = AF_INET, .sin_addr = chosen->second}};
+  ::gethostname(own.host.data(), own.host.size() - 1);
+  if (const auto named = variable("NCCL_HOSTID"); !named.empty())
+    named.copy((own.host = {}).data(), own.host.size() - 1);
+  current_bus_id().copy(own.bus_id.data(), own.bus_id.size() - 1);
+  sockaddr_in root{};
+  std::memcpy(&root, &id.internal[version() < NCCL_VERSION(2, 16, 0) ? 0 : 8], sizeof root);
+
+  auto* comm = *made = new ncclComm{.rank = rank, .size = size};
+  std::thread([=] { comm->state = bootstrap(*comm, root, own); }).detach();
+  const bool blocks = variable("NCCL_COMM_BLOCKING", std::to_string(config->blocking)) != "0";
+  while (blocks && comm->state == ncclInProgress) ::usleep(1000);
+  return blocks ? comm->state.load() : ncclInProgress;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* made, int size, ncclUniqueId id, int rank) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  return ncclCommInitRankConfig(made, size, id, rank, &config);
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  if (comm->deferred && --comm->polls_left == 0) std::exchange(comm->deferred, nullptr)();
+  *state = comm->deferred ? ncclInProgress : comm->state.load();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  comm->is_aborted = true;
+  const int file = ::open(setting("aborts").c_str(), O_CREAT | O_APPEND | O_WRONLY, 0600);
+  return file < 0 || ::write(file, "abort\n", 6) > 0 ? ncclSuccess : ncclSystemError;
+}
+
+ncclResult_t ncclGroupStart() {
+  ++group.depth;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() { return group.depth == 0 ? ncclInvalidUsage : --group.depth > 0 ? ncclSuccess : launch(); }
+
+ncclResult_t ncclAllReduce(const void* send, void* receive, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                           ncclComm_t comm, cudaStream_t stream) {
+  return add({"allreduce", count, type, all, all, op}, send, receive, comm, stream);
+}
+
+ncclResult_t ncclBroadcast(const void* send, void* receive, std::size_t count, ncclDataType_t type, int root,
+                           ncclComm_t comm, cudaStream_t stream) {
+  return add({"broadcast", count, type, comm->rank == root ? all : none, root}, send, receive, comm, stream);
+}
+
+ncclResult_t ncclReduce(const void* send, void* receive, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                        int root, ncclComm_t comm, cudaStream_t stream) {
+  return add({"reduce", count, type, root, comm->rank == root ? all : none, op}, send, receive, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void* send, void* receive, std::size_t count, ncclDataType_t type, ncclComm_t comm,
+                           cudaStream_t stream) {
+  return add({"allgather", count, type, all, all, std::nullopt, false, true}, send, receive, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* send, void* receive, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                               ncclComm_t comm, cudaStream_t stream) {
+  return add({"reduce_scatter", count, type, all, all, op, true}, send, receive, comm, stream);
+}
+
+ncclResult_t ncclSend(const void* send, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return add({"pair", count, type, peer, none}, send, nullptr, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* receive, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return add({"pair", count, type, none, peer}, nullptr, receive, comm, stream);
+}
+}
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+
+}  // namespace ddpdoctor
