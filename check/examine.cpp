@@ -35,8 +35,11 @@ class LibraryViews {
   }
 
  private:
-  // A job that doesn't use NCCL is not kept waiting for it.
-  void ask_nccl() { nccl_ = inquiry_.ask_all(NcclRequest{.limit = has_nccl_ ? inquiry_.timing().timeout : 2s}); }
+  // A job that doesn't use NCCL waits no longer for it than for a silent connection.
+  void ask_nccl() {
+    nccl_ =
+        inquiry_.ask_all(NcclRequest{.limit = has_nccl_ ? inquiry_.timing().timeout : inquiry_.timing().patience()});
+  }
 
   Inquiry& inquiry_;
   bool has_nccl_;

@@ -70,17 +70,14 @@ class NcclTrials {
     });
   }
 
-  // A second start is often quicker than a first, and that must not be put down to a detour.
+  // A fault that comes and goes, or a slow first start, must not be put down to whichever detour came next.
   void confirm_cures(std::vector<NcclTrial>& trials) {
-    const auto as_it_was = [](NcclTrial& trial) {
-      const bool is_doubtful = trial.cured && !was_seen_in_use(trial.retried.back(), trial.run) &&
-                               std::ranges::count(trial.run.failures, RankFault::error, &RankFailure::fault) == 0;
-      return is_doubtful ? std::optional(NcclTrial{trial.members, trial.assumed}) : std::nullopt;
+    const auto as_it_was = [](const NcclTrial& trial) {
+      return trial.cured ? std::optional(NcclTrial{trial.members, trial.assumed}) : std::nullopt;
     };
     round(trials, as_it_was, [](NcclTrial& trial, GroupRun run) {
-      if (!run.has_passed()) return;
-      trial.run = std::move(run);
-      trial.cured.reset();
+      trial.was_passing_fault = run.has_passed();
+      if (trial.was_passing_fault) trial.cured = std::move(run);
     });
   }
 

@@ -86,7 +86,8 @@ class SweepRun {
       return RankPlace{.fabric = fabric,
                        .address = sweep_addresses(facts_)->plan[i].front().address,
                        .rail = rails[i].empty() ? Rail{} : rails[i].front(),
-                       .gpus = bench_.tensors == Tensors::cuda ? ordinals_[i] : std::vector<int>{}};
+                       .gpus = bench_.tensors == Tensors::cuda ? ordinals_[i] : std::vector<int>{},
+                       .is_timed = true};
     };
     auto run = run_groups(inquiry_, {all_seated(roster_, place_of)}).front();
     bench_.failures = std::move(run.failures);

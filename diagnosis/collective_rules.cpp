@@ -49,6 +49,10 @@ Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailu
       finding.evidence.push_back(
           fmt::format("Rank {} on {}, at {}: {}", failure.rank, node, failure.step, failure.message));
     }
+    if (backend == Backend::nccl && is_one_of(kind.fault, {RankFault::error, RankFault::timeout})) {
+      finding.fix.text =
+          "Look in dmesg for lines with Xid, try a longer --timeout, and run the job with NCCL_DEBUG=INFO for more.";
+    }
     if (!finding.evidence.empty()) return {finding};
   }
   return {};

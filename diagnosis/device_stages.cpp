@@ -155,7 +155,7 @@ Seen nccl_stage(const RunFacts& facts) {
                         has_failed         ? "it fails within a node"
                         : obstacle.empty() ? "not run"
                                            : "not run: " + obstacle),
-            true, true};
+            !has_only_cpu_pytorch(facts), true};
   }
   if (!trial->has_passed()) return {true, chosen + "; it fails"};
   const auto& run = trial->outcome();
@@ -173,13 +173,14 @@ Seen support_stage(const RunFacts& facts) {
   if (const auto name = untested_backend(roster); !name.empty())
     return skipped(fmt::format("the doctor can't test {}", name));
   if (facts.exam.nccl.empty()) return not_needed("not reached");
-  const auto backend = uses_nccl(roster) ? Backend::nccl : Backend::gloo;
-  const auto tensors = uses_cuda(roster) ? Tensors::cuda : Tensors::cpu;
+  const bool is_cpu_job = has_only_cpu_pytorch(facts);
+  const auto backend = uses_nccl(roster) && !is_cpu_job ? Backend::nccl : Backend::gloo;
+  const auto tensors = uses_cuda(roster) && !is_cpu_job ? Tensors::cuda : Tensors::cpu;
   Strings versions;
   for (const auto& members : members_by_node(roster)) {
     const auto i = members.front();
     const auto* run = own_run(facts, i, backend, tensors);
-    if (roster[i].launch.python.empty()) {
+    if (roster[i].launch.python.empty() || facts.exam.torch.empty()) {
       // Whatever kept it from being run has its own line.
       if (run == nullptr || !run->gaps)
         return not_needed(fmt::format("needs a working {}", backend == Backend::nccl ? "NCCL" : "Gloo"));
@@ -191,7 +192,7 @@ Seen support_stage(const RunFacts& facts) {
       return gap.fault == CellFault::untested && gap.collective == Collective::allreduce;
     };
     if (!torch.version.empty()) add_unique(versions, torch.version);
-    if (!torch.version.empty() && tensors == Tensors::cuda && torch.cuda_version == 0) continue;
+
     if (table == nullptr || std::ranges::any_of(table->gaps, is_unreached)) {
       const bool timed_out =
           torch.timed_out || table != nullptr || (!facts.devices.torch.empty() && facts.devices.torch[i].timed_out);
@@ -199,7 +200,7 @@ Seen support_stage(const RunFacts& facts) {
                                  timed_out ? "did not answer in time; raise --timeout" : "could not be tried"));
     }
   }
-  return {true, fmt::format("every collective and type tried in {} on each node",
+  return {true, fmt::format("every collective and type tried on {} tensors in {} on each node", name_of(tensors),
                             !versions.empty()          ? "PyTorch " + list_of(versions, 3)
                             : backend == Backend::nccl ? "NCCL and Gloo"
                                                        : "Gloo")};

@@ -96,6 +96,7 @@ class DriverRules {
     const auto& [node, cuda] = std::tie(roster_[member].node, roster_[member].host.cuda);
     const auto mask = value_of(roster_[member].launch.variables, mask_name);
     if (cuda.unmasked == 0 || cuda.gpus.size() >= mask_entries(mask).size()) return std::nullopt;
+    if (mask.starts_with("MIG-") && !cuda.gpus.empty()) return std::nullopt;  // older drivers show only the first
     const auto needed = static_cast<std::size_t>(ordinals_[member].back()) + 1;
     const bool is_short = cuda.gpus.size() < needed;
     const auto after_repair = mask_entries(cuda.working_mask).size();
@@ -111,6 +112,14 @@ class DriverRules {
         .fix = {.text = "List GPUs by their numbers from 0, with commas and no quotes. Under a scheduler "
                         "or in a container, they are numbered anew."}};
     if (after_repair == 0) return finding;
+    // A fix is for a whole node.
+    const auto has_another = [&, &own = node](const Member& other) {
+      return other.node == own && value_of(other.launch.variables, mask_name) != mask;
+    };
+    if (std::ranges::any_of(roster_, has_another)) {
+      finding.evidence.front() += ", where " + cuda.working_mask + " works";
+      return finding;
+    }
     finding.fix.change(node, mask_name, cuda.working_mask);
     if (after_repair >= needed) finding.fix.mark_tried("the driver shows each GPU that it names");
     return finding;

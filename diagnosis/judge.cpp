@@ -159,9 +159,10 @@ Diagnosis judge(const RunFacts& facts) {
     return diagnosis;
   } else {
     diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
-    diagnosis.summary = facts.bench ? diagnosis.stages.back().detail
-                                    : fmt::format("the job can start and communicate over {}",
-                                                  uses_nccl(facts.roster) ? "NCCL and Gloo" : "Gloo");
+    diagnosis.summary =
+        facts.bench ? diagnosis.stages.back().detail
+                    : fmt::format("the job can start and communicate over {}",
+                                  uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo");
     if (!facts.bench) diagnosis.launch = launch_lines(facts);
   }
   if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");

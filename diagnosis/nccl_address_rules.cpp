@@ -116,8 +116,8 @@ class NcclAddressRules {
 
   void check_loopback() {
     const auto members = advertising(&IpAddress::is_loopback);
-    if (members.empty()) return;
-    explain([&](const Path& path) { return path.to_address.is_loopback(); });
+    // It is no fault between containers that share a network stack.
+    if (!explain([&](const Path& path) { return path.to_address.is_loopback(); }) || members.empty()) return;
     add(Code::loopback_address, Severity::error, members,
         fmt::format("NCCL will advertise a loopback address on {}, which other nodes will dial in vain",
                     hosts(members)));

@@ -18,7 +18,7 @@ std::optional<Finding> unloaded(const Member& member, const NcclView& view, bool
   const bool was_named = view.source == NcclSource::flag;
   // A PyTorch with NCCL built in needs no library, though the doctor does.
   const bool is_needed = has_nccl && has_gpu(member) && view.job_version == 0 && view.is_complete;
-  if (view.version != 0 || member.host.cuda.driver == Driver::left_out || (!was_named && !is_needed))
+  if (view.load_error.empty() || member.host.cuda.driver == Driver::left_out || (!was_named && !is_needed))
     return std::nullopt;
   const bool is_unknown = view.source == NcclSource::none;
   // Without the job's interpreter, the doctor may only have looked in the wrong place.
@@ -106,8 +106,12 @@ Findings nccl_library_findings(const RunFacts& facts) {
   if (facts.exam.nccl.empty()) return {};
   const bool has_nccl = uses_nccl(facts.roster);
   Findings findings;
-  gather_each(findings, facts.roster,
-              [&](Position i) { return unloaded(facts.roster[i], facts.exam.nccl[i], has_nccl); });
+  gather_each(findings, facts.roster, [&](Position i) {
+    // A PyTorch that can't use NCCL has a finding of its own.
+    const bool can_use_it = facts.exam.torch.empty() || facts.roster[i].launch.python.empty() ||
+                            contains(facts.exam.torch[i].backends, "nccl");
+    return unloaded(facts.roster[i], facts.exam.nccl[i], has_nccl && can_use_it);
+  });
   if (auto found = skew(facts, has_nccl)) findings.push_back(std::move(*found));
   if (has_nccl) check_host_ids(facts, findings);
   return findings;

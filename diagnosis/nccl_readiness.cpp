@@ -13,6 +13,15 @@
 #include "system/containers.h"
 
 namespace ddpdoctor {
+namespace {
+
+// Whether the run's log shows the transport that this detour switches off.
+bool was_seen_in_use(Detour detour, const GroupRun& run) {
+  const std::string_view prefix = detour == Detour::p2p ? "P2P" : detour == Detour::shm ? "SHM" : "IB";
+  return std::ranges::any_of(run.transports, [&](const std::string& name) { return name.starts_with(prefix); });
+}
+
+}  // namespace
 
 NcclReadiness::NcclReadiness(const RunFacts& facts)
     : facts_(facts), with_odd_library_(nodes_with_errors(nccl_library_findings(facts))) {
@@ -114,14 +123,6 @@ std::optional<Detour> NcclReadiness::next_to_retry(const NcclTrial& trial) const
   const auto* next = first_where(
       detours, [&](Detour each) { return !contains(trial.assumed, each) && !contains(trial.retried, each); });
   return next != nullptr ? std::optional(*next) : std::nullopt;
-}
-
-bool was_seen_in_use(Detour detour, const GroupRun& run) {
-  const std::string_view prefix = detour == Detour::p2p          ? "P2P"
-                                  : detour == Detour::shm        ? "SHM"
-                                  : detour == Detour::interfaces ? "sockets"
-                                                                 : "IB";
-  return std::ranges::any_of(run.transports, [&](const std::string& name) { return name.starts_with(prefix); });
 }
 
 }  // namespace ddpdoctor

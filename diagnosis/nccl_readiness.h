@@ -34,7 +34,4 @@ class NcclReadiness {
   bool rdma_is_broken_;
 };
 
-// Whether the run's log shows the transport that this detour switches off.
-bool was_seen_in_use(Detour detour, const GroupRun& run);
-
 }  // namespace ddpdoctor

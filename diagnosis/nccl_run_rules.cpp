@@ -24,6 +24,10 @@ struct Meaning {
   Finding otherwise;
 };
 
+bool gave_wrong_values(const GroupRun& run) {
+  return std::ranges::count(run.failures, RankFault::wrong_value, &RankFailure::fault) > 0;
+}
+
 Meaning meaning_of(Detour detour, const GroupRun& failed) {
   using enum Code;
   switch (detour) {
@@ -41,7 +45,9 @@ Meaning meaning_of(Detour detour, const GroupRun& failed) {
     case Detour::shm:
       return {{shm_too_small},
               "shared memory",
-              {.code = mentions(failed, "/dev/shm") ? shm_too_small : collective_failed,
+              {.code = gave_wrong_values(failed)      ? data_corruption
+                       : mentions(failed, "/dev/shm") ? shm_too_small
+                                                      : collective_failed,
                .summary = "NCCL fails with shared memory between local ranks, and passes without",
                .fix = {.text = "See that /dev/shm is large and can be written, and try NCCL_CUMEM_HOST_ENABLE=0."}}};
     case Detour::ib:
@@ -62,16 +68,8 @@ class RunRules {
   void judge(const NcclTrial& trial) {
     nodes_ = names_at(roster_, trial.members);
     if (!trial.has_passed()) return add(failure(trial));
-    for (const auto detour : trial.assumed) credit(trial, detour, false);
-    if (trial.cured) credit(trial, trial.retried.back(), true);
-    if (!trial.cured && !trial.retried.empty()) {
-      add({.code = Code::collective_timeout,
-           .severity = Severity::warning,
-           .summary = "NCCL did not end in time at first, and passed when it was run again",
-           .fix = {
-               .text =
-                   "A first start can be slow. If this recurs with a longer --timeout, the fault comes and goes."}});
-    }
+    for (const auto detour : trial.assumed) credit_assumed(trial, detour);
+    if (trial.cured) trial.was_passing_fault ? add(passing_fault(trial)) : credit_cure(trial);
     if (nodes_.size() > 1) temper(trial);
   }
 
@@ -95,39 +93,83 @@ class RunRules {
     for (const auto detour : trial.retried) {
       for (const auto& [name, value] : changes_for(facts_, detour, trial.members.front())) add_unique(settings, name);
     }
-    if (!settings.empty())
+    if (!settings.empty() && !trial.cured)
       finding.evidence.insert(finding.evidence.begin(),
                               "It failed too with each of these set in turn: " + join(settings, ", "));
     return finding;
   }
 
-  void credit(const NcclTrial& trial, Detour detour, bool was_found_by_retry) {
-    auto meaning = meaning_of(detour, trial.run);
-    const auto is_here = [&](const Finding& known) {
-      const bool is_of_nccl =
-          known.stage >= Stage::host && (known.stage == Stage::nccl) == (detour == Detour::interfaces);
-      return is_of_nccl && std::ranges::find_first_of(known.nodes, nodes_) != known.nodes.end();
-    };
-    bool is_explained = false;
-    for (const auto code : meaning.explained_by) {
-      for (auto& known : findings_) {
-        if (known.code != code || !is_here(known) ||
-            (was_found_by_retry ? is_explained : known.severity != Severity::error))
-          continue;
-        is_explained = true;
-        known.severity = Severity::error;
-        if (was_found_by_retry) add_unique(known.evidence, evidence_of(trial.run).front());
-        if (known.stage != Stage::nccl) add_unique(known.later_stages, Stage::nccl);
-        add_detour(known.fix, trial, detour, meaning.switched_off);
+  Finding passing_fault(const NcclTrial& trial) const {
+    auto finding = rank_failure_findings(roster_, trial.run.failures, Backend::nccl).front();
+    const bool is_damage = finding.code == Code::data_corruption;
+    finding.severity = is_damage ? Severity::error : Severity::warning;
+    finding.summary =
+        fmt::format("NCCL {} once, and passed when it was run again", is_damage ? "gave wrong values" : "failed");
+    if (!is_damage)
+      finding.fix.text = "A first start can be slow. If this recurs with a longer --timeout, the fault comes and goes.";
+    return finding;
+  }
+
+  bool accounts_for(const Finding& known, Detour detour) const {
+    const bool is_of_nccl =
+        known.stage >= Stage::host && (known.stage == Stage::nccl) == (detour == Detour::interfaces);
+    return is_of_nccl && std::ranges::find_first_of(known.nodes, nodes_) != known.nodes.end();
+  }
+
+  void credit_assumed(const NcclTrial& trial, Detour detour) {
+    const auto meaning = meaning_of(detour, trial.run);
+    for (auto& known : findings_) {
+      if (known.severity == Severity::error && contains(meaning.explained_by, known.code) &&
+          accounts_for(known, detour)) {
+        add_detour(known, trial, detour, meaning.switched_off);
       }
     }
-    if (is_explained || !was_found_by_retry || meaning.switched_off.empty()) return;
+  }
+
+  void credit_cure(const NcclTrial& trial) {
+    const auto detour = trial.retried.back();
+    auto meaning = meaning_of(detour, trial.run);
+    // A limit or a size stops a transfer, and never changes one.
+    if (gave_wrong_values(trial.run))
+      std::erase_if(meaning.explained_by,
+                    [](Code code) { return !is_one_of(code, {Code::data_corruption, Code::gpu_peer_access}); });
+    for (const auto code : meaning.explained_by) {
+      auto* known =
+          first_where(findings_, [&](const Finding& each) { return each.code == code && accounts_for(each, detour); });
+      if (known == nullptr) continue;
+      auto proven = take_own_part(*known);
+      proven.severity = Severity::error;
+      proven.evidence.push_back(evidence_of(trial.run).front());
+      add_detour(proven, trial, detour, meaning.switched_off);
+      return gather(findings_, std::move(proven));
+    }
+    if (meaning.switched_off.empty()) return add(failure(trial));
+    meaning.otherwise.stage = Stage::nccl;
     meaning.otherwise.evidence = evidence_of(trial.run);
-    add_detour(meaning.otherwise.fix, trial, detour, meaning.switched_off);
+    add_detour(meaning.otherwise, trial, detour, meaning.switched_off);
     add(std::move(meaning.otherwise));
   }
 
-  void add_detour(Fix& fix, const NcclTrial& trial, Detour detour, std::string_view switched_off) const {
+  // Other nodes that have the same warning were not shown to fail, and keep it.
+  Finding take_own_part(Finding& known) {
+    auto own = known;
+    std::erase_if(own.nodes, [&](const std::string& node) { return !contains(nodes_, node); });
+    std::erase_if(known.nodes, [&](const std::string& node) { return contains(nodes_, node); });
+    if (known.nodes.empty()) {
+      findings_.erase(findings_.begin() + (&known - findings_.data()));
+      return own;
+    }
+    const auto is_own = [&](const std::string& line) {
+      return contains(own.nodes, line.substr(0, line.find_first_of(":, ")));
+    };
+    std::erase_if(own.evidence, std::not_fn(is_own));
+    std::erase_if(known.evidence, is_own);
+    return own;
+  }
+
+  void add_detour(Finding& finding, const NcclTrial& trial, Detour detour, std::string_view switched_off) const {
+    if (!finding.trips(Stage::nccl)) finding.later_stages.push_back(Stage::nccl);
+    auto& fix = finding.fix;
     // A node by itself proves nothing about the ways between nodes.
     if (switched_off.empty() && trial.members.size() < roster_.size()) return;
     const auto sentence =

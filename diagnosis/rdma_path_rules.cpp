@@ -79,10 +79,12 @@ class RdmaPathRules {
 
   // NCCL picks among the ports by their place on the bus, so one that fails beside others that work may be unused.
   bool is_cut(const RdmaTest& failed) const {
-    return std::ranges::none_of(survey_.tests, [&](const RdmaTest& test) {
-      return test.has_passed() && roster_[test.from].node == roster_[failed.from].node &&
-             roster_[test.to].node == roster_[failed.to].node;
-    });
+    const auto works_at = [&](Position RdmaTest::* end) {
+      return std::ranges::any_of(survey_.tests, [&](const RdmaTest& test) {
+        return test.has_passed() && roster_[test.*end].node == roster_[failed.*end].node;
+      });
+    };
+    return !works_at(&RdmaTest::from) || !works_at(&RdmaTest::to);
   }
 
   Strings culprits(const Tests& failed) const {

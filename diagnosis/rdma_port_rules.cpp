@@ -157,8 +157,10 @@ class PortRules {
                      .evidence = std::move(evidence),
                      .fix = {.text = std::move(advice)}};
     };
-    if (is_rdma_switched_off(settings(member))) {
-      if (active.empty() && !breaks) return std::nullopt;
+    if (is_rdma_switched_off(settings(member)) && (for_nccl_ || !for_gloo_)) {
+      const auto network = lower_case(settings(member).text("NCCL_NET"));
+      const bool has_plugin = !network.empty() && network != "socket" && !network.starts_with("ib");
+      if ((active.empty() || has_plugin) && !breaks) return std::nullopt;
       const auto* name = settings(member).number("NCCL_IB_DISABLE") != 0 ? "NCCL_IB_DISABLE" : "NCCL_NET";
       return unused("RDMA is switched off", {fmt::format("{} has {}", node, settings(member).describe(name))},
                     "Unless it is there to work round a fault, remove the setting and run the check again.");

@@ -72,6 +72,8 @@ constexpr std::string_view peer_access_advice =
     "Ask the administrator to switch off ACS on the PCIe switches, and the IOMMU or to put it in pass-through mode.";
 // The row that a sweep did not finish; empty where it finished all.
 std::string sweep_stop_text(const RunFacts& facts);
+// Whether the job is a CPU job on GPU nodes: nobody asked for GPUs, and no --python has CUDA.
+bool has_only_cpu_pytorch(const RunFacts& facts);
 // PyTorch's.
 const Strings& known_backends();
 // One that a member asked for and the doctor can't run, such as mpi; empty if there is none.

@@ -19,10 +19,7 @@ class SupportRules {
         roster_(facts.roster),
         backend_(uses_nccl(roster_) ? Backend::nccl : Backend::gloo),
         tensors_(uses_cuda(roster_) ? Tensors::cuda : Tensors::cpu),
-        // Where nobody asked for GPUs and no PyTorch has them, the job is a CPU job on GPU nodes.
-        needs_cuda_(
-            std::ranges::any_of(roster_, demands_gpu, &Member::launch) ||
-            std::ranges::any_of(facts.exam.torch, [](const TorchView& torch) { return torch.cuda_version != 0; })) {}
+        needs_cuda_(!has_only_cpu_pytorch(facts)) {}
 
   std::optional<Finding> install(Position member) const {
     const auto& [node, launch] = std::tie(roster_[member].node, roster_[member].launch);
@@ -105,6 +102,13 @@ class SupportRules {
 };
 
 }  // namespace
+
+bool has_only_cpu_pytorch(const RunFacts& facts) {
+  const auto& views = facts.exam.torch;
+  return std::ranges::none_of(facts.roster, demands_gpu, &Member::launch) &&
+         std::ranges::any_of(views, [](const TorchView& torch) { return !torch.version.empty(); }) &&
+         std::ranges::all_of(views, [](const TorchView& torch) { return torch.cuda_version == 0; });
+}
 
 Findings support_findings(const RunFacts& facts) {
   const SupportRules rules(facts);

@@ -10,6 +10,16 @@
 namespace ddpdoctor {
 namespace {
 
+bool is_rdma_only_for_gloo(const Roster& roster) { return uses_gloo_over_rdma(roster) && !uses_nccl(roster); }
+
+// Gloo takes the ports that NCCL would, but NCCL's switches are not Gloo's.
+NcclView as_it_applies(NcclView view, bool is_for_gloo) {
+  for (const auto* name : {"NCCL_IB_DISABLE", "NCCL_NET"}) {
+    if (is_for_gloo) view.settings.values.erase(name);
+  }
+  return view;
+}
+
 // The rails once the GID is chosen as recent versions choose it, and the setting that brings that about.
 std::pair<std::vector<Rail>, Changes> with_automatic_gid(const RdmaView& rdma, const NcclView& view) {
   const NcclVersion version{view.job_version};
@@ -33,7 +43,7 @@ Changes changes_for(const RunFacts& facts, Detour detour, Position member) {
     case Detour::interfaces:
       return facts.exam.nccl_remedy ? facts.exam.nccl_remedy->changes[member] : Changes{};
     case Detour::gid:
-      return with_automatic_gid(facts.roster[member].host.rdma, facts.exam.nccl[member]).second;
+      return with_automatic_gid(facts.roster[member].host.rdma, as_it_applies(facts.exam.nccl[member], true)).second;
     case Detour::p2p:
       return {{"NCCL_P2P_DISABLE", "1"}};
     case Detour::shm:
@@ -65,15 +75,18 @@ const NcclTrial* whole_nccl_trial(const RunFacts& facts) {
 
 std::vector<std::vector<Rail>> chosen_rails(const Roster& roster, const std::vector<NcclView>& views) {
   std::vector<std::vector<Rail>> rails(roster.size());
+  const bool is_for_gloo = is_rdma_only_for_gloo(roster);
   for (Position i = 0; i < views.size(); ++i) {
-    rails[i] = choose_rails(roster[i].host.rdma, views[i].settings, {views[i].job_version});
+    rails[i] = choose_rails(roster[i].host.rdma, as_it_applies(views[i], is_for_gloo).settings, {views[i].job_version});
   }
   return rails;
 }
 
 std::vector<std::vector<Rail>> rails_with_automatic_gids(const Roster& roster, const std::vector<NcclView>& views) {
   std::vector<std::vector<Rail>> rails(roster.size());
-  for (Position i = 0; i < views.size(); ++i) rails[i] = with_automatic_gid(roster[i].host.rdma, views[i]).first;
+  const bool is_for_gloo = is_rdma_only_for_gloo(roster);
+  for (Position i = 0; i < views.size(); ++i)
+    rails[i] = with_automatic_gid(roster[i].host.rdma, as_it_applies(views[i], is_for_gloo)).first;
   return rails;
 }
 

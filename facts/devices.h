@@ -25,15 +25,16 @@ struct NcclTrial {
   std::vector<Detour> assumed;  // in force throughout, for faults that a probe had already shown
   GroupRun run;
   std::vector<Detour> retried;
-  std::optional<GroupRun> cured;  // by the last of those
-  DDPDOCTOR_FIELDS(members, assumed, run, retried, cured)
+  std::optional<GroupRun> cured;   // by the last of those
+  bool was_passing_fault = false;  // it then passed without that detour too, and `cured` is that run
+  DDPDOCTOR_FIELDS(members, assumed, run, retried, cured, was_passing_fault)
 
   const GroupRun& outcome() const { return cured ? *cured : run; }
   bool has_passed() const { return outcome().has_passed(); }
   // Those in force in the outcome.
   std::vector<Detour> detours() const {
     auto all = assumed;
-    if (cured && !retried.empty()) all.push_back(retried.back());
+    if (cured && !was_passing_fault) all.push_back(retried.back());
     return all;
   }
 };

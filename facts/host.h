@@ -65,8 +65,9 @@ struct Host {
   std::optional<Resources> resources;
   GpuView cuda;
   RdmaView rdma;
+  std::string network_stack;  // equal for containers that use one host's network, whatever their hostnames
   DDPDOCTOR_FIELDS(hostname, identity, interfaces, first_ephemeral_port, last_ephemeral_port, gpus, cpus,
-                   names_come_late, resources, cuda, rdma)
+                   names_come_late, resources, cuda, rdma, network_stack)
 
   const Interface* interface_named(std::string_view name) const;
   const Interface* interface_with(const IpAddress& address) const;

@@ -71,7 +71,9 @@ std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backen
 
 bool leads_home(const Roster& roster, const Path& path) {
   const auto& from = roster.at(path.from);
-  return from.node != roster.at(path.to).node && !path.to_address.is_link_local() &&
+  const auto& to = roster.at(path.to);
+  const bool share_a_stack = !from.host.network_stack.empty() && from.host.network_stack == to.host.network_stack;
+  return from.node != to.node && !share_a_stack && !path.to_address.is_link_local() &&
          from.host.is_local(path.to_address);
 }
 

@@ -28,7 +28,8 @@ int gid_index(const RdmaPort& port, const NcclSettings& settings, NcclVersion ve
 }  // namespace
 
 bool is_rdma_switched_off(const NcclSettings& settings) {
-  return settings.number("NCCL_IB_DISABLE") != 0 || lower_case(settings.text("NCCL_NET")) == "socket";
+  const auto network = lower_case(settings.text("NCCL_NET"));
+  return settings.number("NCCL_IB_DISABLE") != 0 || !(network.empty() || network.starts_with("ib"));
 }
 
 bool is_admitted(const RdmaPort& port, const NcclSettings& settings) {

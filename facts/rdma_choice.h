@@ -8,7 +8,7 @@
 
 namespace ddpdoctor {
 
-// Whether its settings keep NCCL off RDMA.
+// Whether its settings keep NCCL off libibverbs, for sockets or a plugin's own network.
 bool is_rdma_switched_off(const NcclSettings& settings);
 
 // Whether NCCL would take the port if it were active.

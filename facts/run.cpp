@@ -35,7 +35,7 @@ bool fits(const NcclRemedy& remedy, std::size_t size) {
 
 bool fits(const NcclTrial& trial, std::size_t size) {
   return !trial.members.empty() && std::ranges::max(trial.members) < size && fits(trial.run, size) &&
-         (!trial.cured || (fits(*trial.cured, size) && !trial.retried.empty()));
+         (!trial.cured || (trial.cured->has_passed() && !trial.run.has_passed() && !trial.retried.empty()));
 }
 
 bool fits(const std::optional<RdmaSurvey>& survey, const Roster& roster) {

@@ -63,14 +63,14 @@ std::vector<Interface> list_interfaces() {
   return interfaces;
 }
 
-std::string identity_of(const Host& host) {
+std::string network_stack_of(const Host& host) {
   struct stat network_namespace{};
   ::stat("/proc/self/ns/net", &network_namespace);
   // Virtual machines restored from one snapshot share the rest, but not an address.
   const auto usable = host.usable_addresses();
-  const Strings parts{host.hostname, read_file("/proc/sys/kernel/random/boot_id").value_or(""),
+  const Strings parts{read_file("/proc/sys/kernel/random/boot_id").value_or(""),
                       std::to_string(network_namespace.st_ino), usable.empty() ? "" : usable.front().text()};
-  return sign("host", join(parts, "\n")).substr(0, random_id_length);
+  return sign("network", join(parts, "\n")).substr(0, random_id_length);
 }
 
 bool runs_in_a_container(const Environment& environment) {
@@ -104,7 +104,8 @@ Host inspect_host(const Environment& environment, Duration limit) {
             .cuda = inspect_gpus(environment, limit * 3 / 4),
             .rdma = inspect_rdma(limit / 4)};
   host.gpus = gpu_count(host.cuda, environment);
-  host.identity = identity_of(host);
+  host.network_stack = network_stack_of(host);
+  host.identity = sign("host", host.network_stack + host.hostname).substr(0, random_id_length);
   host.names_come_late = runs_in_a_container(environment);
   if (const auto range = words(read_file("/proc/sys/net/ipv4/ip_local_port_range").value_or("")); range.size() == 2) {
     host.first_ephemeral_port = static_cast<Port>(parse_integer(range[0]).value_or(0));

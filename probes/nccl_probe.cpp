@@ -78,7 +78,6 @@ std::string host_id(const NcclSettings& settings) {
 }
 
 std::unique_ptr<NcclLibrary> load(const std::string& path, NcclView& view) {
-  view.path = path;
   try {
     auto library = load_nccl(path);
     view.path = library->path();
@@ -116,6 +115,8 @@ void inspect(const Launch& launch, const TorchView& torch, const Changes& change
   NcclView view;
   std::string path;
   std::tie(view.source, path) = locate(launch, torch, environment);
+  view.path = path;
+  report(view);
   const auto library = load(path, view);
   const bool is_built_in =
       torch.nccl_version != 0 && view.source != NcclSource::flag && view.source != NcclSource::python;
@@ -144,7 +145,7 @@ NcclProbe::NcclProbe(EventLoop& loop, const Launch& launch, const TorchView& tor
     : relay_(
           loop, limit, [&](const auto& report) { inspect(launch, torch, changes, report); },
           [done = std::move(done)](Relayed<NcclView> outcome) {
-            if (outcome.value.version == 0 && outcome.value.load_error.empty())
+            if (outcome.value.version == 0 && outcome.value.load_error.empty() && !outcome.timed_out)
               outcome.value.load_error = outcome.trouble;
             done(std::move(outcome.value));
           }) {}

@@ -19,6 +19,13 @@ void note(NcclView& view, ConfFlaw flaw) {
   if (view.flaws.size() < most_flaws) view.flaws.push_back(std::move(flaw));
 }
 
+std::string users_file(const Environment& environment, NcclVersion version) {
+  const std::string name = "/.nccl.conf";
+  if (version.is_at_least(30)) return environment.contains("HOME") ? environment.at("HOME") + name : "";
+  const passwd* user = ::getpwuid(::getuid());
+  return user != nullptr ? user->pw_dir + name : "";
+}
+
 // Empty where NCCL reads the line as it was meant.
 std::string_view flaw_of(std::string_view key, std::string_view name, std::string_view value) {
   if (key.starts_with("\xef\xbb\xbf")) return "is ignored, as the file starts with a byte-order mark";
@@ -74,8 +81,7 @@ void read_nccl_settings(const Environment& environment, NcclView& view) {
   if (!named.empty() && !is_heeded) {
     note(view, {named, 0, "", fmt::format("is ignored, as NCCL {} doesn't know NCCL_CONF_FILE", version.text())});
   }
-  const passwd* user = is_heeded ? nullptr : ::getpwuid(::getuid());  // not $HOME
-  const auto own = is_heeded ? named : user != nullptr ? std::string(user->pw_dir) + "/.nccl.conf" : "";
+  const auto own = is_heeded ? named : users_file(environment, version);
   for (const std::string& path : {own, std::string("/etc/nccl.conf")}) {
     const auto text = read_file(path, largest_file);
     if (text) read_nccl_conf(path, *text, view);

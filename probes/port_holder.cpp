@@ -47,23 +47,27 @@ std::vector<TcpEntry> sockets_around(Port port) {
 }
 
 // Doctors that knock wait for a greeting, so they look like clients. Their small segments and silence give them away.
-int knocking_doctors(Port port) {
+// They come and go, so the rest are counted in the same look. Nothing where the kernel doesn't answer.
+std::optional<int> clients_other_than_doctors(Port port) {
   using namespace netlink;
-  int count = 0;
+  constexpr unsigned established = 1;
+  constexpr unsigned listening = 10;
+  std::optional<int> count;
   const auto on_socket = [&](std::string_view answer) {
     const auto socket = read_as<inet_diag_msg>(answer);
     const auto info = read_as<tcp_info>(attributes_in(after(answer, sizeof socket))[INET_DIAG_INFO]);
     const bool has_small_segments =
         info.tcpi_snd_mss > 0 && std::cmp_less_equal(info.tcpi_snd_mss, control_segments.bytes);
     const bool is_accepted_here = ntohs(socket.id.idiag_sport) == port && socket.idiag_inode != 0;
-    if (is_accepted_here && has_small_segments && info.tcpi_bytes_received == 0) ++count;
+    const bool is_doctor = has_small_segments && info.tcpi_bytes_received == 0;
+    count = count.value_or(0) + (is_accepted_here && socket.idiag_state == established && !is_doctor ? 1 : 0);
   };
-  constexpr std::uint32_t established = 1U << 1U;
+
   for (const auto family : std::to_array<std::uint8_t>({AF_INET, AF_INET6})) {
     const inet_diag_req_v2 question{.sdiag_family = family,
                                     .sdiag_protocol = IPPROTO_TCP,
                                     .idiag_ext = 1U << (INET_DIAG_INFO - 1),
-                                    .idiag_states = established};
+                                    .idiag_states = (1U << established) | (1U << listening)};
     ask_kernel(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, bytes_of(question), on_socket);
   }
   return count;
@@ -133,11 +137,13 @@ std::optional<PortHolder> find_port_holder(Port port) {
     break;
   }
   // A store's own process connects to it too, and is no sign of a live job.
+  int accepted = 0;
+  int own = 0;
   for (const auto& entry : entries) {
-    if (entry.established && entry.on_port) ++holder.clients;
-    if (entry.established && !entry.on_port && contains(held, entry.link)) --holder.clients;
+    if (entry.established && entry.on_port) ++accepted;
+    if (entry.established && !entry.on_port && contains(held, entry.link)) ++own;
   }
-  holder.clients = holder.listening ? std::max(0, holder.clients - knocking_doctors(port)) : 0;
+  holder.clients = holder.listening ? std::max(0, clients_other_than_doctors(port).value_or(accepted) - own) : 0;
   return holder;
 }
 

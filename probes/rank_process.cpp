@@ -132,7 +132,9 @@ struct RankParts {
     }
     if (place.fabric == Fabric::nccl) {
       change_process_environment(place.changes);
-      change_process_environment({{"NCCL_COMM_BLOCKING", "0"}});  // it overrules what the caller asks for
+      // It overrules what the caller asks for. From 2.23 on, each call that doesn't block starts a thread, which must
+      // not be part of a figure: a sweep's start has just been tried, and the watchdog bounds its calls.
+      change_process_environment({{"NCCL_COMM_BLOCKING", place.is_timed ? "1" : "0"}});
       capture_nccl_log();
       group = nccl_communicator(load_nccl(setting.nccl_path), lane.value(), rank, place.world_size);
     } else {

@@ -24,10 +24,11 @@ struct RankPlace {
   Changes changes;        // for nccl
   std::vector<int> gpus;  // an ordinal for each rank that has CUDA tensors
   bool finds_gaps = false;
+  bool is_timed = false;  // for a sweep
   int first_rank = 0;
   int ranks = 1;
   int world_size = 1;
-  DDPDOCTOR_FIELDS(fabric, address, rail, changes, gpus, finds_gaps, first_rank, ranks, world_size)
+  DDPDOCTOR_FIELDS(fabric, address, rail, changes, gpus, finds_gaps, is_timed, first_rank, ranks, world_size)
 };
 
 // What the member knows by itself.

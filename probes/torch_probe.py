@@ -71,7 +71,7 @@ def run_cell(torch: Any, collective: str, dtype: Any, device: str) -> bool:
     own = [filled(10 * rank + part + 1) for part in ranks]
     results, expected = [filled(0)], [1]
     if collective == "barrier":
-        dist.barrier()
+        dist.barrier(**({"device_ids": [int(device[5:])]} if dist.get_backend() == "nccl" else {}))
         return True
     if collective == "allreduce":
         dist.all_reduce(own[0])
@@ -115,17 +115,23 @@ def run_rank(torch: Any, backend: str, devices: list[str], rank: int, store: str
     dist = torch.distributed
     timeout = datetime.timedelta(seconds=limit)
     dist.init_process_group(backend, store=dist.FileStore(store, size), rank=rank, world_size=size, timeout=timeout)
+    unknown_types: dict[str, list[str]] = {}
     for collective, kind in CELLS:
         gap = None
         try:
             if not hasattr(torch, kind):
                 gap = ["refused", "this PyTorch has no such type"]
+            elif kind in unknown_types:
+                gap = unknown_types[kind]
             elif collective == "sendrecv" and size == 1:
                 gap = ["untested", "it needs a second GPU"]
             elif not run_cell(torch, collective, getattr(torch, kind), device):
                 gap = ["wrong", "PyTorch gave wrong values"]
         except Exception as error:
             gap = ["refused", first_line(error)]
+            # Elsewhere PyTorch refuses a type only inside an NCCL group, which it leaves open for all later calls.
+            if (backend, collective) == ("nccl", "allreduce"):
+                unknown_types[kind] = gap
         os.write(pipe, json.dumps(gap).encode() + b"\n")
     time.sleep(limit)  # the other rank may still be reading
 

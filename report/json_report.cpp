@@ -56,7 +56,8 @@ Json node_json(const RunFacts& facts, Position i, const std::vector<Rail>& rails
 Json support_json(const std::vector<SupportRow>& rows) {
   Json blocks = Json::array();
   for (const auto& row : rows) {
-    for (const auto& [collectives, types, support] : row.blocks) {
+    const auto add = [&](const std::vector<Collective>& collectives, const std::vector<DataType>& types,
+                         const Support& support) {
       Json names = Json::array();
       for (const auto type : types) names.push_back(type_name(type));
       blocks.push_back({{"backend", name_of(row.backend)},
@@ -67,6 +68,11 @@ Json support_json(const std::vector<SupportRow>& rows) {
                         {"supported", save_json(support.works)},
                         {"source", name_of(support.source)},
                         {"reason", support.reason}});
+    };
+    for (auto [collectives, types, support] : row.blocks) {
+      const bool has_barrier = std::erase(collectives, Collective::barrier) > 0;
+      if (!collectives.empty()) add(collectives, types, support);
+      if (has_barrier) add({Collective::barrier}, {}, support);
     }
   }
   return blocks;

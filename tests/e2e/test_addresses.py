@@ -2,7 +2,7 @@
 
 import faults
 import pytest
-from doctor import BRIEF, Job
+from doctor import BRIEF, Doctor, Job, agreed
 
 
 def test_family_mismatch_changes_only_the_odd_node(lab):
@@ -160,3 +160,12 @@ def test_an_inbound_and_an_outbound_firewall_are_two_findings(lab):
     assert report.found("error") == [("port-blocked", ["gpu2"]), ("port-blocked", ["gpu3"])]
     assert "connections to gpu2 " in report["findings"][0]["summary"]
     assert "connections from gpu3 " in report["findings"][1]["summary"]
+
+
+def test_containers_on_one_hosts_network_reach_each_other(lab):
+    (host,) = lab.cluster(1)
+    named = [["unshare", "--uts", "sh", "-c", f'hostname {name}; exec "$@"', "sh"] for name in ("a", "b")]
+    env = {"GLOO_SOCKET_IFNAME": "eth0"}
+    report = agreed([Doctor(host, "--master=10.7.0.1", "--nnodes=2", env=env, prefix=each) for each in named])
+    report.assert_passed()
+    assert [node["name"] for node in report["nodes"]] == ["a", "b"]

@@ -220,6 +220,22 @@ def test_a_slow_first_start_is_not_blamed_on_a_transport(lab):
     report.blames("collective-timeout", "gpu1", severity="warning")
 
 
+@pytest.mark.parametrize(
+    ("fault", "code", "severity"), [("error", "collective-failed", "warning"), ("wrong", "data-corruption", "error")]
+)
+def test_a_fault_that_doesnt_recur_is_not_blamed_on_a_transport(lab, fault, code, severity):
+    report = alone(lab, env=doubles("gpus=2", f"fault={fault} on=P2P after=1 once={lab.new_file('once')}"))
+    assert not report.blames(code, "gpu1", severity=severity)["fix"]["env"]
+
+
+def test_masks_that_differ_on_a_node_get_no_common_fix(lab):
+    (host,) = lab.cluster(1)
+    ranks = [Doctor(host, env={**TWO, **rank_env(i, 2), "CUDA_VISIBLE_DEVICES": f'"{i}"'}) for i in range(2)]
+    finding = agreed(ranks).blames("gpu-assignment", "gpu1")
+    assert not finding["fix"]["env"]
+    assert [line[-13:] for line in finding["evidence"]] == ["where 0 works", "where 1 works"]
+
+
 def test_nccls_own_words_name_an_old_driver(lab):
     odd = doubles(nccl="fault=error on=init warning=CUDA_driver_version_is_insufficient")
     assert "too old" in run_group(lab.cluster(2), env=doubles(), odd=odd).blames("gpu-driver", "gpu2")["summary"]

@@ -14,8 +14,18 @@ def test_a_small_shm_matters_for_nccl_between_local_ranks(lab):
     assert finding["evidence"] == ["gpu2: 64 MiB free"]
     run_group(hosts, env=doubles("gpus=1")).assert_passed()
     run_group(hosts, "--nproc-per-node=2", env={}).assert_passed()
-    broken = doubles("gpus=2 peer=none", "local=SHM fault=error on=SHM")
-    assert run_group(hosts, env=broken)["findings"][0]["fix"]["env"]["gpu2"] == {"NCCL_SHM_DISABLE": "1"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "warned"), [("error", "shm-too-small", ["gpu1"]), ("wrong", "data-corruption", ["gpu1", "gpu2"])]
+)
+def test_a_small_shm_is_an_error_only_where_it_explains_a_failure(lab, fault, code, warned):
+    hosts = lab.cluster(2)
+    for host in hosts:
+        host.sh("mount -t tmpfs -o size=64m none /dev/shm")
+    report = run_group(hosts, env=doubles("gpus=2"), odd=doubles("gpus=2 peer=none", f"local=SHM fault={fault} on=SHM"))
+    assert (report.found("error"), report.found("warning")) == ([(code, ["gpu2"])], [("shm-too-small", warned)])
+    assert report["findings"][0]["fix"]["env"] == {"gpu2": {"NCCL_SHM_DISABLE": "1"}}
 
 
 @pytest.mark.parametrize(("limit", "severity"), [(24, "error"), (48, "warning"), (64, None)])
@@ -52,7 +62,7 @@ def test_low_memlock_is_no_fault_without_rdma(lab):
 
 
 def test_gloo_over_rdma_needs_a_device(lab):
-    report = Job(lab.cluster(2)).check("--transport=ibverbs", command="bench")
+    report = Job(lab.cluster(2), NCCL_IB_DISABLE="1").check("--transport=ibverbs", command="bench")
     assert "no RDMA device" in report.blames("backend-unavailable", "gpu1", "gpu2")["summary"]
 
 

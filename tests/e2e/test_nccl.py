@@ -14,7 +14,8 @@ from gpus import CUDA, doubles
 
 # It asks the library without the doctor's help.
 ASK = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).ncclGetUniqueId(ctypes.create_string_buffer(128))"
-NAMES = "eth0 eth1 eth10 ens3 e ib0 ibp1s0 docker0 docker1 virbr0 br-abc veth1 bond0 local0 wlan0".split()
+NAMES = ["eth0", "eth1", "eth10", "ens3", "e", "ib0", "ibp1s0", "bond0", "wlan0"]
+NAMES += ["docker0", "docker1", "virbr0", "br-abc", "veth1", "local0"]
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_the_prediction_equals_each_librarys_choice_on_random_layouts(lab, host,
     for seed in range(100):
         chance = random.Random(seed)
         host.sh(random_interfaces(chance))
-        for name in ("nccl.conf", "home/.nccl.conf", "named.conf"):
+        for name in ("nccl.conf", "home/.nccl.conf", "named.conf", "../.nccl.conf"):
             (host.etc / name).write_bytes(random_conf(chance).encode())
         env = random_settings(chance) | ({"NCCL_CONF_FILE": "/etc/named.conf"} if chance.random() < 0.3 else {})
         flags = ["--rank=0", "--world-size=1", "--init-method=tcp://127.0.0.1:0", "--backend=mpi"]

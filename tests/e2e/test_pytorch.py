@@ -127,7 +127,9 @@ def test_a_pytorch_without_nccl_on_gpu_nodes(lab, torch_python):
     patch = "torch.version.cuda = None; dist.is_nccl_available = lambda: False"
     flags = ["--python", python_with(lab, torch_python, patch), "--nccl-lib", NCCL]
     job = Job(lab.cluster(1), **doubles())
-    job.check(*flags, timeout=60).blames("backend-unavailable", "gpu1", severity="warning")
+    report = job.check(*flags, timeout=60)
+    report.blames("backend-unavailable", "gpu1", severity="warning")
+    assert report["summary"].startswith("the job can start and communicate over Gloo")
     job.check(*flags, "--backend=nccl", timeout=60).blames("backend-unavailable", "gpu1")
 
 
