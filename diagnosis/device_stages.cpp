@@ -118,7 +118,7 @@ Seen rdma_stage(const RunFacts& facts) {
   if (facts.exam.nccl.empty()) return not_needed("not reached");
   const auto rails = chosen_rails(roster, facts.exam.nccl);
   const auto users = positions_where(roster, [&](Position i) { return !rails[i].empty(); });
-  if (users.empty()) return {spans_nodes(roster), "no RDMA port that NCCL would use", false};
+  if (users.empty()) return not_needed("no RDMA port that NCCL would use");
   const auto text = fmt::format("{} has {}", roster[users.front()].node,
                                 rails_text(roster[users.front()].host.rdma, rails[users.front()]));
   const auto& survey = facts.devices.rdma;

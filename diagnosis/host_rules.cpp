@@ -68,7 +68,7 @@ class HostRules {
                       can_raise
                           ? "Raise it in the shell that starts the job."
                           : "Ask the administrator to raise nofile (limits.conf, LimitNOFILE, or --ulimit nofile)."}};
-      if (can_raise) finding.fix.commands = {"ulimit -Sn hard"};
+      if (can_raise) finding.fix.commands = {R"x(ulimit -Sn "$(ulimit -Hn)")x"};
       if (can_raise && facts_.exam.gloo_passed())
         finding.fix.mark_tried(gloo_proof({.ranks = ranks_}));  // the doctor raises its own
       return finding;

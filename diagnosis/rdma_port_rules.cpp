@@ -92,7 +92,8 @@ class PortRules {
                         "LimitMEMLOCK for slurmd, or --ulimit memlock=-1 for a container."}};
     if (!attempt->works_at_hard_limit) return finding;
     finding.summary += ", though it may be raised";
-    finding.fix = {.text = "Raise it in the shell that starts the job.", .commands = {"ulimit -Sl hard"}};
+    finding.fix = {.text = "Raise it in the shell that starts the job.",
+                   .commands = {R"x(ulimit -Sl "$(ulimit -Hl)")x"}};
     finding.fix.mark_tried("the memory can then be registered");
     return finding;
   }

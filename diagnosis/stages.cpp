@@ -137,10 +137,10 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
     };
     if (!seen.tested && seen.is_needed && facts.exam.profiles.empty() && !facts.departures.empty())
       seen.detail = "the check was cut short";
-    const auto status = has(Severity::error)     ? Status::fail
-                        : !seen.tested           ? Status::skipped
-                        : has(Severity::warning) ? Status::warn
-                                                 : Status::pass;
+    const auto status = has(Severity::error)                                         ? Status::fail
+                        : has(Severity::warning) && (seen.tested || !seen.is_needed) ? Status::warn
+                        : seen.tested                                                ? Status::pass
+                                                                                     : Status::skipped;
     const auto* error = first_where(findings, [&](const Finding& f) { return f.trips(stage); });
     if (status == Status::fail && !seen.tested && !seen.says_enough && stage != Stage::launch)
       seen.detail = entry_for(error->code).id;

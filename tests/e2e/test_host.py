@@ -35,7 +35,7 @@ def test_open_files_are_weighed_against_the_ranks(lab, limit, severity):
         return report.assert_passed()
     fix = report.blames("file-limit", "gpu1", severity=severity)["fix"]
     assert fix["tried"]
-    assert lab.hosts[0].sh(f"prlimit --nofile={limit}: bash -c '{fix['commands'][0]}; ulimit -Sn'") != f"{limit}\n"
+    assert lab.hosts[0].sh(f"prlimit --nofile={limit}: sh -c '{fix['commands'][0]}; ulimit -Sn'") != f"{limit}\n"
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="one CPU can't be too few of several")
