@@ -35,6 +35,7 @@ std::optional<Finding> unloaded(const Member& member, const NcclView& view, bool
 std::optional<Finding> skew(const RunFacts& facts, bool has_nccl) {
   const auto& [roster, views] = std::tie(facts.roster, facts.exam.nccl);
   std::vector<std::optional<std::string>> versions;
+  versions.reserve(views.size());
   for (const auto& view : views) {
     versions.push_back(view.job_version != 0 ? std::optional(NcclVersion{view.job_version}.text()) : std::nullopt);
   }

@@ -94,6 +94,8 @@ class RdmaPathRules {
     };
     std::vector<Edge> all;
     std::vector<Edge> bad;
+    all.reserve(survey_.tests.size());
+    bad.reserve(failed.size());
     for (const auto& test : survey_.tests) all.push_back(edge_of(test));
     for (const auto* test : failed) bad.push_back(edge_of(*test));
     Positions members;
@@ -153,7 +155,6 @@ class RdmaPathRules {
 
   void check_mtus(Findings& found) const {
     std::vector<std::optional<std::string>> mtus(roster_.size());
-    Strings evidence;
     int largest = 0;
     // The first pair that differs names the rail, and each node's port on a like rail has a vote.
     const auto* odd = first_where(survey_.tests, [&](const RdmaTest& test) {

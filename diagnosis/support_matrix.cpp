@@ -15,7 +15,7 @@ std::optional<Support> known_limit(Backend backend, Tensors tensors, const Opera
   if (backend == Backend::gloo && tensors == Tensors::cuda && is_send)
     return known("PyTorch hands Gloo the GPU's address, which it can't read");
   const bool is_wide_unsigned = cell.type == DataType::uint32 || cell.type == DataType::uint64;
-  if (is_wide_unsigned && !(backend == Backend::gloo && is_send)) return known("PyTorch doesn't pass these types on");
+  if (is_wide_unsigned && (backend != Backend::gloo || !is_send)) return known("PyTorch doesn't pass these types on");
   return std::nullopt;
 }
 

@@ -66,6 +66,8 @@ GpuView inspect_gpus(const Environment& environment, Duration limit) {
   const auto deadline = Clock::now() + limit;
   auto view = has_nvidia_support() ? view_with({}, deadline) : GpuView{.driver = Driver::left_out};
   view.device_files = count_device_files();
+  // With no sign of a driver or a GPU, it was only the machine that was slow.
+  if (view.driver == Driver::hung && view.library.empty() && view.device_files == 0) view.driver = Driver::absent;
   if (view.driver == Driver::absent) view.pci_cards = count_pci_cards();
   const auto mask = value_of(environment, mask_name);
   if (view.driver != Driver::ready || view.gpus.size() >= mask_entries(mask).size()) return view;

@@ -40,12 +40,11 @@ void forget_ended_children() {
 
 // A file in memory that takes up only what is written, and can't grow past its limit.
 Fd new_output_file() {
-  constexpr off_t limit = 8 << 20;
+  rlimit file_size{RLIM_INFINITY, RLIM_INFINITY};  // to reach this would raise a signal
+  ::getrlimit(RLIMIT_FSIZE, &file_size);
+  const auto limit = static_cast<off_t>(std::min<rlim_t>(8 << 20, file_size.rlim_cur / 2));
   Fd file(::memfd_create("output", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  rlimit file_size{};  // to exceed this would raise a signal
-  const bool fits = ::getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur >= limit;
-  if (!file || !fits || ::ftruncate(file.get(), limit) != 0 || ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0)
-    return {};
+  if (!file || ::ftruncate(file.get(), limit) != 0 || ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0) return {};
   return file;
 }
 

@@ -177,8 +177,8 @@ class LoadedDriver final : public CudaDriver {
     api_.check(api_.init(0), "cuInit");
     int count = 0;
     api_.check(api_.count(&count), "cuDeviceGetCount");
-    std::vector<Gpu> all;
-    for (int ordinal = 0; ordinal < std::min(count, limits::ranks_a_node); ++ordinal) all.push_back(describe(ordinal));
+    std::vector<Gpu> all(static_cast<std::size_t>(std::clamp(count, 0, limits::ranks_a_node)));
+    for (int ordinal = 0; auto& gpu : all) gpu = describe(ordinal++);
     return all;
   }
 
