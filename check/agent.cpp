@@ -145,7 +145,8 @@ void Agent::start_queued_paths() {
 }
 
 void Agent::run(const MemoryRequest& /*request*/, const Respond& respond) {
-  respond(group_->self().launch.sweep ? Answer(memory_pools()) : Nothing{});
+  const auto& launch = group_->self().launch;
+  respond(launch.sweep || launch.training ? Answer(memory_pools()) : Nothing{});
 }
 
 }  // namespace ddpdoctor

@@ -24,6 +24,19 @@ bool is_within(const RankTask& task, const Sweep& sweep, int ranks) {
          task.step->count <= Step::fitting(operation, sweep.max_bytes, ranks).count;
 }
 
+// Whether the member's own user asked for such training, if it is any.
+bool is_asked_of(const Member& member, const RankPlace& place) {
+  const auto& launch = member.launch;
+  if (!place.engine) return true;
+  if (!launch.training) return false;
+  const auto& training = *launch.training;
+  return (training.engines.empty() || contains(training.engines, *place.engine)) &&
+         (place.engine == Engine::native || !launch.python.empty()) && place.threads >= 1 &&
+         place.threads <= training.threads.value_or(member.host.cpus) &&
+         (!training.files || training.files->error.empty()) && steps_an_epoch(training, place.world_size) > 0 &&
+         planned_steps(training, place.world_size) <= limits::steps;
+}
+
 const Gid* gid_of(const Member* member, const Rail& rail) {
   if (member == nullptr || rail.port >= member->host.rdma.ports.size()) return nullptr;
   return member->host.rdma.ports[rail.port].gid_at(rail.gid_index);
@@ -53,7 +66,7 @@ void DeviceAgent::import_torch(Duration limit, const Respond& respond) {
   activity_ = "Trying the job's PyTorch";
   if (import_) return;
   const auto& launch = group_->self().launch;
-  const auto backends = launch.sweep ? std::vector<Backend>{} : std::vector{Backend::gloo};
+  const auto backends = launch.is_check() ? std::vector{Backend::gloo} : std::vector<Backend>{};
   import_ = std::make_unique<TorchProbe>(loop_, launch.python, backends, std::vector<int>{}, Changes{}, limit,
                                          [this](TorchView view) {
                                            torch_ = std::move(view);
@@ -126,7 +139,7 @@ bool DeviceAgent::is_feasible(const RankPlace& place) const {
   const bool fits = place.ranks >= 1 && place.ranks <= std::max(self.launch.local_ranks, 2) && place.world_size >= 1 &&
                     place.world_size <= limits::ranks && place.first_rank >= 0 &&
                     place.first_rank <= place.world_size - place.ranks;
-  if (!fits || !has_gpus(place.gpus) || !is_permitted(place.changes)) return false;
+  if (!fits || !has_gpus(place.gpus) || !is_permitted(place.changes) || !is_asked_of(self, place)) return false;
   if (place.fabric == Fabric::gloo_ibverbs) return gid_of(&self, place.rail) != nullptr;
   // With NCCL_COMM_ID, it would use the job's own port whatever the tickets say.
   return place.fabric != Fabric::nccl ||
@@ -137,17 +150,22 @@ void DeviceAgent::run(const OpenRanksRequest& request, const Respond& respond) {
   if (!is_feasible(request.place)) return respond(Nothing{});
   ranks_.reset();
   place_ = request.place;
-  activity_ = place_.fabric == Fabric::nccl ? "Running NCCL"
-              : place_.gpus.empty()         ? ""
-                                            : "Running Gloo on CUDA tensors";
+  activity_ = place_.engine                   ? ""
+              : place_.fabric == Fabric::nccl ? "Running NCCL"
+              : place_.gpus.empty()           ? ""
+                                              : "Running Gloo on CUDA tensors";
   const auto& self = group_->self();
-  const RankSetting setting{bounded(request.timeout), self.launch.sweep.value_or(Sweep{}).method, nccl_.path,
-                            self.host.rdma.ports};
+  const RankSetting setting{bounded(request.timeout),
+                            self.launch.sweep.value_or(Sweep{}).method,
+                            nccl_.path,
+                            self.host.rdma.ports,
+                            self.launch.training,
+                            self.launch.python};
   ranks_ = std::make_unique<RankPool>(loop_, place_, setting, respond);
 }
 
 bool DeviceAgent::leads_into_group(const Ticket& ticket, const Roster& roster) const {
-  if (place_.fabric == Fabric::gloo_tcp || ticket.empty()) return true;
+  if (place_.has_only_ports_in_tickets() || ticket.empty()) return true;
   if (place_.fabric == Fabric::nccl) {
     const auto root = root_in_ticket(ticket, {nccl_.version});
     return root && (root->is_loopback() || has_address(roster, *root));
@@ -173,8 +191,9 @@ void DeviceAgent::run(const TaskRequest& request, const Respond& respond) {
   auto task = request.task;
   task.limit = bounded(task.limit);
   activity_ = {};
-  if (!sweep || !ranks_ || !is_within(task, *sweep, place_.world_size) || !ranks_->perform(task, respond))
-    respond(Nothing{});
+  const bool is_asked_for = place_.engine ? task.round && task.round->steps <= limits::records
+                                          : sweep && !task.round && is_within(task, *sweep, place_.world_size);
+  if (!is_asked_for || !ranks_ || !ranks_->perform(task, respond)) respond(Nothing{});
 }
 
 }  // namespace ddpdoctor

@@ -26,7 +26,7 @@ class DeviceExamination {
         ordinals_(gpu_ordinals(roster_)) {}
 
   void run() {
-    const bool is_check = !roster_[facts_.coordinator].launch.sweep;
+    const bool is_check = roster_[facts_.coordinator].launch.is_check();
     if (uses_cuda(roster_)) keep(devices_.copies, copies());
     test_rdma();
     if (is_check) test_gloo(Tensors::cpu);

@@ -23,7 +23,7 @@ class RankTrial {
     if (!run_.has_passed()) return;
     std::vector<IpAddress> addresses(tickets.size());
     for (const auto& [member, place] : *group_) {
-      const auto address = place.fabric == Fabric::gloo_tcp ? place.address : IpAddress::loopback();
+      const auto address = place.has_only_ports_in_tickets() ? place.address : IpAddress::loopback();
       std::fill_n(addresses.begin() + place.first_rank, place.ranks, address);
     }
     for (const auto& [member, place] : *group_) {
@@ -107,6 +107,26 @@ std::vector<GroupRun> run_groups(Inquiry& inquiry, const std::vector<RankGroup>&
   runs.reserve(trials.size());
   for (auto& trial : trials) runs.push_back(trial.finish());
   return runs;
+}
+
+std::vector<std::optional<TaskResult>> perform_task(Inquiry& inquiry, const RankTask& task, double operations,
+                                                    const Callback& meanwhile) {
+  const auto answers = inquiry.ask_all(TaskRequest{task});
+  // Each operation has its own limit on its member. This one is for a member that lives but never answers.
+  await_ranks(inquiry, answers, [&](const std::function<bool()>& done) {
+    for (const auto start = Clock::now(); !inquiry.is_disturbed() && !done();) {
+      if (seconds(since(start)) > operations * seconds(task.limit)) return inquiry.wait(done);
+      inquiry.wait_while_busy(done, 1s);
+      if (!done()) meanwhile();
+    }
+  });
+  std::vector<std::optional<TaskResult>> results(answers.size());
+  for (Position i = 0; i < answers.size(); ++i) {
+    if (!*answers[i]) continue;
+    results[i] = std::move(*answers[i]);
+    for (auto& failure : results[i]->failures) failure.member = i;
+  }
+  return results;
 }
 
 std::optional<GroupRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan) {

@@ -26,6 +26,11 @@ std::vector<GroupRun> run_groups(Inquiry& inquiry, const std::vector<RankGroup>&
 // Runs real Gloo on every rank, over each mesh of the plan in turn. Nothing where there are too many ranks.
 std::optional<GroupRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan);
 
+// Has every member's ranks perform a task of about so many operations, and gives the answers that came. `meanwhile` is
+// called about once a second.
+std::vector<std::optional<TaskResult>> perform_task(Inquiry& inquiry, const RankTask& task, double operations,
+                                                    const Callback& meanwhile);
+
 // Waits for the members' answers. After one failure the others have little to add, and may only time out. A stalled
 // rank is the exception: its watchdog names it a second after its victims' timeouts.
 template <class Answer, class Wait>

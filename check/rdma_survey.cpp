@@ -55,9 +55,10 @@ std::vector<RdmaTest> planned_tests(const Roster& roster, const RdmaSurvey& surv
 }
 
 // Takes tests through their stages together, so that their silences overlap.
-class Round {
+class RdmaRound {
  public:
-  Round(Inquiry& inquiry, std::vector<RdmaTest>& tests) : inquiry_(inquiry), tests_(tests), ends_(2 * tests.size()) {
+  RdmaRound(Inquiry& inquiry, std::vector<RdmaTest>& tests)
+      : inquiry_(inquiry), tests_(tests), ends_(2 * tests.size()) {
     for (auto& test : tests) test.result = {.outcome = RdmaOutcome::passed};
   }
 
@@ -110,7 +111,7 @@ void try_smaller_packets(Inquiry& inquiry, std::vector<RdmaTest>& tests) {
       again.emplace_back(test).mtu = mtu;
     }
     if (again.empty() || !inquiry.confirm()) continue;
-    Round(inquiry, again).run();
+    RdmaRound(inquiry, again).run();
     for (std::size_t i = 0; i < again.size(); ++i) failed[i]->passing_mtu = again[i].has_passed() ? mtu : 0;
   }
 }
@@ -120,7 +121,7 @@ void try_smaller_packets(Inquiry& inquiry, std::vector<RdmaTest>& tests) {
 RdmaSurvey survey_rdma(Inquiry& inquiry, std::vector<std::vector<Rail>> rails) {
   RdmaSurvey survey{std::move(rails)};
   survey.tests = planned_tests(inquiry.roster(), survey);
-  Round(inquiry, survey.tests).run();
+  RdmaRound(inquiry, survey.tests).run();
   try_smaller_packets(inquiry, survey.tests);
   inquiry.confirm();
   return survey;

@@ -7,8 +7,10 @@
 #include "check/examine.h"
 #include "check/examine_devices.h"
 #include "check/sweep_run.h"
+#include "check/training_run.h"
 #include "diagnosis/judge.h"
 #include "diagnosis/rules.h"
+#include "diagnosis/training_plan.h"
 #include "facts/limits.h"
 #include "probes/host.h"
 #include "system/crypto.h"
@@ -32,8 +34,8 @@ bool is_as_complete_as_it_gets(const Roster& roster) {
   return std::ranges::all_of(roster, lacks_its_count) && store_server(roster);
 }
 
-// Sweeps that differ, or that the whole group can't run, are refused before any test traffic.
-bool is_worth_examining(const Roster& roster) { return sweep_setting_findings({.roster = roster}).empty(); }
+// Workloads that differ, or that the whole group can't run, are refused before any test traffic.
+bool is_worth_examining(const Roster& roster) { return workload_setting_findings({.roster = roster}).empty(); }
 
 class Session {
  public:
@@ -90,6 +92,9 @@ class Session {
       facts.exam.after_idle = examine_after_idle(inquiry, facts.exam);
     }
     if (!cut_short() && why_no_sweep(facts).empty()) sweep(inquiry, facts);
+    for (const auto engine : engines_of(facts)) {
+      if (!cut_short() && can_train(facts, engine)) train(inquiry, facts, engine);
+    }
     conclude(facts);
     return true;
   }
@@ -106,6 +111,18 @@ class Session {
       if (has_started) observer_.on_measuring(facts);
     };
     run_sweep(inquiry, facts, {on_start, on_news});
+  }
+
+  void train(Inquiry& inquiry, RunFacts& facts, Engine engine) {
+    const auto on_start = [&] {
+      group_.coordinator().broadcast(Share{facts});
+      observer_.on_training(facts);
+    };
+    const auto on_news = [&] {
+      group_.coordinator().broadcast(Trained{facts.training.back().progress});
+      observer_.on_training(facts);
+    };
+    run_training(inquiry, facts, engine, {on_start, on_news});
   }
 
   void await_absent(RunFacts& facts, Instant last_arrival, const std::function<bool()>& cut_short) {
@@ -158,8 +175,10 @@ class Session {
       if (!loop_.run_until(has_news, limits::longest_wait) || is_over() || interrupted_) continue;
       shares = group_.follower()->shares();
       const auto& shared = group_.follower()->shared();
-      waiting_ = !shared.bench;
-      shared.bench ? observer_.on_measuring(shared) : observer_.on_interim(group_.follower()->facts());
+      waiting_ = !shared.bench && shared.training.empty();
+      if (waiting_) observer_.on_interim(group_.follower()->facts());
+      if (shared.bench) observer_.on_measuring(shared);
+      if (!shared.training.empty()) observer_.on_training(shared);
     }
     if (!is_over()) {
       group_.follower()->send(Interrupted{});

@@ -23,10 +23,12 @@ struct CheckObserver {
   std::function<void(const RunFacts&)> on_interim;
   // While a sweep runs: at its start, with each row, and now and then between them.
   std::function<void(const RunFacts&)> on_measuring;
+  // Now and then, while it trains.
+  std::function<void(const RunFacts&)> on_training;
   std::function<void(const RunFacts&, Position self)> on_final;
 };
 
-// Forms the group, examines it, runs its sweep if it has one, and hands over the facts. It returns only when every
+// Forms the group, examines it, runs its sweep or training, and hands over the facts. It returns only when every
 // member has had time to write its report, because launchers kill all ranks as soon as one exits with an error.
 void run_check(const CheckOptions& options, const CheckObserver& observer);
 

@@ -146,34 +146,22 @@ class SweepRun {
 
   TaskResult perform(const RankTask& task) {
     if (has_failed()) return {};
-    const auto answers = inquiry_.ask_all(TaskRequest{task});
-    await_ranks(inquiry_, answers, [&](const auto& done) { wait(task, done); });
+    const auto& method = sweep_.method;
+    const double operations =
+        task.step ? 2 * ((1.0 * method.iterations * method.grouped) + method.warmups + method.checks + 4) : 32;
+    auto answers = perform_task(inquiry_, task, operations, [&] { observer_.on_news(std::nullopt); });
     TaskResult all;
     for (Position i = 0; i < roster_.size(); ++i) {
-      auto& answer = *answers[i];
+      auto& answer = answers[i];
       if (!answer) continue;
       if (answer->failures.empty() && task.step &&
           !(is_whole(answer->out_of_place, i) && is_whole(answer->in_place, i))) {
-        answer->failures.push_back({first_rank_[i], RankFault::error, "starting", "its doctor declined the row"});
+        answer->failures.push_back({first_rank_[i], RankFault::error, "starting", "its doctor declined the row", i});
       }
-      for (auto& failure : answer->failures) failure.member = i;
       all.add(*answer);
     }
     bench_.failures = all.failures;
     return all;
-  }
-
-  // Each operation has its own limit on its member. This one is for a member that lives but never answers.
-  void wait(const RankTask& task, const std::function<bool()>& done) {
-    const auto& method = sweep_.method;
-    const double operations =
-        task.step ? 2 * ((1.0 * method.iterations * method.grouped) + method.warmups + method.checks + 4) : 32;
-    const auto start = Clock::now();
-    while (!inquiry_.is_disturbed() && !done()) {
-      if (seconds(since(start)) > operations * seconds(task.limit)) return inquiry_.wait(done);
-      inquiry_.wait_while_busy(done, 1s);
-      if (!done()) observer_.on_news(std::nullopt);
-    }
   }
 
   bool is_whole(const Timings& timings, Position member) const {

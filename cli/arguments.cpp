@@ -7,6 +7,8 @@
 
 #include "cli/flags.h"
 #include "cli/sweep_flags.h"
+#include "cli/training_flags.h"
+#include "cli/values.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
@@ -147,6 +149,8 @@ Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine
   arguments.verbose = own.contains("--verbose");
   arguments.no_colour = own.contains("--no-color");
   if (command.name == "bench") arguments.sweep = read_sweep(line.operands, own);
+  if (command.name == "train") arguments.training = read_training(own);
+  if (own.contains("--train")) arguments.training = {.follows_check = true};
   if (own.contains("--ngpus")) arguments.ranks_a_process = read_count(own, "--ngpus", 1, limits::ranks_a_node, 1);
   // To nccl-tests 0 means none, but every wait here has a deadline.
   if (const auto text = value("--timeout"); text && !(arguments.sweep && text == "0"))

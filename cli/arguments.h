@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cluster/settings.h"
+#include "facts/training.h"
 #include "system/units.h"
 
 namespace ddpdoctor {
@@ -9,8 +10,9 @@ struct Arguments {
   std::string answer;  // if not empty, print this help or version text and do nothing else
 
   JobFlags job_flags;
-  Strings ignored;             // torchrun's other flags, and the script
-  std::optional<Sweep> sweep;  // with `bench`
+  Strings ignored;                   // torchrun's other flags, and the script
+  std::optional<Sweep> sweep;        // with `bench`
+  std::optional<Training> training;  // with `train` or --train
   std::optional<int> ranks_a_process;
   Duration timeout = 30s;
   Duration idle{};

@@ -45,6 +45,14 @@ void Progress::working(std::string line) {
   write_all(STDERR_FILENO, last_line_);
 }
 
+void Progress::going_on(const std::string& line) {
+  if (::isatty(STDERR_FILENO) != 0) return working(line);
+  if (!last_logged_) last_logged_ = Clock::now();
+  if (since(*last_logged_) < 10s) return;
+  last_logged_ = Clock::now();
+  write_all(STDERR_FILENO, line + "\n");
+}
+
 void Progress::so_far(const Findings& findings, const std::string& own_node) {
   Findings fresh;
   for (const auto& finding : findings) {

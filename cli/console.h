@@ -15,6 +15,8 @@ class Progress {
   void waiting(const Roster& roster, Duration waited);
   // On a terminal only.
   void working(std::string line);
+  // The same, but a log gets a line now and then too.
+  void going_on(const std::string& line);
   // Shows findings that haven't been shown yet.
   void so_far(const Findings& findings, const std::string& own_node);
   void clear();
@@ -23,6 +25,7 @@ class Progress {
   TerminalStyle style_;
   std::string last_line_;
   bool line_is_open_ = false;
+  std::optional<Instant> last_logged_;
   std::vector<Code> shown_;
 };
 

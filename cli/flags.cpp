@@ -66,6 +66,19 @@ constexpr auto doctor_flags = std::to_array<Flag>({
 
 constexpr auto check_flags = std::to_array<Flag>({
     {"--idle", "SECONDS", "Test connections again after this pause"},
+    {"--train", "", "Then do what `ddpdoctor train` does by default"},
+});
+
+constexpr auto training_flags = std::to_array<Flag>({
+    {"--model", "NAME", "resnet8, resnet20, resnet18 or resnet50 (resnet8)"},
+    {"--engine", "NAME", "native, torch (that of --python) or both (torch with GPUs and a CUDA PyTorch)"},
+    {"--data", "DIR", "MNIST's, Fashion-MNIST's or CIFAR-10's files (generated images)"},
+    {"--steps", "N", "Stop after this many steps (200)"},
+    {"--epochs", "N", "Stop after this many passes over the data"},
+    {"--batch-size", "N", "Images for each rank and step (32)"},
+    {"--lr,--learning-rate", "RATE", "The learning rate at its peak (0.1)"},
+    {"--seed", "N", "For the weights, the order and the generated images (0)"},
+    {"--threads", "N", "For each rank (its share of the CPUs, up to 8)"},
 });
 
 constexpr auto sweep_flags = std::to_array<Flag>({
@@ -135,6 +148,14 @@ Examples:
   ddpdoctor bench allreduce -b 64M --min-busbw 1.1 --gradient-size 400M --master node1 --nnodes 4
       A gate for 10 Gbit/s links, and the cost of a step for 100 million float parameters.)";
 
+constexpr std::string_view train_examples = R"(Examples:
+  ddpdoctor train
+      A few seconds on this machine.
+  ddpdoctor train --engine both --python $(which python) --master node1 --nnodes 4
+      On each of four nodes: is it the cluster, or the PyTorch install?
+  ddpdoctor train --model resnet20 --data /usr/share/datasets/fashion-mnist --epochs 1 --batch-size 64
+      Real data, from Debian's dataset-fashion-mnist.)";
+
 }  // namespace
 
 const std::vector<Command>& commands() {
@@ -158,6 +179,10 @@ const std::vector<Command>& commands() {
         doctor,
         ignored},
        bench_examples},
+      {"train",
+       "Does a real DDP model converge here?",
+       {{"The run", FlagUse::doctor, training_flags}, job, torchrun, doctor, ignored},
+       train_examples},
   };
   return all;
 }

@@ -8,15 +8,12 @@
 
 #include "check/session.h"
 #include "cli/console.h"
-#include "cli/sweep_flags.h"
-#include "cluster/read_launch.h"
-#include "facts/job.h"
-#include "facts/limits.h"
-#include "probes/host.h"
+#include "cli/options.h"
 #include "report/bench_table.h"
 #include "report/csv_report.h"
 #include "report/env_script.h"
 #include "report/json_report.h"
+#include "report/training_report.h"
 #include "system/child.h"
 #include "system/files.h"
 #include "system/usage_error.h"
@@ -62,36 +59,6 @@ bool check_output_files(const Arguments& arguments) {
   return flags.contains("-");
 }
 
-void add_sweep(const Arguments& arguments, Launch& launch) {
-  if (const auto factor = arguments.ranks_a_process) {
-    // Without a count of processes, local_ranks is only the doctor's own guess.
-    const bool is_counted = launch.is_torchrun() || arguments.job_flags.contains("--nproc-per-node");
-    launch.local_ranks = *factor * (is_counted ? launch.local_ranks : 1);
-    if (launch.local_ranks > limits::ranks_a_node)
-      throw UsageError(fmt::format("-g {} makes more than {} ranks on this node", *factor, limits::ranks_a_node));
-  }
-  const bool is_size_known = launch.count.value && (launch.launcher == Launcher::ranks || launch.count.value == 1);
-  require_runnable(*arguments.sweep,
-                   is_size_known ? std::optional(*launch.count.value * launch.local_ranks) : std::nullopt);
-  if (contains(backends_named(launch), "nccl") &&
-      (arguments.sweep->transport != Transport::tcp || arguments.sweep->method.algorithm != Algorithm::ring)) {
-    throw UsageError("--transport and --algorithm are Gloo's; NCCL chooses its own");
-  }
-  launch.sweep = arguments.sweep;
-}
-
-CheckOptions options_from(const Arguments& arguments, const Environment& environment) {
-  // The others wait one timeout for this doctor, so a driver that hangs may have only a part of it.
-  CheckOptions options{.host = inspect_host(environment, arguments.timeout * 2 / 3),
-                       .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
-                       .timeout = arguments.timeout,
-                       .idle = arguments.idle};
-  options.launch = read_launch(arguments.job_flags, environment, options.host);
-  options.launch.ignored = arguments.ignored;
-  if (arguments.sweep) add_sweep(arguments, options.launch);
-  return options;
-}
-
 // What one doctor shows and saves.
 class Presenter {
  public:
@@ -120,6 +87,10 @@ class Presenter {
             .on_measuring =
                 [this](const RunFacts& facts) {
                   if (speaks_) show_rows(facts);
+                },
+            .on_training =
+                [this](const RunFacts& facts) {
+                  if (speaks_) progress_.going_on(training_progress(facts));
                 },
             .on_final = [this](const RunFacts& facts, Position self) { conclude(facts, self); }};
   }

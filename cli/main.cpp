@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "cli/group_command.h"
+#include "cli/openmp_variables.h"
 #include "system/files.h"
 #include "system/usage_error.h"
 
@@ -35,6 +36,7 @@ ExitCode run(int count, char** words) noexcept {
 }  // namespace ddpdoctor
 
 int main(int argc, char** argv) {
+  ddpdoctor::reveal_openmp_variables();
   ddpdoctor::fill_standard_descriptors();
   std::signal(SIGPIPE, SIG_IGN);  // a reader that has gone must not take this node out of the group
   std::signal(SIGCHLD, SIG_DFL);  // if the caller ignored it, children would leave no exit status

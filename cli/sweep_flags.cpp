@@ -1,10 +1,10 @@
 #include "cli/sweep_flags.h"
 
-#include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
 
+#include "cli/values.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/phrases.h"
@@ -12,10 +12,6 @@
 
 namespace ddpdoctor {
 namespace {
-
-[[noreturn]] void refuse(std::string_view flag, std::string_view value, std::string_view why) {
-  throw UsageError(fmt::format("{} {}: {}", flag, shown(value), why));
-}
 
 std::optional<Bytes> read_size(const JobFlags& flags, const std::string& flag) {
   if (!flags.contains(flag)) return std::nullopt;
@@ -107,21 +103,6 @@ void read_transport(const JobFlags& flags, Sweep& sweep) {
 }
 
 }  // namespace
-
-int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise) {
-  if (!flags.contains(flag)) return otherwise;
-  const auto number = parse_integer(flags.at(flag));
-  if (!number || *number < least || *number > most)
-    refuse(flag, flags.at(flag), fmt::format("expected a whole number from {} to {}", least, most));
-  return static_cast<int>(*number);
-}
-
-std::optional<double> parse_decimal(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() && std::isfinite(value) && value >= 0 ? std::optional(value)
-                                                                                         : std::nullopt;
-}
 
 std::optional<Bytes> parse_size(std::string_view text) {
   const auto digits = std::min(text.find_first_not_of("0123456789."), text.size());

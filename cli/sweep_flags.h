@@ -11,12 +11,6 @@ Sweep read_sweep(const Strings& collectives, const JobFlags& flags);
 // Refuses what can't work on a group of this size, or where the size is not known yet, on any group.
 void require_runnable(const Sweep& sweep, std::optional<int> ranks);
 
-// A flag's value, or `otherwise` without it.
-int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise);
-
-// Finite and not negative, with nothing around it.
-std::optional<double> parse_decimal(std::string_view text);
-
 // "8", "1.5M", "2GiB": powers of 1024, as in nccl-tests.
 std::optional<Bytes> parse_size(std::string_view text);
 

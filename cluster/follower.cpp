@@ -92,8 +92,13 @@ void Follower::on_message(Message message) {
     if (!is_next || !is_consistent(*news.row, total_ranks(shared_.roster))) return lose(Leaving::garbled);
     rows.push_back(std::move(*news.row));
   };
+  const auto on_trained = [&](const Trained& news) {
+    if (has_final_facts_ || shared_.training.empty()) return;
+    ++shares_;
+    shared_.training.back().progress = news.progress;
+  };
   const auto on_redirect = [on_sent_on = handlers_.on_sent_on](Redirect& redirect) { on_sent_on(redirect); };
-  std::visit(Overloaded{on_arrivals, on_ask, on_share, on_measuring, on_redirect,
+  std::visit(Overloaded{on_arrivals, on_ask, on_share, on_measuring, on_trained, on_redirect,
                         [&](DropWork& /*signal*/) { responder_.drop_work(); },
                         [&](CloseDoors& /*signal*/) { handlers_.on_close_doors(); },
                         [&](auto& /*out_of_place*/) { lose(Leaving::garbled); }},

@@ -69,6 +69,12 @@ struct Measuring {
   DDPDOCTOR_FIELDS(row)
 };
 
+// Training goes on, in the last run of the facts that were shared.
+struct Trained {
+  TrainProgress progress;
+  DDPDOCTOR_FIELDS(progress)
+};
+
 // From a member.
 struct Reply {
   std::uint64_t number = 0;
@@ -83,7 +89,7 @@ struct ReportWritten {};
 struct Heartbeat {};
 
 using Message = std::variant<Heartbeat, Hello, Admit, Refuse, Busy, Redirect, Introduce, Arrivals, Ask, DropWork,
-                             CloseDoors, Share, Measuring, Reply, StopWaiting, Interrupted, ReportWritten>;
+                             CloseDoors, Share, Measuring, Trained, Reply, StopWaiting, Interrupted, ReportWritten>;
 
 inline std::string guest_challenge(const std::string& nonce) { return "guest " + nonce; }
 inline std::string host_challenge(const std::string& nonce) { return "host " + nonce; }

@@ -137,7 +137,7 @@ struct RdmaRunRequest {
   DDPDOCTOR_FIELDS(key)
 };
 
-// These two are declined unless the member itself was asked for a sweep, and a task must lie within that sweep.
+// These two are declined unless the member itself was asked for a sweep or training, and a task must lie within that.
 struct MemoryRequest {
   using Answer = std::vector<MemoryPool>;
 };

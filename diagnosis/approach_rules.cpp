@@ -59,7 +59,7 @@ Finding one_sided_view(const Member& self, std::string summary, Strings evidence
           .summary = std::move(summary),
           .evidence = std::move(evidence),
           .fix = {.text = "Run this on every node, the master too, with their number for N:",
-                  .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.sweep ? "bench" : "check",
+                  .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.command(),
                                            shell_word(self.launch.master()))}}};
 }
 

@@ -63,6 +63,11 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {memlock_limit, "memlock-limit", R"("Call to ibv_reg_mr failed")"},
     {file_limit, "file-limit", R"("Too many open files")"},
     {cpu_binding, "cpu-binding", ""},
+    {invalid_data, "invalid-data", ""},
+    {replicas_diverged, "replicas-diverged", "a worse model, with no error"},
+    {not_converged, "not-converged", ""},
+    {slow_compute, "slow-compute", ""},
+    {rank_exception, "rank-exception", ""},
 });
 
 }  // namespace

@@ -59,7 +59,11 @@ enum class Code : std::uint8_t {
   memlock_limit,
   file_limit,
   cpu_binding,
-
+  invalid_data,
+  replicas_diverged,
+  not_converged,
+  slow_compute,
+  rank_exception,
 };
 
 struct CatalogueEntry {

@@ -11,6 +11,11 @@ Findings collective_findings(const RunFacts& facts) {
   return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures, Backend::gloo) : Findings{};
 }
 
+std::string failure_text(const Roster& roster, const RankFailure& failure) {
+  return fmt::format("Rank {} on {}, at {}: {}", failure.rank, roster.at(failure.member).node, failure.step,
+                     failure.message);
+}
+
 Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend) {
   struct Kind {
     RankFault fault;
@@ -46,8 +51,7 @@ Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailu
       const auto& node = roster.at(failure.member).node;
       // A rank that fails before it has a peer can be nobody's victim.
       if (kind.names_the_culprit || failure.step == opening_step) add_unique(finding.nodes, node);
-      finding.evidence.push_back(
-          fmt::format("Rank {} on {}, at {}: {}", failure.rank, node, failure.step, failure.message));
+      finding.evidence.push_back(failure_text(roster, failure));
     }
     if (backend == Backend::nccl && is_one_of(kind.fault, {RankFault::error, RankFault::timeout})) {
       finding.fix.text =

@@ -38,6 +38,9 @@ Findings departure_findings(const RunFacts& facts) {
                         .fix = {.text = std::string(kind.advice)}});
     if (const auto stop = facts.bench ? sweep_stop_text(facts) : ""; !stop.empty())
       findings.back().evidence = {"The sweep stopped at " + stop};
+    if (!facts.training.empty())
+      findings.back().evidence = {
+          fmt::format("The training stopped after step {}", facts.training.back().progress.steps)};
   }
   return findings;
 }

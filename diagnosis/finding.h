@@ -11,7 +11,7 @@ namespace ddpdoctor {
 DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
-DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench)
+DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench, train)
 
 struct Fix {
   std::string text;
@@ -41,6 +41,7 @@ struct Finding {
   Stage stage{};
   std::vector<Stage> later_stages;  // that the same cause trips too
   bool is_about_ephemeral_ports = false;
+  bool is_about_pytorch = false;            // rather than about the hosts
   std::optional<std::string_view> symptom;  // in place of the catalogue's
 
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }

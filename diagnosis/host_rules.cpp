@@ -7,6 +7,7 @@
 
 #include "diagnosis/merge.h"
 #include "diagnosis/rules.h"
+#include "facts/cores.h"
 #include "facts/job.h"
 #include "system/containers.h"
 #include "system/phrases.h"
@@ -79,10 +80,7 @@ class HostRules {
   std::optional<Finding> cpus(const Positions& members) const {
     std::set<std::size_t> allowed;
     for (const auto i : members) {
-      const auto mask = from_hex(resources(i).cpu_mask).value_or("");
-      for (std::size_t cpu = 0; cpu < 8 * mask.size(); ++cpu) {
-        if (((static_cast<unsigned char>(mask[cpu / 8]) >> (cpu % 8)) & 1U) != 0) allowed.insert(cpu);
-      }
+      for (const auto cpu : allowed_cpus(resources(i))) allowed.insert(cpu);
     }
     const auto ranks = static_cast<std::size_t>(ranks_of(roster_, members));
     const int online = resources(members.front()).online_cpus;

@@ -6,12 +6,10 @@
 
 #include "diagnosis/launch_line.h"
 #include "diagnosis/merge.h"
-#include "diagnosis/nccl_readiness.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/stages.h"
-#include "facts/detours.h"
+#include "diagnosis/training_plan.h"
 #include "facts/job.h"
-#include "facts/limits.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -40,7 +38,7 @@ Findings all_findings(const RunFacts& facts) {
     }
   };
   for (const auto& rule :
-       {departure_findings, setting_findings, backend_findings, sweep_setting_findings, roster_findings}) {
+       {departure_findings, setting_findings, backend_findings, workload_setting_findings, roster_findings}) {
     add(Stage::launch, rule(facts));
   }
   add(Stage::rendezvous, std::move(rendezvous));
@@ -57,6 +55,7 @@ Findings all_findings(const RunFacts& facts) {
   add_nccl_outcome(facts, findings);
   add(Stage::support, support_findings(facts));
   add(Stage::bench, bench_findings(facts));
+  add_training_outcome(facts, findings);
   findings = merged_by_cause(std::move(findings));
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return findings;
@@ -65,11 +64,13 @@ Findings all_findings(const RunFacts& facts) {
 // Why the check can't vouch for the job although it found no error; empty where it can.
 std::string gap_in(const RunFacts& facts, const std::vector<StageResult>& stages) {
   const auto& roster = facts.roster;
+  if (!facts.departures.empty() && !facts.training.empty()) return "the training was interrupted";
   if (!facts.departures.empty())
     return facts.bench ? "the sweep was interrupted at " + sweep_stop_text(facts) : "the check was interrupted";
   if (roster.size() == 1 && !expected_count(roster)) return "no count was given and no other doctor came";
   const auto* skipped =
       first_where(stages, [](const StageResult& stage) { return stage.status == Status::skipped && stage.is_needed; });
+  if (skipped != nullptr && skipped->name == Stage::train && !facts.training.empty()) return skipped->detail;
   return skipped != nullptr ? fmt::format("{} not tested: {}", name_of(skipped->name), skipped->detail) : "";
 }
 
@@ -123,23 +124,18 @@ Findings interim_findings(const RunFacts& facts) {
 std::string why_no_sweep(const RunFacts& facts) {
   const auto& roster = facts.roster;
   if (agreed_sweep(roster) == nullptr) return "needs one sweep that the whole group can run";
-  if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
-  if (const auto name = untested_backend(roster); !name.empty()) return "the doctor can't test " + name;
-  if (total_ranks(roster) > limits::ranks) return fmt::format("more than {} ranks", limits::ranks);
   // A sweep over a path that damages data shows at which sizes it does.
   const auto prevents_it = [](const Finding& finding) {
     return finding.severity == Severity::error && finding.code != Code::data_corruption;
   };
-  const Survey* addresses = sweep_addresses(facts);
-  if (addresses == nullptr || facts.exam.nccl.empty() ||
-      std::ranges::any_of(addresses->plan, &std::vector<Device>::empty) ||
-      std::ranges::any_of(all_findings(facts), prevents_it)) {
-    return "needs a working group";
-  }
-  if (uses_cuda(roster) && !NcclReadiness(facts).has_working_gpus(everyone(roster)))
-    return "needs a working GPU for each rank";
-  if (uses_nccl(roster) && whole_nccl_trial(facts) == nullptr) return "needs a working NCCL";
-  return is_too_slow(*addresses) ? "a path is too slow for it; raise --timeout" : "";
+  return why_no_ranks(facts, uses_nccl(roster) ? Backend::nccl : Backend::gloo,
+                      uses_cuda(roster) ? Tensors::cuda : Tensors::cpu,
+                      std::ranges::any_of(all_findings(facts), prevents_it));
+}
+
+bool can_train(RunFacts facts, Engine engine) {
+  facts.training.clear();  // one engine's failure is all the more reason to try the other
+  return why_no_training(facts, all_findings(facts), engine).empty();
 }
 
 Diagnosis judge(const RunFacts& facts) {
@@ -159,11 +155,13 @@ Diagnosis judge(const RunFacts& facts) {
     return diagnosis;
   } else {
     diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
+    const bool is_check = facts.roster[facts.coordinator].launch.is_check();
     diagnosis.summary =
-        facts.bench ? diagnosis.stages.back().detail
-                    : fmt::format("the job can start and communicate over {}",
-                                  uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo");
-    if (!facts.bench) diagnosis.launch = launch_lines(facts);
+        !is_check ? diagnosis.stages.back().detail
+                  : fmt::format("the job can start and communicate over {}",
+                                uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo");
+    if (is_check && !facts.training.empty()) diagnosis.summary += ", and a model converges";
+    if (is_check) diagnosis.launch = launch_lines(facts);
   }
   if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {

@@ -41,6 +41,9 @@ Diagnosis judge(const RunFacts& facts);
 // Empty where the group has a sweep and can run it.
 std::string why_no_sweep(const RunFacts& facts);
 
+// Whether the group was asked to train, and this engine can.
+bool can_train(RunFacts facts, Engine engine);
+
 // What is worth saying while peers may still come: not that they haven't.
 Findings interim_findings(const RunFacts& facts);
 

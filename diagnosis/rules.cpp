@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/nccl_readiness.h"
+#include "facts/detours.h"
+#include "facts/limits.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
@@ -24,6 +27,22 @@ std::optional<std::string> proof_of_launch(const RunFacts& facts) {
   const bool some_absent = expected_count(facts.roster) && !has_quorum(facts.roster);
   if (!store_works || some_absent || !exam.gloo_passed()) return std::nullopt;
   return gloo_proof({.ranks = total_ranks(facts.roster)});
+}
+
+std::string why_no_ranks(const RunFacts& facts, Backend backend, Tensors tensors, bool has_errors) {
+  const auto& roster = facts.roster;
+  if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
+  if (const auto name = untested_backend(roster); !name.empty()) return "the doctor can't test " + name;
+  if (total_ranks(roster) > limits::ranks) return fmt::format("more than {} ranks", limits::ranks);
+  const Survey* addresses = addresses_for(facts, backend);
+  if (has_errors || addresses == nullptr || facts.exam.nccl.empty() ||
+      std::ranges::any_of(addresses->plan, &std::vector<Device>::empty)) {
+    return "needs a working group";
+  }
+  if (tensors == Tensors::cuda && !NcclReadiness(facts).has_working_gpus(everyone(roster)))
+    return "needs a working GPU for each rank";
+  if (backend == Backend::nccl && whole_nccl_trial(facts) == nullptr) return "needs a working NCCL";
+  return is_too_slow(*addresses) ? "a path is too slow for it; raise --timeout" : "";
 }
 
 std::string master_advice(const Member& member) {

@@ -12,8 +12,10 @@ Findings departure_findings(const RunFacts& facts);
 // Settings that PyTorch would reject.
 Findings setting_findings(const RunFacts& facts);
 Findings backend_findings(const RunFacts& facts);
-// Sweeps that differ, or that the group can't run.
-Findings sweep_setting_findings(const RunFacts& facts);
+// Sweeps and training runs that differ, or that the group can't run.
+Findings workload_setting_findings(const RunFacts& facts);
+// Its part for a group whose members all have the same training flags.
+Findings data_findings(const RunFacts& facts, bool may_be_everyone);
 // Ranks and counts that contradict each other.
 Findings roster_findings(const RunFacts& facts);
 // Ranks that never came. Only for a doctor that nothing else kept from meeting them.
@@ -52,6 +54,10 @@ Findings support_findings(const RunFacts& facts);
 Findings bench_findings(const RunFacts& facts);
 // Adds what real NCCL showed: to the findings that account for it, where there are any.
 void add_nccl_outcome(const RunFacts& facts, Findings& findings);
+// Adds what training showed, and what it says about a fault of the job's PyTorch.
+void add_training_outcome(const RunFacts& facts, Findings& findings);
+// Its part for gradients and weights that are wrong.
+std::optional<Finding> replica_finding(const Roster& roster, const TrainRun& run);
 
 // What the rules share.
 
@@ -61,6 +67,7 @@ std::optional<std::string> proof_of_launch(const RunFacts& facts);
 std::string gloo_proof(const GroupRun& run);
 std::string nccl_proof(const GroupRun& run);
 std::string store_proof(const Roster& roster, const StoreTrial& trial);
+std::string failure_text(const Roster& roster, const RankFailure& failure);
 Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend);
 // Where NCCL's own words name the cause, so that no retry is needed.
 std::optional<Finding> known_nccl_cause(const GroupRun& run);
@@ -72,6 +79,10 @@ constexpr std::string_view peer_access_advice =
     "Ask the administrator to switch off ACS on the PCIe switches, and the IOMMU or to put it in pass-through mode.";
 // The row that a sweep did not finish; empty where it finished all.
 std::string sweep_stop_text(const RunFacts& facts);
+// Why ranks can't be started on the whole group for a workload; empty where they can.
+std::string why_no_ranks(const RunFacts& facts, Backend backend, Tensors tensors, bool has_errors);
+// Why so many ranks can't train like this; empty where they can.
+std::string why_unfit(const Training& training, int ranks);
 // Whether the job is a CPU job on GPU nodes: nobody asked for GPUs, and no --python has CUDA.
 bool has_only_cpu_pytorch(const RunFacts& facts);
 // PyTorch's.

@@ -160,8 +160,10 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
     return finding.trips(Stage::nccl) && finding.severity == Severity::error;
   };
   if (uses_nccl(facts.roster) || std::ranges::any_of(findings, is_about_nccl)) add(Stage::nccl, nccl_stage(facts));
-  const bool is_sweep = facts.roster[facts.coordinator].launch.sweep.has_value();
-  is_sweep ? add(Stage::bench, bench_stage(facts)) : add(Stage::support, support_stage(facts));
+  const auto& launch = facts.roster[facts.coordinator].launch;
+  if (launch.is_check()) add(Stage::support, support_stage(facts));
+  if (launch.sweep) add(Stage::bench, bench_stage(facts));
+  if (launch.training) add(Stage::train, training_stage(facts, findings));
   return results;
 }
 

@@ -116,6 +116,7 @@ Findings support_findings(const RunFacts& facts) {
   for (const auto rule : {&SupportRules::install, &SupportRules::essentials, &SupportRules::wrong_values}) {
     gather_each(findings, facts.roster, [&](Position i) { return (rules.*rule)(i); });
   }
+  for (auto& finding : findings) finding.is_about_pytorch = finding.code != Code::data_corruption;
   for (const auto& local : facts.devices.gloo) {
     for (auto& finding : rank_failure_findings(facts.roster, local.run.failures, Backend::gloo)) {
       finding.nodes = {facts.roster[local.member].node};

@@ -47,10 +47,11 @@ struct Resources {
   ProcessLimit open_files;
   std::string cpu_mask;  // in hexadecimal, from CPU 0 on
   int online_cpus = 0;
+  std::optional<double> cpu_quota;     // the cgroup's, in CPUs
   std::optional<Bytes> cgroup_memory;  // left under the tightest limit
   std::string cgroup_id;               // equal for members that share that limit
   std::string machine;                 // equal for containers on one kernel
-  DDPDOCTOR_FIELDS(shm_free, memlock, open_files, cpu_mask, online_cpus, cgroup_memory, cgroup_id, machine)
+  DDPDOCTOR_FIELDS(shm_free, memlock, open_files, cpu_mask, online_cpus, cpu_quota, cgroup_memory, cgroup_id, machine)
 };
 
 struct Host {

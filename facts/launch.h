@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "facts/sweep.h"
+#include "facts/training.h"
 #include "system/address.h"
 #include "system/environment.h"
 #include "system/text.h"
@@ -58,15 +59,21 @@ struct Launch {
   std::string device = "auto";
   std::string python;
   std::string nccl_library;
-  std::optional<Sweep> sweep;  // with `bench`
+  std::optional<Sweep> sweep;        // with `bench`
+  std::optional<Training> training;  // with `train` or --train
 
   std::vector<LaunchProblem> problems;
   Strings ignored;        // torchrun's flags that don't bear on the check, and the script
   Environment variables;  // only those of reported_variables()
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
-                   nccl_library, sweep, problems, ignored, variables)
+                   nccl_library, sweep, training, problems, ignored, variables)
 
+  std::string_view command() const {
+    return sweep ? "bench" : training && !training->follows_check ? "train" : "check";
+  }
+  // The other commands leave out the support matrix.
+  bool is_check() const { return command() == "check"; }
   bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
   // Whether the user numbers the processes, rather than the rendezvous.
   bool is_numbered() const { return launcher == Launcher::ranks || launcher == Launcher::torchrun_static; }

@@ -20,6 +20,13 @@ constexpr std::size_t rows = 10000;    // in one sweep
 constexpr int iterations = 1000000;    // each of -n, -w, -m and -c
 constexpr std::size_t samples = 2000;  // iterations of a row from which percentiles are taken
 constexpr Bytes message = Bytes{1} << 40U;
+constexpr int steps = 1000000;  // of training
+constexpr int records = 2048;   // of steps, from all ranks in one round
+constexpr int batch_size = 8192;
+constexpr int threads = 1024;
+constexpr int least_image_side = 4;
+constexpr int image_side = 256;
+constexpr Bytes data_set = Bytes{2} << 30U;               // unpacked
 constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout and --idle
 
 }  // namespace ddpdoctor::limits

@@ -11,9 +11,10 @@
 namespace ddpdoctor {
 
 // cut_off: a connection broke, which is also what a peer's own failure looks like.
-DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off)
+DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off, out_of_gpu_memory)
 
 constexpr std::string_view opening_step = "opening its device";
+constexpr std::string_view loading_step = "loading the data and the model";
 
 struct RankFailure {
   int rank = 0;
@@ -21,7 +22,8 @@ struct RankFailure {
   std::string step;
   std::string message;
   Position member = 0;
-  DDPDOCTOR_FIELDS(rank, fault, step, message, member)
+  bool is_silent = false;  // its watchdog gave up on it, rather than its library on a peer
+  DDPDOCTOR_FIELDS(rank, fault, step, message, member, is_silent)
 
   bool ends_the_rank() const { return fault != RankFault::wrong_value; }
 };

@@ -173,9 +173,10 @@ bool is_plausible(const Member& member) {
     return false;
   }
   return is_random_id(member.id) && (!launch.sweep || is_within_limits(*launch.sweep)) &&
-         member.host.hostname.size() <= longest_hostname && member.host.interfaces.size() <= limits::interfaces &&
-         std::ranges::all_of(member.host.interfaces, modest) && launch.local_ranks >= 1 &&
-         launch.local_ranks <= limits::ranks_a_node && count >= 1 && std::cmp_less_equal(count, limits::members);
+         (!launch.training || is_within_limits(*launch.training)) && member.host.hostname.size() <= longest_hostname &&
+         member.host.interfaces.size() <= limits::interfaces && std::ranges::all_of(member.host.interfaces, modest) &&
+         launch.local_ranks >= 1 && launch.local_ranks <= limits::ranks_a_node && count >= 1 &&
+         std::cmp_less_equal(count, limits::members);
 }
 
 }  // namespace ddpdoctor

@@ -92,10 +92,14 @@ bool fits(const std::optional<Part>& part, std::size_t size) {
 
 }  // namespace
 
-const Survey* sweep_addresses(const RunFacts& facts) {
+const Survey* addresses_for(const RunFacts& facts, Backend backend) {
   const auto& exam = facts.exam;
-  if (uses_nccl(facts.roster)) return exam.nccl_addresses ? &*exam.nccl_addresses : nullptr;
+  if (backend == Backend::nccl) return exam.nccl_addresses ? &*exam.nccl_addresses : nullptr;
   return exam.addresses ? &exam.addresses->survey : nullptr;
+}
+
+const Survey* sweep_addresses(const RunFacts& facts) {
+  return addresses_for(facts, uses_nccl(facts.roster) ? Backend::nccl : Backend::gloo);
 }
 
 bool is_consistent(const RunFacts& facts) {
@@ -110,7 +114,8 @@ bool is_consistent(const RunFacts& facts) {
          fits(exam.nccl_remedy, size) && fits(facts.devices, facts) && fits(exam.store, size) &&
          fits(exam.store_remedy, size) && fits(exam.published, size) && fits(exam.published_remedy, size) &&
          fits(exam.addresses, size) && fits(exam.address_remedy, size) && fits(exam.after_idle, size) &&
-         (!facts.bench || fits(*facts.bench, facts));
+         (!facts.bench || fits(*facts.bench, facts)) &&
+         std::ranges::all_of(facts.training, [&](const TrainRun& run) { return ddpdoctor::fits(run, facts.roster); });
 }
 
 bool is_consistent(const Row& row, int ranks) {

@@ -5,6 +5,7 @@
 #include "facts/devices.h"
 #include "facts/paths.h"
 #include "facts/store.h"
+#include "facts/train_run.h"
 
 namespace ddpdoctor {
 
@@ -49,16 +50,19 @@ struct RunFacts {
   Examination exam;
   DeviceExam devices;
   std::optional<BenchFacts> bench;
+  std::vector<TrainRun> training;  // one for each engine that was started
   std::optional<Approach> approach;
   std::vector<Departure> departures;
   Strings turned_away;  // "ADDRESS: reason" for doctors that could not join
   Duration waited{};    // for absent peers
   Duration patience{};  // for a silent connection
   Duration idle{};
-  DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, approach, departures, turned_away, waited, patience, idle)
+  DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, approach, departures, turned_away, waited,
+                   patience, idle)
 };
 
-// The addresses that a sweep would run on, or null where they were not examined.
+// The addresses that a back end would run on, or null where they were not examined.
+const Survey* addresses_for(const RunFacts& facts, Backend backend);
 const Survey* sweep_addresses(const RunFacts& facts);
 
 // Whether every position and list fits the roster. Facts from a peer are judged only if they do.

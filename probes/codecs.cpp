@@ -2,6 +2,7 @@
 #include "probes/card_keeper.h"
 #include "probes/rank_process.h"
 #include "probes/rdma_probe.h"
+#include "probes/torch_rank.h"
 #include "system/codec.h"
 #include "system/json.h"
 
@@ -19,6 +20,8 @@ DDPDOCTOR_CODEC(GpuView)
 DDPDOCTOR_CODEC(GpuCopies)
 DDPDOCTOR_CODEC(NcclView)
 DDPDOCTOR_CODEC(TorchView)
+DDPDOCTOR_CODEC(TorchJob)
+DDPDOCTOR_CODEC(DataView)
 DDPDOCTOR_CODEC(RdmaView)
 DDPDOCTOR_CODEC(RdmaPeer)
 DDPDOCTOR_CODEC(RdmaNews)

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "probes/nccl_log.h"
+#include "probes/torch_rank.h"
 #include "system/codec.h"
 #include "system/containers.h"
 
@@ -30,13 +31,13 @@ RankPool::RankPool(EventLoop& loop, const RankPlace& place, const RankSetting& s
       timeout_(setting.timeout),
       grace_(loop),
       on_opened_(std::move(on_opened)) {
+  const auto run = place.engine == Engine::torch ? run_torch_rank : run_rank;
   for (int i = 0; i < place.ranks; ++i) {
     auto& rank = ranks_.emplace_back(loop, place.first_rank + i);
     rank.child.emplace(
-        loop, [&](const ParentPipe& parent) { run_rank(parent, place, i, setting); },
-        Child::Handlers{
-            [this, &rank](const std::string& body) { on_news(rank, body); },
-            [this, &rank](const std::string& how) { fail(rank, RankFault::crashed, "its process " + how); }});
+        loop, [&](const ParentPipe& parent) { run(parent, place, i, setting); },
+        Child::Handlers{[this, &rank](const std::string& body) { on_news(rank, body); },
+                        [this, &rank](const std::string& how) { on_exit(rank, how); }});
     watch(rank);
   }
 }
@@ -111,6 +112,11 @@ void RankPool::on_news(Rank& rank, const std::string& body) {
   settle(rank);
 }
 
+void RankPool::on_exit(Rank& rank, const std::string& how) {
+  const auto last_words = is_nccl_ ? "" : last_line(rank.child->output());
+  fail(rank, RankFault::crashed, "its process " + how + (last_words.empty() ? "" : ", after " + shown(last_words)));
+}
+
 RankFailure RankPool::explained(Rank& rank, RankFailure failure) const {
   rank.has_failed = rank.has_failed || failure.ends_the_rank();
   const auto warnings = is_nccl_ && rank.child ? warnings_in(rank.child->output()) : Strings{};
@@ -120,7 +126,11 @@ RankFailure RankPool::explained(Rank& rank, RankFailure failure) const {
 
 void RankPool::fail(Rank& rank, RankFault fault, const std::string& message) {
   if (rank.has_failed) return rank.child.reset();
-  run_.failures.push_back(explained(rank, {rank.number, fault, rank.step, message}));
+  run_.failures.push_back(explained(rank, {.rank = rank.number,
+                                           .fault = fault,
+                                           .step = rank.step,
+                                           .message = message,
+                                           .is_silent = fault == RankFault::timeout}));
   result_.failures.push_back(run_.failures.back());
   if (is_nccl_ && rank.child) {
     for (const auto& name : transports_in(rank.child->output())) add_unique(run_.transports, name);
@@ -139,7 +149,7 @@ void RankPool::settle(Rank& rank) {
   };
   // After a crash the other ranks can only wait in vain. After an error they may have one of their own.
   if (has(RankFault::crashed) || std::ranges::none_of(ranks_, &Rank::busy)) return answer();
-  if (has(RankFault::error)) grace_.start(1s, [this] { answer(); });
+  if (has(RankFault::error) || has(RankFault::out_of_gpu_memory)) grace_.start(1s, [this] { answer(); });
 }
 
 void RankPool::answer() {

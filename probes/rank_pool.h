@@ -29,6 +29,7 @@ class RankPool {
  private:
   struct Rank;
   void on_news(Rank& rank, const std::string& body);
+  void on_exit(Rank& rank, const std::string& how);
   void watch(Rank& rank);
   void fail(Rank& rank, RankFault fault, const std::string& message);
   void settle(Rank& rank);

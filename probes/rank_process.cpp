@@ -11,6 +11,7 @@
 #include "probes/nccl_log.h"
 #include "system/codec.h"
 #include "system/containers.h"
+#include "workloads/replica.h"
 
 namespace ddpdoctor {
 namespace {
@@ -53,6 +54,16 @@ class RankWork {
     result.out_of_place = measure(bench, *task.step, Placement::out_of_place, method, alive);
     begin("the in-place half");
     result.in_place = measure(bench, *task.step, Placement::in_place, method, alive);
+  }
+
+  void train(Communicator& group, std::optional<Replica>& replica, const RankPlace& place, const RankSetting& setting,
+             const Round& round, TaskResult& result) {
+    if (!replica) {
+      begin(std::string(loading_step));
+      replica.emplace(group, setting.training.value(), place.threads,
+                      [this](std::string step) { begin(std::move(step)); });
+    }
+    result.rounds = {replica->perform(round)};
   }
 
   // Runs `work`, and sends the result that it fills in, with its failure if it throws. False if it did.
@@ -123,6 +134,7 @@ struct RankParts {
   std::optional<GpuLane> lane;
   std::unique_ptr<Communicator> group;
   std::optional<Workbench> bench;
+  std::optional<Replica> replica;
 
   void open(const RankPlace& place, std::size_t local_rank, const RankSetting& setting) {
     const int rank = place.first_rank + static_cast<int>(local_rank);
@@ -155,6 +167,7 @@ void TaskResult::add(const TaskResult& more) {
   in_place.add(more.in_place);
   append(hops, more.hops);
   append(failures, more.failures);
+  append(rounds, more.rounds);
 }
 
 void run_rank(const ParentPipe& parent, const RankPlace& place, int local_rank, const RankSetting& setting) {
@@ -167,10 +180,13 @@ void run_rank(const ParentPipe& parent, const RankPlace& place, int local_rank, 
   });
   while (is_sound) {
     const auto task = decode<RankTask>(parent.receive().value_or(""));
-    is_sound = task && work.report<TaskResult>(
-                           [&](TaskResult& result) { work.perform(*parts.bench, *task, setting.method, result); });
+    is_sound = task && work.report<TaskResult>([&](TaskResult& result) {
+      task->round ? work.train(*parts.group, parts.replica, place, setting, *task->round, result)
+                  : work.perform(*parts.bench, *task, setting.method, result);
+    });
   }
   // The failure is reported first, since an abort can hang too. It stops NCCL's kernels from spinning.
+  parts.replica.reset();
   if (place.fabric == Fabric::nccl) parts.group.reset();
   // Peers may still be reading from this rank, so it stays until the doctor ends it.
   while (parent.receive()) {

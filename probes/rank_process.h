@@ -9,6 +9,7 @@
 #include "collectives/communicator.h"
 #include "facts/nccl.h"
 #include "facts/ranks.h"
+#include "facts/round.h"
 #include "facts/timings.h"
 #include "system/child.h"
 
@@ -19,16 +20,22 @@ DDPDOCTOR_ENUM(Fabric, gloo_tcp, gloo_ibverbs, nccl)
 // Where one member's ranks stand in a group, and what they use.
 struct RankPlace {
   Fabric fabric = Fabric::gloo_tcp;
-  IpAddress address;      // for gloo_tcp
+  IpAddress address;      // for gloo_tcp, and for PyTorch's store
   Rail rail;              // for gloo_ibverbs
   Changes changes;        // for nccl
   std::vector<int> gpus;  // an ordinal for each rank that has CUDA tensors
   bool finds_gaps = false;
-  bool is_timed = false;  // for a sweep
+  bool is_timed = false;         // for a sweep or training
+  std::optional<Engine> engine;  // for training
+  int threads = 1;
   int first_rank = 0;
   int ranks = 1;
   int world_size = 1;
-  DDPDOCTOR_FIELDS(fabric, address, rail, changes, gpus, finds_gaps, is_timed, first_rank, ranks, world_size)
+  DDPDOCTOR_FIELDS(fabric, address, rail, changes, gpus, finds_gaps, is_timed, engine, threads, first_rank, ranks,
+                   world_size)
+
+  // Then peers are dialled at their `address`.
+  bool has_only_ports_in_tickets() const { return fabric == Fabric::gloo_tcp || engine == Engine::torch; }
 };
 
 // What the member knows by itself.
@@ -37,14 +44,17 @@ struct RankSetting {
   Method method;
   std::string nccl_path;
   std::vector<RdmaPort> ports;
+  std::optional<Training> training;
+  std::string python;
 };
 
-// Part of a sweep: a row, or with no step, the hops.
+// A round of training, or part of a sweep: a row, or with no step, the hops.
 struct RankTask {
   std::optional<Step> step;
   std::vector<Hop> hops;
   Duration limit{};  // for one operation
-  DDPDOCTOR_FIELDS(step, hops, limit)
+  std::optional<Round> round;
+  DDPDOCTOR_FIELDS(step, hops, limit, round)
 };
 
 // What some ranks made of a task.
@@ -53,7 +63,8 @@ struct TaskResult {
   Timings in_place;
   std::vector<Hop> hops;
   std::vector<RankFailure> failures;
-  DDPDOCTOR_FIELDS(out_of_place, in_place, hops, failures)
+  std::vector<RankRound> rounds;
+  DDPDOCTOR_FIELDS(out_of_place, in_place, hops, failures, rounds)
 
   void add(const TaskResult& more);
 };

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "probes/cgroups.h"
 #include "probes/memory.h"
 #include "system/containers.h"
 
@@ -42,6 +43,7 @@ Resources inspect_resources() {
                       .open_files = limit_on(RLIMIT_NOFILE),
                       .cpu_mask = cpu_mask(),
                       .online_cpus = static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN)),
+                      .cpu_quota = cpu_quota(),
                       .machine = machine_id()};
   const auto pools = memory_pools();
   const auto* machine = first_where(pools, [&](const MemoryPool& pool) { return pool.id == resources.machine; });

@@ -1,6 +1,7 @@
 #include "report/json_report.h"
 
 #include "facts/detours.h"
+#include "report/training_json.h"
 #include "system/containers.h"
 #include "system/json.h"
 
@@ -177,11 +178,11 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
 }  // namespace
 
 std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self) {
-  const bool is_bench = facts.roster.at(self).launch.sweep.has_value();
+  const auto& launch = facts.roster.at(self).launch;
   Json findings = Json::array();
   for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
   Json report{{"schema", schema},
-              {"command", is_bench ? "bench" : "check"},
+              {"command", launch.command()},
               {"version", DDPDOCTOR_VERSION},
               {"verdict", name_of(diagnosis.verdict)},
               {"summary", diagnosis.summary},
@@ -192,8 +193,9 @@ std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis, Posit
               {"notes", diagnosis.notes}};
   const auto* trial = whole_nccl_trial(facts);
   report["nccl_transports"] = trial != nullptr && trial->has_passed() ? Json(trial->outcome().transports) : Json();
-  if (!is_bench) report["support"] = support_json(diagnosis.support);
-  if (is_bench) report["bench"] = bench_json(facts, diagnosis);
+  if (launch.is_check()) report["support"] = support_json(diagnosis.support);
+  if (launch.sweep) report["bench"] = bench_json(facts, diagnosis);
+  if (launch.training) report["train"] = training_json(facts);
   report["facts"] = save_json(facts);
   return json_text(report, 2) + "\n";
 }

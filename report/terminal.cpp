@@ -8,6 +8,7 @@
 #include "report/member_report.h"
 #include "report/page.h"
 #include "report/support_report.h"
+#include "report/training_report.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -129,6 +130,7 @@ std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, P
     page.blank();
     write_support(page, diagnosis.support);
   }
+  for (const auto& run : facts.training) write_training(page, facts, run, style.verbose);
   write_findings(page, diagnosis.findings, own_node, style.verbose);
   if (!diagnosis.launch.empty()) {
     page.blank();

@@ -7,11 +7,11 @@ namespace {
 
 constexpr std::string_view marker = "FRM1";
 
-std::uint32_t checksum_of(std::string_view body) {
-  return static_cast<std::uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
-}
-
 }  // namespace
+
+std::uint32_t checksum_of(std::span<const std::byte> bytes, std::uint32_t so_far) {
+  return static_cast<std::uint32_t>(crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
 
 std::string big_endian(std::uint32_t number) {
   std::string bytes;
@@ -33,11 +33,11 @@ std::optional<FrameHeader> FrameHeader::parse(std::string_view bytes, std::size_
 }
 
 bool FrameHeader::matches(std::string_view body) const {
-  return body.size() == length && checksum_of(body) == checksum;
+  return body.size() == length && checksum_of(std::as_bytes(std::span(body))) == checksum;
 }
 
 std::string framed(std::string_view body) {
-  return (std::string(marker) + big_endian(static_cast<std::uint32_t>(body.size())) + big_endian(checksum_of(body)))
+  return (std::string(marker) + big_endian(static_cast<std::uint32_t>(body.size())) + big_endian(checksum_of(std::as_bytes(std::span(body)))))
       .append(body);
 }
 

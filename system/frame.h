@@ -3,10 +3,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace ddpdoctor {
+
+// CRC-32.
+std::uint32_t checksum_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0);
 
 struct FrameHeader {
   static constexpr std::size_t size = 12;

@@ -64,6 +64,11 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(white_space) - first + 1);
 }
 
+std::string last_line(std::string_view text) {
+  text = trim(text);
+  return std::string(trim(text.substr(text.rfind('\n') + 1)));
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {

@@ -16,6 +16,8 @@ Strings split(std::string_view text, char separator);
 Strings words(std::string_view text);
 std::string join(const Strings& parts, std::string_view separator);
 std::string_view trim(std::string_view text);
+// The last that is not blank, trimmed.
+std::string last_line(std::string_view text);
 std::string lower_case(std::string_view text);
 bool all_digits(std::string_view text);
 

@@ -11,6 +11,10 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 add_executable(ddpdoctor_without_nvidia ../cli/main.cpp ../devices/nvidia/left_out.cpp)
 target_link_libraries(ddpdoctor_without_nvidia PRIVATE ddpdoctor_cli)
 
+# What the end-to-end tests use beside the program.
+add_executable(gradients tools/gradients.cpp)
+target_link_libraries(gradients PRIVATE ddpdoctor_workloads)
+
 # Each double has a folder of its own, so that a test can put one beside the other's real counterpart.
 function(add_double name version)
   add_library(${name}_double SHARED ${ARGN})

@@ -9,25 +9,27 @@ namespace ddpdoctor {
 namespace {
 
 Strings asked_of(const Member& member) {
-  return member.launch.sweep ? settings_of(*member.launch.sweep) : Strings{"check"};
+  const auto& launch = member.launch;
+  return launch.sweep ? settings_of(*launch.sweep) : launch.training ? settings_of(*launch.training) : Strings{"check"};
 }
 
 Findings differences(const RunFacts& facts) {
   const auto& roster = facts.roster;
-  std::vector<std::optional<std::string>> sweeps;
-  for (const auto& member : roster) sweeps.emplace_back(join(asked_of(member), "\n"));
-  const auto [usual_text, dissenters] = disagreement(sweeps, sweeps[facts.coordinator].value_or(""));
+  std::vector<std::optional<std::string>> asked;
+  for (const auto& member : roster) asked.emplace_back(join(asked_of(member), "\n"));
+  const auto [usual_text, dissenters] = disagreement(asked, asked[facts.coordinator].value_or(""));
   if (dissenters.empty()) return {};
   const auto usual = split(usual_text, '\n');
   Finding finding{.code = Code::collective_mismatch,
                   .nodes = names_at(roster, dissenters),
-                  .fix = {.text = "Give every rank the same command and sweep flags."}};
-  finding.summary =
-      fmt::format("The doctor on {} was asked for a different sweep than the others, so nothing was tested",
-                  host_list(finding.nodes));
+                  .fix = {.text = "Give every rank the same command and flags."}};
+  finding.summary = fmt::format("The doctor on {} was asked for a different {} than the others, so nothing was tested",
+                                host_list(finding.nodes), roster[facts.coordinator].launch.sweep ? "sweep" : "run");
   for (const auto member : dissenters) {
     const auto own = asked_of(roster[member]);
-    for (std::size_t i = 0; i < std::min(own.size(), usual.size()); ++i) {
+    // Flags compare only within one command.
+    const auto comparable = own.size() == usual.size() ? own.size() : 1;
+    for (std::size_t i = 0; i < comparable; ++i) {
       if (own[i] != usual[i])
         add_unique(finding.evidence,
                    fmt::format("{} has `{}`, and the others `{}`", roster[member].node, own[i], usual[i]));
@@ -38,11 +40,12 @@ Findings differences(const RunFacts& facts) {
 
 }  // namespace
 
-Findings sweep_setting_findings(const RunFacts& facts) {
+Findings workload_setting_findings(const RunFacts& facts) {
   const auto& roster = facts.roster;
   if (auto found = differences(facts); !found.empty()) return found;
   const auto& sweep = roster.front().launch.sweep;
   const bool may_be_everyone = expected_count(roster) ? has_quorum(roster) : roster.size() > 1;
+  if (roster.front().launch.training) return data_findings(facts, may_be_everyone);
   if (!sweep || !may_be_everyone || agreed_sweep(roster) != nullptr) return {};
   const int ranks = total_ranks(roster);
   if (sweep->root >= ranks) {

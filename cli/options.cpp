@@ -1,0 +1,68 @@
+#include "cli/options.h"
+
+#include <fmt/format.h>
+
+#include "cli/sweep_flags.h"
+#include "cluster/read_launch.h"
+#include "diagnosis/rules.h"
+#include "facts/job.h"
+#include "facts/limits.h"
+#include "probes/host.h"
+#include "probes/training_inputs.h"
+#include "system/usage_error.h"
+
+namespace ddpdoctor {
+namespace {
+
+void add_sweep(const Arguments& arguments, Launch& launch) {
+  if (const auto factor = arguments.ranks_a_process) {
+    // Without a count of processes, local_ranks is only the doctor's own guess.
+    const bool is_counted = launch.is_torchrun() || arguments.job_flags.contains("--nproc-per-node");
+    launch.local_ranks = *factor * (is_counted ? launch.local_ranks : 1);
+    if (launch.local_ranks > limits::ranks_a_node)
+      throw UsageError(fmt::format("-g {} makes more than {} ranks on this node", *factor, limits::ranks_a_node));
+  }
+  const bool is_size_known = launch.count.value && (launch.launcher == Launcher::ranks || launch.count.value == 1);
+  require_runnable(*arguments.sweep,
+                   is_size_known ? std::optional(*launch.count.value * launch.local_ranks) : std::nullopt);
+  if (contains(backends_named(launch), "nccl") &&
+      (arguments.sweep->transport != Transport::tcp || arguments.sweep->method.algorithm != Algorithm::ring)) {
+    throw UsageError("--transport and --algorithm are Gloo's; NCCL chooses its own");
+  }
+  launch.sweep = arguments.sweep;
+}
+
+void add_training(Training training, const Host& host, Instant deadline, Launch& launch) {
+  if (!training.data_folder.empty()) training.files = inspect_data(training.data_folder, deadline);
+  // A doctor that has peers joins them all the same, so that they learn why instead of waiting for it.
+  if (launch.count.value == 1) {
+    const bool is_unreadable = training.files && !training.files->error.empty();
+    const auto why = is_unreadable ? "--data: " + training.files->error : why_unfit(training, launch.local_ranks);
+    if (!why.empty()) throw UsageError(why);
+  }
+  if (launch.python.empty()) {
+    const std::string usual = "python3";
+    const bool may_use_gpus = training.engines.empty() && !host.cuda.gpus.empty() && launch.device != "cpu";
+    if (contains(training.engines, Engine::torch) || (may_use_gpus && has_cuda_pytorch(usual, deadline)))
+      launch.python = usual;
+  }
+  launch.training = std::move(training);
+}
+
+}  // namespace
+
+CheckOptions options_from(const Arguments& arguments, const Environment& environment) {
+  // The others wait one timeout for this doctor, so a driver or a disk that hangs may have only a part of it.
+  const auto deadline = Clock::now() + arguments.timeout * 5 / 6;
+  CheckOptions options{.host = inspect_host(environment, arguments.timeout * 2 / 3),
+                       .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
+                       .timeout = arguments.timeout,
+                       .idle = arguments.idle};
+  options.launch = read_launch(arguments.job_flags, environment, options.host);
+  options.launch.ignored = arguments.ignored;
+  if (arguments.sweep) add_sweep(arguments, options.launch);
+  if (arguments.training) add_training(*arguments.training, options.host, deadline, options.launch);
+  return options;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,17 @@
+// Reading the values of flags, which are by their long names.
+#pragma once
+
+#include "cluster/settings.h"
+
+namespace ddpdoctor {
+
+// Throws UsageError.
+[[noreturn]] void refuse(std::string_view flag, std::string_view value, std::string_view why);
+
+// A flag's value, or `otherwise` without it. Throws UsageError.
+int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise);
+
+// Finite and not negative, with nothing around it.
+std::optional<double> parse_decimal(std::string_view text);
+
+}  // namespace ddpdoctor

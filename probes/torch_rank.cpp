@@ -1,0 +1,77 @@
+#include "probes/torch_rank.h"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "probes/nccl_log.h"
+#include "system/codec.h"
+#include "system/files.h"
+#include "workloads/replica.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr std::string_view script =
+#include "probes/torch_rank.py.inc"
+    ;
+
+template <class Value>
+void write_values(const Fd& file, const std::vector<Value>& values) {
+  const int error =
+      write_all(file.get(), {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value)});
+  if (error != 0) throw std::system_error(error, std::generic_category(), "the data can't be handed to Python");
+}
+
+void become_python(const RankPlace& place, int local_rank, const RankSetting& setting) {
+  const auto& training = setting.training.value();
+  const auto data = load_dataset(training, place.world_size);
+  const auto architecture = resnet(training.model, data.view.shape);
+  const Fd file(::memfd_create("training", 0));
+  if (!file) throw std::system_error(errno, std::generic_category(), "the data can't be handed to Python");
+  const TorchJob job{.rank = place.first_rank + local_rank,
+                     .ranks = place.world_size,
+                     .backend = place.fabric == Fabric::nccl ? "nccl" : "gloo",
+                     .device = place.gpus.empty()
+                                   ? "cpu"
+                                   : fmt::format("cuda:{}", place.gpus.at(static_cast<std::size_t>(local_rank))),
+                     .threads = place.threads,
+                     .timeout = setting.timeout,
+                     .layers = architecture.layers,
+                     .data = data.view,
+                     .batch_size = training.batch_size,
+                     .seed = training.seed,
+                     .steps = static_cast<int>(planned_steps(training, place.world_size)),
+                     .momentum = Descent::momentum,
+                     .weight_decay = Descent::weight_decay,
+                     .file = file.get()};
+  std::vector<float> floats(architecture.weights);
+  draw_weights(architecture, weight_seed(training, job.rank), floats);
+  for (int step = 0; step < job.steps; ++step)
+    floats.push_back(learning_rate_at(training.learning_rate, step, job.steps));
+  write_values(file, floats);
+  write_values(file, data.pixels);
+  write_values(file, data.labels);
+
+  change_process_environment({{"OMP_NUM_THREADS", std::to_string(place.threads)}});
+  if (place.fabric == Fabric::nccl) capture_nccl_log();
+  const int error = become({setting.python, "-c", std::string(script), encode(job)});
+  throw std::system_error(error, std::generic_category(), shown(setting.python) + " can't be run");
+}
+
+}  // namespace
+
+void run_torch_rank(const ParentPipe& parent, const RankPlace& place, int local_rank, const RankSetting& setting) {
+  try {
+    parent.send(encode(RankNews{std::string(loading_step)}));
+    become_python(place, local_rank, setting);
+  } catch (const std::exception& error) {
+    const RankFailure failure{place.first_rank + local_rank, RankFault::error, std::string(loading_step), error.what()};
+    parent.send(encode(RankNews{GroupRun{.failures = {failure}}}));
+  }
+}
+
+}  // namespace ddpdoctor

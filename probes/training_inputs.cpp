@@ -1,0 +1,40 @@
+#include "probes/training_inputs.h"
+
+#include <fmt/format.h>
+
+#include "system/relay.h"
+#include "workloads/dataset.h"
+
+namespace ddpdoctor {
+
+DataView inspect_data(const std::string& folder, Instant deadline) {
+  const auto read = relayed_by<DataView>(deadline, [&](const auto& report) {
+    try {
+      report(read_dataset(folder).view);
+    } catch (const DataError& error) {
+      report({.error = error.what()});
+    } catch (const std::bad_alloc&) {
+      report({.error = shown(folder) + " doesn't fit in memory"});
+    }
+  });
+  if (read.trouble.empty()) return read.value;
+  return {.error = fmt::format("{} could not be read: {}{}", shown(folder), read.trouble,
+                               read.timed_out ? "; raise --timeout if its disk is only slow" : "")};
+}
+
+bool has_cuda_pytorch(const std::string& python, Instant deadline) {
+  constexpr std::string_view script = R"(
+import importlib.util, os, re, sys
+sys.path[:] = filter(None, sys.path)
+folder = os.path.dirname(importlib.util.find_spec("torch").origin)
+if re.search(r"(?m)^cuda\b.*= *['\"]\d", open(folder + "/version.py").read()): print("has CUDA")
+)";
+  EventLoop loop;
+  bool has_ended = false;
+  const Child child(loop, [&](const ParentPipe& /*parent*/) { become({python, "-c", std::string(script)}); },
+                    {[](const std::string& /*body*/) {}, [&](const std::string& /*how*/) { has_ended = true; }});
+  loop.run_until([&] { return has_ended; }, deadline);
+  return child.output().ends_with("has CUDA\n");
+}
+
+}  // namespace ddpdoctor
