@@ -92,7 +92,7 @@ void Follower::on_message(Message message) {
     if (!is_next || !is_consistent(*news.row, total_ranks(shared_.roster))) return lose(Leaving::garbled);
     rows.push_back(std::move(*news.row));
   };
-  const auto on_trained = [&](const Trained& news) {
+  const auto on_trained = [&](Trained& news) {
     if (has_final_facts_ || shared_.training.empty()) return;
     ++shares_;
     shared_.training.back().progress = news.progress;

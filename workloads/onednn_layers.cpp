@@ -73,6 +73,15 @@ struct ConvolutionPasses {
   dnnl::convolution_backward_data::primitive_desc to_input;
 };
 
+// With a stride of 1, a convolution is also the backward pass of one with mirrored filters. oneDNN's AVX2 code for that
+// is a fifth faster than its forward code, which repays the mirroring wherever a filter meets many pixels.
+bool runs_faster_mirrored(const ConvolutionPasses& passes, const LayerPlan& plan, int batch_size) {
+  return plan.input != 0 && plan.kernel == 3 && plan.stride == 1 &&
+         batch_size * plan.in.height * plan.in.width >= 512 &&
+         std::string_view(passes.forward.impl_info_str()) == "jit:avx2" &&
+         std::string_view(passes.to_input.impl_info_str()) == "jit:avx2";
+}
+
 class Convolution final : public Layer {
  public:
   Convolution(Shared& shared, const LayerPlan& plan, const LayerMemory& memory) : memory_(memory) {
@@ -86,8 +95,16 @@ class Convolution final : public Layer {
     const auto out = shared.output_of(plan);
     const auto filters = filters_of(plan, Tag::oihw);
     using Operands = std::vector<Operand>;
-    forward_.emplace(shared.context, faster(&ConvolutionPasses::forward),
-                     Operands{{DNNL_ARG_SRC, in}, {DNNL_ARG_WEIGHTS, filters}}, Operands{{DNNL_ARG_DST, out}});
+    if (runs_faster_mirrored(own, plan, shared.batch_size)) {
+      mirrored_.resize(plan.weights());
+      const LayerPlan opposite{.in = plan.out, .out = plan.in, .kernel = plan.kernel};
+      forward_.emplace(shared.context, ConvolutionPasses(shared, opposite, shared.layout).to_input,
+                       Operands{{DNNL_ARG_DIFF_DST, in}, {DNNL_ARG_WEIGHTS, filters_of(opposite, Tag::iohw)}},
+                       Operands{{DNNL_ARG_DIFF_SRC, out}});
+    } else {
+      forward_.emplace(shared.context, faster(&ConvolutionPasses::forward),
+                       Operands{{DNNL_ARG_SRC, in}, {DNNL_ARG_WEIGHTS, filters}}, Operands{{DNNL_ARG_DST, out}});
+    }
     to_weights_.emplace(shared.context, faster(&ConvolutionPasses::to_weights),
                         Operands{{DNNL_ARG_SRC, in}, {DNNL_ARG_DIFF_DST, out}},
                         Operands{{DNNL_ARG_DIFF_WEIGHTS, filters}});
@@ -97,7 +114,12 @@ class Convolution final : public Layer {
                       Operands{{DNNL_ARG_DIFF_SRC, in}});
   }
 
-  void forward(Pass /*pass*/) override { (*forward_)({memory_.input, memory_.weights, memory_.output}); }
+  void forward(Pass /*pass*/) override {
+    constexpr std::size_t filter = 3 * 3;
+    for (std::size_t i = 0; i < mirrored_.size(); i += filter)
+      std::reverse_copy(memory_.weights + i, memory_.weights + i + filter, &mirrored_[i]);
+    (*forward_)({memory_.input, mirrored_.empty() ? memory_.weights : mirrored_.data(), memory_.output});
+  }
 
   void backward(float* of_output, float* of_input) override {
     (*to_weights_)({memory_.input, of_output, memory_.weight_gradient});
@@ -106,6 +128,7 @@ class Convolution final : public Layer {
 
  private:
   LayerMemory memory_;
+  std::vector<float> mirrored_;
   std::optional<Call> forward_;
   std::optional<Call> to_weights_;
   std::optional<Call> to_input_;
