@@ -66,7 +66,9 @@ def main() -> None:
     pairs = list(zip(*runs.values(), strict=True))
     speeds = [ours.images_per_second / theirs.images_per_second for ours, theirs in pairs]
     memory = max(ours.megabytes / theirs.megabytes for ours, theirs in pairs)
-    print(f"| Ratio | {', '.join(f'{each:.2f}' for each in speeds)} | {statistics.median(speeds):.2f} | {memory:.2f} | |")
+    print(
+        f"| Ratio | {', '.join(f'{each:.2f}' for each in speeds)} | {statistics.median(speeds):.2f} | {memory:.2f} | |"
+    )
 
 
 if __name__ == "__main__":

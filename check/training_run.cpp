@@ -55,13 +55,14 @@ class TrainingRun {
     observer_.on_start();
     start_ranks();
     perform({Phase::start});
-    for (const int audited : {std::min(steps_before_first_audit, planned_ - 1), planned_ - 1}) {
-      while (!has_ended() && run_.progress.steps < audited)
-        perform({Phase::steps, std::min(steps_a_round(), audited - run_.progress.steps)});
-      if (run_.progress.steps != audited) break;
-      perform({Phase::recompute});
-      perform({Phase::steps, 1}, true);
+    const int latest_audit = std::max(planned_ - 2, 0);  // which leaves a step to try again
+    for (const int steps_before : {std::min(steps_before_first_audit, latest_audit), latest_audit}) {
+      advance_to(steps_before);
+      if (run_.progress.steps != steps_before) continue;
+      take_audited_step();
+      if (!has_ended() && !run_.audits.back().has_passed()) take_audited_step();
     }
+    advance_to(planned_);
     perform({Phase::evaluate});
     tally_.close();
   }
@@ -86,6 +87,16 @@ class TrainingRun {
     auto started = run_groups(inquiry_, {all_seated(roster_, place_of)}).front();
     run_.failures = std::move(started.failures);
     run_.transports = std::move(started.transports);
+  }
+
+  void advance_to(int steps) {
+    while (!has_ended() && run_.progress.steps < steps)
+      perform({Phase::steps, std::min(steps_a_round(), steps - run_.progress.steps)});
+  }
+
+  void take_audited_step() {
+    perform({Phase::recompute});
+    perform({Phase::steps, 1}, true);
   }
 
   // About half a second's worth, unless their records would be too much for a message.

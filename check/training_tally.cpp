@@ -83,12 +83,15 @@ void TrainingTally::add_times(const std::vector<RankRound>& ranks, std::size_t i
 }
 
 void TrainingTally::add_audit(const std::vector<RankRound>& ranks) {
+  const bool follows_miss = !run_.audits.empty() && !run_.audits.back().has_passed();
   GroupAudit audit{.step = run_.progress.steps};
   for (const auto& rank : ranks) {
     audit.ranks.push_back(*rank.audit);
     auto& sent = audit.sent.emplace_back(Sketch::zero());
     for (const auto& bucket : rank.steps.front().buckets) sent = sent.plus(bucket.sent);
   }
+  const bool is_gross = audit.largest_error().value_or(1) > 10 * GroupAudit::tolerance;
+  audit.is_last_word = follows_miss || is_gross || audit.step == planned_steps_;
   run_.audits.push_back(std::move(audit));
 }
 

@@ -76,7 +76,7 @@ constexpr auto training_flags = std::to_array<Flag>({
     {"--steps", "N", "Stop after this many steps (200)"},
     {"--epochs", "N", "Stop after this many passes over the data"},
     {"--batch-size", "N", "Images for each rank and step (32)"},
-    {"--lr,--learning-rate", "RATE", "The learning rate at its peak (0.1)"},
+    {"--lr,--learning-rate", "RATE", "The learning rate at its peak (0.1, or less for a global batch under 128)"},
     {"--seed", "N", "For the weights, the order and the generated images (0)"},
     {"--threads", "N", "For each rank (its share of the CPUs, up to 8)"},
 });

@@ -53,7 +53,7 @@ void gather(Findings& findings, Finding next) {
   if (same == nullptr) return findings.push_back(std::move(next));
   for (const auto& node : next.nodes) add_unique(same->nodes, node);
   for (const auto& line : next.evidence) add_unique(same->evidence, line);
-  same->fix.env.merge(next.fix.env);
+  for (auto& [node, changes] : next.fix.env) same->fix.env[node].merge(changes);
   same->fix.verified = same->fix.verified && next.fix.verified;
   if (next.fix.tried.empty()) same->fix.tried.clear();
 }

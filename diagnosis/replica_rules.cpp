@@ -55,8 +55,8 @@ class ReplicaRules {
     is_clear ? void(std::ranges::transform(dissenters, odd.begin(), [](auto rank) { return static_cast<int>(rank); }))
              : std::iota(odd.begin(), odd.end(), 0);
     const auto when = is_start ? "after rank 0's were broadcast" : fmt::format("after step {}", run_.checksum_step);
-    auto finding = blaming(odd, fmt::format("The weights of {} differ {}{}", ranks_text(roster_, odd),
-                                            is_clear ? "from the others' " : "", when));
+    auto finding = blaming(odd, fmt::format("The weights{} of {} differ {}{}", run_.correct ? " or buffers" : "",
+                                            ranks_text(roster_, odd), is_clear ? "from the others' " : "", when));
     if (!is_clear) finding.summary += ", and no majority shows which are right";
     if (!is_clear) finding.fix.text = unnamed_advice;
     for (const auto rank : dissenters)
@@ -75,6 +75,8 @@ class ReplicaRules {
                  : fmt::format("{} computed another gradient at step {} than other ranks get from the same batch",
                                ranks_text(roster_, odd), audit.step));
     for (std::size_t rank = 0; rank < ranks_; ++rank) {
+      if (!audit.has_sent_its_own(rank))
+        finding.evidence.push_back(fmt::format("Rank {} sent another gradient than it had just computed", rank));
       const auto& error = audit.ranks[rank].error;
       if (error && *error <= GroupAudit::tolerance) continue;
       finding.evidence.push_back(fmt::format("Rank {}'s recomputation is off by {}, where {} is allowed", rank,
@@ -140,6 +142,7 @@ class ReplicaRules {
     };
     std::set<int> odd;
     for (std::size_t batch = 0; batch < ranks_; ++batch) {
+      if (!audit.has_sent_its_own(batch)) odd.insert(static_cast<int>(batch));
       std::vector<Opinion> opinions{{batch, &audit.sent[batch]}};
       for (std::size_t behind = 0; behind < std::min<std::size_t>(ranks_, Audit::witnesses); ++behind) {
         const auto witness = (batch + ranks_ - behind) % ranks_;

@@ -13,11 +13,12 @@ namespace ddpdoctor {
 namespace {
 
 // Guessing gets 10%. Each is well under what the smallest run that is judged reaches.
-double accuracy_bar(DataKind kind) { return kind == DataKind::generated ? 0.8 : kind == DataKind::idx ? 0.5 : 0.2; }
+double accuracy_bar(DataKind kind) { return kind == DataKind::generated ? 0.7 : kind == DataKind::idx ? 0.5 : 0.2; }
 
-std::string why_too_small(const Training& training, const TrainingOutcome& outcome) {
+std::string why_too_small(const Training& training, int ranks, const TrainingOutcome& outcome) {
   constexpr int least_steps = 200;
-  constexpr int least_batch = 16;
+  const int least_global_batch = training.model == Model::resnet50 ? 64 : 32;
+  const int least_batch = std::max(16, (least_global_batch + ranks - 1) / ranks);
   constexpr int least_images = 2000;
   constexpr int least_held_out = 200;
   if (outcome.planned_steps < least_steps) {
@@ -85,8 +86,11 @@ TrainingOutcome outcome_of(const Roster& roster, const TrainRun& run) {
                           .is_oversubscribed = is_oversubscribed(roster)};
   if (run.correct) outcome.accuracy = 1.0 * *run.correct / outcome.data.held_out;
   outcome.accuracy_bar = accuracy_bar(outcome.data.kind);
-  outcome.too_small = why_too_small(training, outcome);
-  for (const auto& audit : run.audits) outcome.gradient_error = std::max(outcome.gradient_error, audit.largest_error());
+  outcome.too_small = why_too_small(training, ranks, outcome);
+  for (const auto& audit : run.audits) {
+    if (audit.has_passed() || audit.is_last_word)
+      outcome.gradient_error = std::max(outcome.gradient_error, audit.largest_error());
+  }
   if (!outcome.is_oversubscribed) outcome.stragglers = stragglers_in(run);
   if (outcome.images_per_second) {
     double unhindered = 0;

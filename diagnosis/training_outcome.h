@@ -21,7 +21,7 @@ struct TrainingOutcome {
   double accuracy_bar = 0;
   std::string too_small;                   // why missing the bar would prove nothing; empty where it would
   std::optional<bool> replicas_identical;  // none where the run ended without telling
-  std::optional<double> gradient_error;    // the largest of the audits
+  std::optional<double> gradient_error;    // the largest of the audits that count
   std::optional<double> images_per_second;
   std::optional<double> scaling_efficiency;  // that rate, over the sum of those that the ranks compute at
   std::vector<Straggler> stragglers;         // the slowest first

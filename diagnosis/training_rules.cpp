@@ -64,29 +64,23 @@ class TrainingRules {
   // From causes to symptoms, as among a library's failures, which are the rest.
   Findings failures() const {
     const auto& all = run_.failures;
-    const auto has = [&](RankFault fault) { return std::ranges::count(all, fault, &RankFailure::fault) > 0; };
     const auto is = [](RankFault fault) { return [fault](const RankFailure& each) { return each.fault == fault; }; };
-    const auto is_own_error = [&](const RankFailure& each) {
-      return each.fault == RankFault::error && (run_.engine == Engine::torch || each.step == loading_step);
-    };
     // Gloo gives up by itself, so a rank that said nothing was not waiting in it.
     const bool some_gave_up = run_.backend == Backend::gloo && std::ranges::any_of(all, [](const RankFailure& each) {
                                 return each.fault == RankFault::timeout && !each.is_silent;
                               });
-    const auto kept_them_waiting = [&](const RankFailure& each) {
-      return each.fault == RankFault::stalled || (each.is_silent && some_gave_up);
-    };
+    const auto kept_them_waiting = [&](const RankFailure& each) { return each.is_silent && some_gave_up; };
+    constexpr std::string_view if_stalled = "See whether that node is suspended, overloaded or swapping.";
     for (const auto& found : {naming(Code::gpu_out_of_memory, is(RankFault::out_of_gpu_memory), "ran out of GPU memory",
                                      "Lower --batch-size, or see with nvidia-smi what else uses that GPU."),
                               naming(Code::peer_died, is(RankFault::crashed), "died",
                                      "See dmesg there for the out-of-memory killer, and the scheduler's log."),
-                              naming(Code::rank_exception, is_own_error, "failed", "Read its message."),
-                              naming(Code::rank_stalled, kept_them_waiting, "stopped making progress",
-                                     "See whether that node is suspended, overloaded or swapping.")}) {
+                              naming(Code::rank_stalled, is(RankFault::stalled), "stopped running", if_stalled),
+                              naming(Code::rank_exception, is(RankFault::exception), "failed", "Read its message."),
+                              naming(Code::rank_stalled, kept_them_waiting, "stopped making progress", if_stalled)}) {
       if (found) return {*found};
     }
-    if (has(RankFault::error) || !std::ranges::all_of(all, &RankFailure::is_silent))
-      return rank_failure_findings(roster_, all, run_.backend);
+    if (!std::ranges::all_of(all, &RankFailure::is_silent)) return rank_failure_findings(roster_, all, run_.backend);
     auto slow = naming(Code::collective_timeout, is(RankFault::timeout), "did not get on within the timeout",
                        "Run it again with a longer --timeout or a smaller --batch-size.");
     if (!slow) return {};
@@ -95,7 +89,6 @@ class TrainingRules {
   }
 
   Finding unconverged(std::string summary, bool is_rate_suspect) const {
-    const bool is_usual = training_.learning_rate == Training{}.learning_rate;
     Finding finding{.code = Code::not_converged, .summary = std::move(summary)};
     if (run_.first_loss && !run_.curve.empty()) {
       finding.evidence.push_back(
@@ -104,7 +97,8 @@ class TrainingRules {
     finding.evidence.emplace_back(
         "Until then every rank got the average of all gradients, so the network is not the cause");
     finding.fix.text =
-        !is_usual ? fmt::format("Run it without --lr {}: the default suits these models.", training_.learning_rate)
+        training_.learning_rate
+            ? fmt::format("Run it without --lr {}: the default suits these models.", *training_.learning_rate)
         : is_rate_suspect ? "Run it with a lower --lr or a larger --batch-size."
         : training_.files ? "Run it without --data. If that passes, see whether the labels belong to the images."
                           : "Run it on each node alone to find one that computes wrongly.";
@@ -162,8 +156,9 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
     if (run.engine == Engine::native) has_native_passed = run.correct && std::ranges::none_of(found, is_error);
     for (auto& finding : found) {
       finding.stage = Stage::train;
-      finding.is_about_pytorch = run.engine == Engine::torch && is_error(finding) &&
-                                 !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory});
+      finding.is_about_pytorch =
+          run.engine == Engine::torch && is_error(finding) &&
+          !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory, Code::rank_stalled});
       if (facts.training.size() > 1 && is_error(finding))
         finding.evidence.insert(finding.evidence.begin(), fmt::format("In the run with {}", title_of(run.engine)));
       if (finding.is_about_pytorch && facts.training.size() == 1)
@@ -174,7 +169,10 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
   for (auto& finding : findings) {
     if (!has_native_passed || !finding.is_about_pytorch || finding.severity != Severity::error) continue;
     finding.summary += ". The native engine trained on the same hosts, which points at the PyTorch install";
-    if (finding.stage == Stage::train) finding.fix.text = "Try another build of PyTorch, in a fresh environment.";
+    if (finding.stage != Stage::train) continue;
+    if (facts.training.back().tensors == Tensors::cuda)
+      finding.summary += " or the GPU";  // on which it did not compute
+    finding.fix.text += " Try another build of PyTorch, in a fresh environment.";
   }
 }
 

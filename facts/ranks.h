@@ -10,8 +10,9 @@
 
 namespace ddpdoctor {
 
-// cut_off: a connection broke, which is also what a peer's own failure looks like.
-DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off, out_of_gpu_memory)
+// cut_off: a connection broke, which is also what a peer's own failure looks like. exception: in training, an
+// error of the rank's own rather than of the library.
+DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off, out_of_gpu_memory, exception)
 
 constexpr std::string_view opening_step = "opening its device";
 constexpr std::string_view loading_step = "loading the data and the model";

@@ -42,7 +42,7 @@ struct RankRound {
   int rank = 0;
   std::vector<StepRecord> steps;
   std::optional<Audit> audit;             // with the step that follows a recompute
-  std::optional<std::uint32_t> checksum;  // of the weights, in every phase but steps
+  std::optional<std::uint32_t> checksum;  // of the weights, in every phase but steps; in the last, with the buffers
   int correct = 0;
   DDPDOCTOR_FIELDS(rank, steps, audit, checksum, correct)
 };

@@ -17,6 +17,18 @@ std::optional<double> GroupAudit::largest_error() const {
   return largest;
 }
 
+bool GroupAudit::has_sent_its_own(std::size_t rank) const {
+  const auto& recomputed = ranks[rank].recomputed;
+  return !recomputed.empty() && recomputed.front().is_near(sent[rank], tolerance);
+}
+
+bool GroupAudit::has_passed() const {
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (!has_sent_its_own(rank)) return false;
+  }
+  return largest_error().value_or(1) <= tolerance;
+}
+
 bool TrainRun::weights_differ() const {
   return std::ranges::adjacent_find(checksums, std::not_equal_to{}) != checksums.end();
 }

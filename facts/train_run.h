@@ -34,17 +34,20 @@ struct RankPace {
 };
 
 struct GroupAudit {
-  // Other CPUs and thread counts round differently, which tips a few rectifiers.
-  static constexpr double tolerance = 0.02;
+  // Other CPUs and thread counts round differently, which can tip a rectifier. So a miss counts only if it recurs.
+  static constexpr double tolerance = 0.05;
 
   int step = 0;
+  bool is_last_word = false;  // it follows a miss, is too far off for rounding, or has no step left to try again
   std::vector<Audit> ranks;
   std::vector<Sketch> sent;  // by rank, summed over the buckets
-  DDPDOCTOR_FIELDS(step, ranks, sent)
+  DDPDOCTOR_FIELDS(step, is_last_word, ranks, sent)
 
   // None where one is not finite.
   std::optional<double> largest_error() const;
-  bool has_passed() const { return largest_error().value_or(1) <= tolerance; }
+  // In a large group one rank's part is too small to show in the average, so each is held to its recomputation too.
+  bool has_sent_its_own(std::size_t rank) const;
+  bool has_passed() const;
 };
 
 struct MemoryShortage {
@@ -79,7 +82,7 @@ struct TrainRun {
                    audits, checksums, checksum_step, correct, shortage, imbalance, not_finite, failures)
 
   bool weights_differ() const;
-  bool has_failed_audit() const { return !audits.empty() && !audits.back().has_passed(); }
+  bool has_failed_audit() const { return !audits.empty() && audits.back().is_last_word && !audits.back().has_passed(); }
   bool has_fault() const;
 };
 

@@ -1,7 +1,6 @@
 #include "facts/training.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
@@ -22,8 +21,8 @@ bool is_within_limits(const DataView& data) {
 }  // namespace
 
 Strings settings_of(const Training& training) {
-  const auto counted = [](std::string_view flag, const std::optional<int>& count) {
-    return count ? fmt::format("{} {}", flag, *count) : fmt::format("no {}", flag);
+  const auto given = [](std::string_view flag, const auto& value) {
+    return value ? fmt::format("{} {}", flag, *value) : fmt::format("no {}", flag);
   };
   const auto& engines = training.engines;
   return {training.follows_check ? "check --train" : "train",
@@ -31,10 +30,10 @@ Strings settings_of(const Training& training) {
           fmt::format("--engine {}", engines.empty()      ? "auto"
                                      : engines.size() > 1 ? "both"
                                                           : name_of(engines.front())),
-          counted("--steps", training.steps),
-          counted("--epochs", training.epochs),
-          counted("--batch-size", training.batch_size),
-          fmt::format("--lr {}", training.learning_rate),
+          given("--steps", training.steps),
+          given("--epochs", training.epochs),
+          fmt::format("--batch-size {}", training.batch_size),
+          given("--lr", training.learning_rate),
           fmt::format("--seed {}", training.seed),
           training.files ? "--data" : "no --data"};
 }
@@ -43,7 +42,7 @@ bool is_within_limits(const Training& training) {
   const auto& files = training.files;
   return is_from_one_to(training.steps, limits::steps) && is_from_one_to(training.epochs, limits::steps) &&
          is_from_one_to(training.batch_size, limits::batch_size) && is_from_one_to(training.threads, limits::threads) &&
-         training.engines.size() <= 2 && std::isfinite(training.learning_rate) && training.learning_rate > 0 &&
+         training.engines.size() <= 2 && training.learning_rate.value_or(1) > 0 &&
          (!files || !files->error.empty() || is_within_limits(*files));
 }
 
@@ -54,6 +53,13 @@ DataView data_of(const Training& training, int ranks) {
   return {.shape = {3, side, side},
           .images = std::max(8192, training.batch_size * std::min(ranks, limits::ranks)),
           .held_out = 1024};
+}
+
+double peak_learning_rate(const Training& training, int ranks) {
+  constexpr double full_batch = 128;  // below which the rate falls in proportion
+  // ResNet-50's wide classifier overshoots at the others' rate.
+  const double full_rate = training.model == Model::resnet50 ? 0.05 : 0.1;
+  return training.learning_rate.value_or(full_rate * std::min(1.0 * training.batch_size * ranks / full_batch, 1.0));
 }
 
 int steps_an_epoch(const Training& training, int ranks) {

@@ -50,7 +50,7 @@ struct Training {
   std::optional<int> steps;
   std::optional<int> epochs;
   int batch_size = 32;  // of one rank
-  double learning_rate = 0.1;
+  std::optional<double> learning_rate;
   std::uint32_t seed = 0;
   bool follows_check = false;  // with `check --train`
 
@@ -68,6 +68,9 @@ bool is_within_limits(const Training& training);
 
 // The files, or the images that a group of this size generates.
 DataView data_of(const Training& training, int ranks);
+
+// --lr, or else what suits the model and the global batch.
+double peak_learning_rate(const Training& training, int ranks);
 
 // Whole global batches only, so 0 where the data is smaller than one.
 int steps_an_epoch(const Training& training, int ranks);

@@ -149,7 +149,8 @@ void RankPool::settle(Rank& rank) {
   };
   // After a crash the other ranks can only wait in vain. After an error they may have one of their own.
   if (has(RankFault::crashed) || std::ranges::none_of(ranks_, &Rank::busy)) return answer();
-  if (has(RankFault::error) || has(RankFault::out_of_gpu_memory)) grace_.start(1s, [this] { answer(); });
+  if (has(RankFault::error) || has(RankFault::exception) || has(RankFault::out_of_gpu_memory))
+    grace_.start(1s, [this] { answer(); });
 }
 
 void RankPool::answer() {

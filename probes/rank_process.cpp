@@ -81,7 +81,7 @@ class RankWork {
     } catch (const CollectiveCutOff& failure) {
       fail(RankFault::cut_off, failure.what());
     } catch (const std::exception& failure) {
-      fail(RankFault::error, failure.what());
+      fail(step_ == loading_step ? RankFault::exception : RankFault::error, failure.what());
     }
     parent_.send(encode(RankNews{result}));
     return std::ranges::none_of(result.failures, &RankFailure::ends_the_rank);

@@ -187,7 +187,6 @@ def show(view: dict[str, Any]) -> None:
 
 
 def main(limit: float, backends: list[str], gpus: list[str]) -> None:
-    sys.path[:] = [path for path in sys.path if path]  # a folder named torch here is not the job's
     for name in ("NCCL_COMM_ID", "NCCL_HOSTID", "GLOO_DEVICE_TRANSPORT", "TORCH_DISTRIBUTED_DEBUG"):
         os.environ.pop(name, None)
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="=lo", NCCL_SOCKET_FAMILY="AF_INET")

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "probes/nccl_log.h"
+#include "probes/python.h"
 #include "system/codec.h"
 #include "system/files.h"
 #include "workloads/replica.h"
@@ -26,7 +27,20 @@ void write_values(const Fd& file, const std::vector<Value>& values) {
   if (error != 0) throw std::system_error(error, std::generic_category(), "the data can't be handed to Python");
 }
 
-void become_python(const RankPlace& place, int local_rank, const RankSetting& setting) {
+Changes changes_for_pytorch(int threads) {
+  Changes changes{{"OMP_NUM_THREADS", std::to_string(threads)}, {"TORCH_NCCL_DUMP_ON_TIMEOUT", "0"}};
+  // Otherwise PyTorch aborts a rank whose peer has failed, and that victim would pass for the cause.
+  changes["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = changes["NCCL_ASYNC_ERROR_HANDLING"] = "0";
+  // These would bring that back, or write over a live job's files.
+  for (const auto* name :
+       {"TORCH_DISTRIBUTED_DEBUG", "TORCH_NCCL_DESYNC_DEBUG", "NCCL_DESYNC_DEBUG", "TORCH_NCCL_NAN_CHECK",
+        "TORCH_NCCL_DEBUG_INFO_PIPE_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE", "TORCH_FR_DUMP_TEMP_FILE"}) {
+    changes[name] = std::nullopt;
+  }
+  return changes;
+}
+
+void hand_over(const RankPlace& place, int local_rank, const RankSetting& setting) {
   const auto& training = setting.training.value();
   const auto data = load_dataset(training, place.world_size);
   const auto architecture = resnet(training.model, data.view.shape);
@@ -51,14 +65,14 @@ void become_python(const RankPlace& place, int local_rank, const RankSetting& se
   std::vector<float> floats(architecture.weights);
   draw_weights(architecture, weight_seed(training, job.rank), floats);
   for (int step = 0; step < job.steps; ++step)
-    floats.push_back(learning_rate_at(training.learning_rate, step, job.steps));
+    floats.push_back(learning_rate_at(peak_learning_rate(training, job.ranks), step, job.steps));
   write_values(file, floats);
   write_values(file, data.pixels);
   write_values(file, data.labels);
 
-  change_process_environment({{"OMP_NUM_THREADS", std::to_string(place.threads)}});
+  change_process_environment(changes_for_pytorch(place.threads));
   if (place.fabric == Fabric::nccl) capture_nccl_log();
-  const int error = become({setting.python, "-c", std::string(script), encode(job)});
+  const int error = become_python(setting.python, script, {encode(job)});
   throw std::system_error(error, std::generic_category(), shown(setting.python) + " can't be run");
 }
 
@@ -67,9 +81,10 @@ void become_python(const RankPlace& place, int local_rank, const RankSetting& se
 void run_torch_rank(const ParentPipe& parent, const RankPlace& place, int local_rank, const RankSetting& setting) {
   try {
     parent.send(encode(RankNews{std::string(loading_step)}));
-    become_python(place, local_rank, setting);
+    hand_over(place, local_rank, setting);
   } catch (const std::exception& error) {
-    const RankFailure failure{place.first_rank + local_rank, RankFault::error, std::string(loading_step), error.what()};
+    const RankFailure failure{place.first_rank + local_rank, RankFault::exception, std::string(loading_step),
+                              error.what()};
     parent.send(encode(RankNews{GroupRun{.failures = {failure}}}));
   }
 }

@@ -59,6 +59,13 @@ def flat(tensors: Any) -> Any:
     return torch.cat([each.detach().reshape(-1) for each in tensors])
 
 
+def checksum(values: Any) -> int:
+    """By way of a buffer, since a PyTorch need not have NumPy."""
+    content = bytearray(4 * len(values))
+    torch.frombuffer(content, dtype=torch.float32).copy_(values)
+    return zlib.crc32(content)
+
+
 def module_for(layer: dict[str, Any]) -> Any:
     nn, channels_in, channels = torch.nn, layer["in"]["channels"], layer["out"]["channels"]
     window = layer["kernel"], layer["stride"], layer["kernel"] // 2
@@ -99,6 +106,9 @@ class Replica:
         # Hooks on the tensors see this rank's gradient before it is averaged, and leave DDP's own path as it is.
         for i, piece in enumerate(self.own_gradient.split(sizes)):
             self.parameters[i].register_hook(functools.partial(self.on_gradient, piece))
+        self.forward_starts: list[Any] = []  # after DDP has broadcast the buffers
+        self.model.register_forward_pre_hook(lambda *_: self.forward_starts.append(self.now()))
+        doctor.begin("setting up DistributedDataParallel")
         device_ids = [self.device] if self.device.type == "cuda" else None
         self.ddp = torch.nn.parallel.DistributedDataParallel(self.model, device_ids=device_ids)
         self.optimiser = torch.optim.SGD(
@@ -110,29 +120,28 @@ class Replica:
         self.expected: tuple[Any, float, list[Any]] | None = None
 
     def take_file(self) -> None:
-        content = torch.frombuffer(mmap.mmap(self.job["file"], 0), dtype=torch.uint8)
+        file = mmap.mmap(self.job["file"], 0)
         data, weights = self.job["data"], flat(self.model.parameters()).numel()
         count, shape = data["images"] + data["held_out"], data["shape"]
-        end = 4 * (weights + self.job["steps"])
-        floats = content[:end].view(torch.float32)
+        floats = torch.frombuffer(file, dtype=torch.float32, count=weights + self.job["steps"])
+        content = torch.frombuffer(file, dtype=torch.uint8, offset=4 * len(floats))
         torch.nn.utils.vector_to_parameters(floats[:weights].clone(), self.model.parameters())
         self.rates = floats[weights:].tolist()
-        self.pixels = content[end:-count].view(count, shape["height"], shape["width"], shape["channels"])
+        self.pixels = content[:-count].view(count, shape["height"], shape["width"], shape["channels"])
         self.labels = content[-count:]
 
     def load(self, indices: Any) -> tuple[Any, Any]:
         images = (self.pixels[indices].to(self.device).float() - 128) / 64
         return images.permute(0, 3, 1, 2), self.labels[indices].to(self.device).long()
 
-    def loss_of(self, model: Any, rank: int) -> Any:
-        """On that rank's batch, as DistributedSampler deals them."""
+    def batch_of(self, rank: int) -> tuple[Any, Any]:
+        """As DistributedSampler deals them."""
         images, ranks, size = self.job["data"]["images"], self.job["ranks"], self.job["batch_size"]
         epoch, number = divmod(self.step, images // ranks // size)
         if epoch != self.epoch:
             generator = torch.Generator().manual_seed(self.job["seed"] + epoch)
             self.epoch, self.order = epoch, torch.randperm(images, generator=generator)
-        batch, labels = self.load(self.order[rank::ranks][number * size : (number + 1) * size])
-        return torch.nn.functional.cross_entropy(model(batch), labels)
+        return self.load(self.order[rank::ranks][number * size : (number + 1) * size])
 
     def sketch(self, values: Any) -> dict[str, Any]:
         signed = (values * self.signs).double()
@@ -165,12 +174,16 @@ class Replica:
         start = self.now()
         self.optimiser.param_groups[0]["lr"] = self.rates[self.step]
         self.optimiser.zero_grad()
-        loss = self.loss_of(self.ddp, self.job["rank"])
+        images, labels = self.batch_of(self.job["rank"])
+        self.forward_starts.clear()
+        called_at = self.now()
+        loss = torch.nn.functional.cross_entropy(self.ddp(images), labels)
         loss.backward()
         averaged_at = self.now()
         received = flat(each.grad for each in self.parameters)
         self.optimiser.step()
-        took, wait = self.between(start, self.now()), self.between(self.backward_end, averaged_at)
+        took = self.between(start, self.now())
+        wait = self.between(called_at, self.forward_starts[0]) + self.between(self.backward_end, averaged_at)
         self.step += 1
         transfer = {"sent": self.sketch(self.own_gradient / self.job["ranks"]), "received": self.sketch(received)}
         record = {"loss": if_finite(loss.item()), "compute": max(took - wait, 0), "wait": wait, "buckets": [transfer]}
@@ -182,10 +195,11 @@ class Replica:
 
     def recompute(self) -> None:
         self.doctor.begin("the recomputation of every rank's gradient")
-        alone, ranks = copy.deepcopy(self.model), self.job["ranks"]  # without the hooks, or any effect on statistics
+        alone, ranks = copy.deepcopy(self.model), self.job["ranks"]  # so that gradients and statistics stay as they are
         total, scale, recomputed = torch.zeros_like(self.own_gradient), 1e-6, []
         for i in range(ranks):
-            loss = self.loss_of(alone, (self.job["rank"] + i) % ranks)
+            images, labels = self.batch_of((self.job["rank"] + i) % ranks)
+            loss = torch.nn.functional.cross_entropy(alone(images), labels)
             gradient = flat(torch.autograd.grad(loss, list(alone.parameters()))) / ranks
             total += gradient
             recomputed.append(self.sketch(gradient))
@@ -207,12 +221,6 @@ class Replica:
                 self.doctor.show_life()
         return correct
 
-    def checksum(self) -> int:
-        """By way of a buffer, since a PyTorch need not have NumPy."""
-        content = bytearray(4 * self.own_gradient.numel())
-        torch.frombuffer(content, dtype=torch.float32).copy_(flat(self.parameters))
-        return zlib.crc32(content)
-
     def perform(self, phase: str, steps: int) -> dict[str, Any]:
         result: dict[str, Any] = {"rank": self.job["rank"], "steps": []}
         if phase == "steps":
@@ -221,9 +229,11 @@ class Replica:
             return result
         if phase == "recompute":
             self.recompute()
+        shared = list(self.parameters)
         if phase == "evaluate":
             result["correct"] = self.evaluate()
-        return {**result, "checksum": self.checksum()}
+            shared += [each.float() for each in self.model.buffers()]
+        return {**result, "checksum": checksum(flat(shared))}
 
 
 def open_device(job: dict[str, Any]) -> None:
@@ -261,17 +271,17 @@ def failure_of(error: Exception, rank: int, step: str) -> dict[str, Any]:
     message = " ".join(f"{type(error).__name__}: {error}".split())
     wordings = {
         "timeout": ["timed out", "timeout"],
-        "cut_off": ["by peer", "broken pipe", "connection was likely closed", "remote process exited"],
+        "cut_off": ["by peer", "broken pipe", "connection was likely closed", "remote process exited", "socket closed"],
         "out_of_gpu_memory": ["cuda out of memory", "cuda error: out of memory"],
+        "error": ["gloo", "nccl", "connection refused"],
     }
     kinds = [kind for kind, words in wordings.items() if any(each in message.lower() for each in words)]
-    fault = kinds[0] if kinds and isinstance(error, (RuntimeError, OSError)) else "error"
+    fault = kinds[0] if kinds and isinstance(error, (RuntimeError, OSError)) else "exception"
     return {"rank": rank, "fault": fault, "step": step, "message": message[:500]}
 
 
 def main(job: dict[str, Any]) -> None:
     global torch
-    sys.path[:] = [path for path in sys.path if path]  # a folder named torch here is not the job's
     doctor, answer = Doctor(), GROUP_RUN
     try:
         doctor.begin("importing PyTorch")
@@ -281,7 +291,7 @@ def main(job: dict[str, Any]) -> None:
         open_device(job)
         join_group(job, doctor)
         answer, asked = TASK_RESULT, doctor.receive()["round"]
-        doctor.begin("setting up DistributedDataParallel")
+        doctor.begin("building the model")
         replica = Replica(job, doctor)
         while True:
             doctor.send(answer, {"rounds": [replica.perform(asked["phase"], asked["steps"])]})

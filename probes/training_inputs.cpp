@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "probes/python.h"
 #include "system/relay.h"
 #include "workloads/dataset.h"
 
@@ -24,14 +25,13 @@ DataView inspect_data(const std::string& folder, Instant deadline) {
 
 bool has_cuda_pytorch(const std::string& python, Instant deadline) {
   constexpr std::string_view script = R"(
-import importlib.util, os, re, sys
-sys.path[:] = filter(None, sys.path)
+import importlib.util, os, re
 folder = os.path.dirname(importlib.util.find_spec("torch").origin)
 if re.search(r"(?m)^cuda\b.*= *['\"]\d", open(folder + "/version.py").read()): print("has CUDA")
 )";
   EventLoop loop;
   bool has_ended = false;
-  const Child child(loop, [&](const ParentPipe& /*parent*/) { become({python, "-c", std::string(script)}); },
+  const Child child(loop, [&](const ParentPipe& /*parent*/) { become_python(python, script); },
                     {[](const std::string& /*body*/) {}, [&](const std::string& /*how*/) { has_ended = true; }});
   loop.run_until([&] { return has_ended; }, deadline);
   return child.output().ends_with("has CUDA\n");

@@ -39,6 +39,7 @@ Json run_json(const Roster& roster, const TrainRun& run) {
           {"parameters", run.parameters},
           {"data", name_of(outcome.data.kind)},
           {"batch_size", training.batch_size},
+          {"learning_rate", peak_learning_rate(training, total_ranks(roster))},
           {"compute_device", name_of(run.engine == Engine::torch ? run.tensors : Tensors::cpu)},
           {"backend", name_of(run.backend)},
           {"device", name_of(run.tensors)},

@@ -14,6 +14,8 @@ target_link_libraries(ddpdoctor_without_nvidia PRIVATE ddpdoctor_cli)
 # What the end-to-end tests use beside the program.
 add_executable(gradients tools/gradients.cpp)
 target_link_libraries(gradients PRIVATE ddpdoctor_workloads)
+add_library(bucket_fault MODULE tools/bucket_fault.cpp)
+target_link_libraries(bucket_fault PRIVATE ddpdoctor_options gloo ${CMAKE_DL_LIBS})
 
 # Each double has a folder of its own, so that a test can put one beside the other's real counterpart.
 function(add_double name version)

@@ -182,10 +182,10 @@ Dataset read_idx(const fs::path& folder) {
 Dataset read_cifar(const fs::path& folder) {
   Dataset data{{.kind = DataKind::cifar10, .shape = {3, 32, 32}}};
   const auto held_out = require_file(folder, cifar_names.back());
-  data.view.images = add_cifar(require_file(folder, cifar_names.front()), data);
-  for (const auto* name : std::span(cifar_names).subspan(1, 4)) {
-    if (const auto path = find_file(folder, name)) data.view.images += add_cifar(*path, data);
-  }
+  // People keep only the first few batches, but one that is missing before another was lost.
+  auto batches = std::span(cifar_names).first(5);
+  while (batches.size() > 1 && !find_file(folder, batches.back())) batches = batches.first(batches.size() - 1);
+  for (const auto* name : batches) data.view.images += add_cifar(require_file(folder, name), data);
   data.view.held_out = add_cifar(held_out, data);
   return data;
 }

@@ -22,7 +22,8 @@ void draw_stripes(Dice& dice, Slope slope, const ImageShape& shape, std::uint8_t
   constexpr int noise = 56;
   slope.across += dice.between(-4, 4);
   slope.down += dice.between(-4, 4);
-  const int phase = dice.between(0, 255);
+  // With any phase at all, the ImageNet models need thousands of steps to find the stripes.
+  const int phase = dice.between(-80, 80);
   struct Channel {
     int base;
     int contrast;
@@ -31,7 +32,6 @@ void draw_stripes(Dice& dice, Slope slope, const ImageShape& shape, std::uint8_t
   for (auto& [base, contrast] : channels) {
     base = dice.between(96, 160);
     contrast = dice.between(16, 39);
-    if (dice.between(0, 1) == 1) contrast = -contrast;
   }
   for (int y = 0; y < shape.height; ++y) {
     for (int x = 0; x < shape.width; ++x) {

@@ -22,7 +22,7 @@ Network network_on_threads(const Training& training, const ImageShape& shape, in
 Replica::Replica(Communicator& group, const Training& training, int threads, Communicator::OnStep on_step)
     : rank_(group.rank()),
       ranks_(group.size()),
-      peak_rate_(training.learning_rate),
+      peak_rate_(peak_learning_rate(training, ranks_)),
       planned_steps_(static_cast<int>(planned_steps(training, ranks_))),
       on_step_(std::move(on_step)),
       data_(load_dataset(training, ranks_)),
@@ -35,6 +35,7 @@ Replica::Replica(Communicator& group, const Training& training, int threads, Com
 
 RankRound Replica::perform(const Round& round) {
   RankRound result{.rank = rank_};
+  std::uint32_t buffers = 0;  // which are equal only just after their broadcast
   switch (round.phase) {
     case Phase::start:
       begin("the broadcast of the weights");
@@ -48,9 +49,10 @@ RankRound Replica::perform(const Round& round) {
       break;
     case Phase::evaluate:
       result.correct = evaluate();
+      buffers = checksum_of(std::as_bytes(network_.statistics()));
       break;
   }
-  result.checksum = checksum();
+  result.checksum = checksum_of(std::as_bytes(network_.weights()), buffers);
   return result;
 }
 
@@ -119,8 +121,6 @@ void Replica::load(std::span<const std::uint32_t> images) {
     network_.labels()[i] = data_.labels.at(images[i]);
   }
 }
-
-std::uint32_t Replica::checksum() { return checksum_of(std::as_bytes(network_.weights())); }
 
 void Replica::begin(std::string activity) {
   activity_ = std::move(activity);

@@ -38,7 +38,6 @@ class Replica {
   void recompute();
   int evaluate();
   void load(std::span<const std::uint32_t> images);
-  std::uint32_t checksum();
   void begin(std::string activity);
   void show_life();
 

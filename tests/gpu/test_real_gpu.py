@@ -97,11 +97,32 @@ def test_a_bad_mask_is_repaired(tmp_path, mask):
     assert (finding["code"], *finding["fix"]["env"].values()) == ("gpu-assignment", {"CUDA_VISIBLE_DEVICES": "0"})
 
 
-def test_pytorch_agrees_with_the_known_limits(tmp_path):
-    python = os.environ.get("CUDA_TORCH_PYTHON")
-    if not python:
-        pytest.skip("CUDA_TORCH_PYTHON does not name a Python whose PyTorch has CUDA")
+@pytest.fixture
+def python():
+    return os.environ.get("CUDA_TORCH_PYTHON") or pytest.skip("CUDA_TORCH_PYTHON names no Python with a CUDA PyTorch")
 
+
+def assert_trained(report, engine, compute_device):
+    assert_ran(report, "train")
+    train = report["train"]
+    assert (train["engine"], train["compute_device"], train["backend"]) == (engine, compute_device, "nccl")
+    assert train["replicas_identical"]
+    assert train["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("shares_a_gpu", [False, True])
+def test_the_native_engine_converges_over_nccl(tmp_path, shares_a_gpu):
+    report = run(tmp_path, "train", "--engine=native", ranks=on_one_gpu(2) if shares_a_gpu else [{}])
+    assert_trained(report, "native", "cpu")
+
+
+@pytest.mark.parametrize("shares_a_gpu", [False, True])
+def test_pytorch_is_the_default_and_converges_on_the_gpus(tmp_path, python, shares_a_gpu):
+    report = run(tmp_path, "train", "--python", python, "--timeout=120", ranks=on_one_gpu(2) if shares_a_gpu else [{}])
+    assert_trained(report, "torch", "cuda")
+
+
+def test_pytorch_agrees_with_the_known_limits(tmp_path, python):
     def cells(report):
         return {
             (block["backend"], block["device"], collective, kind): block["supported"]

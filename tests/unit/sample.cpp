@@ -16,7 +16,7 @@ RunFacts sound_run(int nodes) {
   const auto master = address("10.0.0.1");
   for (int rank = 0; rank < nodes; ++rank) {
     const auto name = fmt::format("n{}", rank + 1);
-    const auto own = address(fmt::format("10.0.0.{}", rank + 1));
+    const auto own = address(fmt::format("10.0.{}.{}", rank / 250, (rank % 250) + 1));
     auto& member = facts.roster.emplace_back(Member{.id = random_id(), .node = name, .control_address = own});
     member.host = {name, name, {{"lo", {{IpAddress::loopback(), 8}}, true}, {"eth0", {{own, 24}}, true}}};
     member.launch = {.launcher = Launcher::ranks,

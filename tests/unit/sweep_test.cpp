@@ -6,6 +6,7 @@
 #include "cli/sweep_flags.h"
 #include "facts/limits.h"
 #include "facts/timings.h"
+#include "probes/cgroups.h"
 #include "probes/memory.h"
 #include "system/crypto.h"
 #include "system/files.h"
@@ -115,6 +116,18 @@ TEST_F(Memory, AContainerSeesItsVersion1CgroupAtTheMount) {
   put("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
   put("/sys/fs/cgroup/memory/memory.usage_in_bytes", "100\n");
   EXPECT_EQ(least_free(), 900);
+}
+
+TEST_F(Memory, ItsCgroupsLimitCpuTimeToo) {
+  put("/proc/self/cgroup", "0::/job/step\n3:cpu,cpuacct:/\n");
+  put("/sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+  put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  put("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(root), std::nullopt);
+  put("/sys/fs/cgroup/job/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root), 2.5);
+  put("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(cpu_quota(root), 0.5);
 }
 
 TEST(MemoryLimit, RanksThatShareAPoolAreAllCounted) {
