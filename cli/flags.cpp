@@ -71,7 +71,7 @@ constexpr auto check_flags = std::to_array<Flag>({
 
 constexpr auto training_flags = std::to_array<Flag>({
     {"--model", "NAME", "resnet8, resnet20, resnet18 or resnet50 (resnet8)"},
-    {"--engine", "NAME", "native, torch (that of --python) or both (torch with GPUs and a CUDA PyTorch)"},
+    {"--engine", "NAME", "native, torch or both (torch where every node has a GPU and a CUDA PyTorch)"},
     {"--data", "DIR", "MNIST's, Fashion-MNIST's or CIFAR-10's files (generated images)"},
     {"--steps", "N", "Stop after this many steps (200)"},
     {"--epochs", "N", "Stop after this many passes over the data"},

@@ -34,9 +34,10 @@ std::string why_too_small(const Training& training, int ranks, const TrainingOut
 }
 
 // Each is compared with ranks that have as many threads.
-std::vector<Straggler> stragglers_in(const TrainRun& run) {
+std::vector<Straggler> stragglers_in(const TrainRun& run, bool is_oversubscribed) {
   constexpr int least_steps = 10;
-  constexpr double notable = 1.5;
+  // Where ranks take turns, one may get a CPU to itself while two others share.
+  const double notable = is_oversubscribed ? 3 : 1.5;
   if (run.progress.timed_steps < least_steps) return {};
   std::map<int, std::vector<Latency>> times;
   for (const auto& pace : run.paces) times[pace.threads].push_back(pace.typical_compute);
@@ -91,8 +92,9 @@ TrainingOutcome outcome_of(const Roster& roster, const TrainRun& run) {
     if (audit.has_passed() || audit.is_last_word)
       outcome.gradient_error = std::max(outcome.gradient_error, audit.largest_error());
   }
-  if (!outcome.is_oversubscribed) outcome.stragglers = stragglers_in(run);
-  if (outcome.images_per_second) {
+  outcome.stragglers = stragglers_in(run, outcome.is_oversubscribed);
+  // A member that lost its coordinator knows the progress, but not the ranks' times.
+  if (outcome.images_per_second && run.paces.front().compute > 0ns) {
     double unhindered = 0;
     for (const auto& pace : run.paces) unhindered += 1 / std::max(seconds(pace.compute), 1e-9);
     outcome.scaling_efficiency = ranks / seconds(run.progress.elapsed) / unhindered;

@@ -166,7 +166,9 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
     }
     append(findings, std::move(found));
   }
+  const bool is_train = facts.roster[facts.coordinator].launch.command() == "train";
   for (auto& finding : findings) {
+    if (is_train && finding.stage == Stage::support) finding.later_stages.push_back(Stage::train);
     if (!has_native_passed || !finding.is_about_pytorch || finding.severity != Severity::error) continue;
     finding.summary += ". The native engine trained on the same hosts, which points at the PyTorch install";
     if (finding.stage != Stage::train) continue;

@@ -111,18 +111,16 @@ void write_training(Page& page, const RunFacts& facts, const TrainRun& run, bool
                          computed_on(facts, run)));
   write_line(page, "data", fmt::format("{}, {} a rank and step", data_text(outcome.data), training.batch_size));
   write_line(page, "gradients", exchange_text(run));
-  const auto loss_text = [](const std::optional<double>& loss) {
-    return loss ? fmt::format("{:.3g}", *loss) : "not finite";
-  };
+  const auto& loss = run.progress.loss;
   write_line(page, "loss",
-             fmt::format("{} at first, {} at step {}", loss_text(run.first_loss), loss_text(run.progress.loss),
-                         run.progress.steps));
+             fmt::format("{}{} at step {}", run.first_loss ? fmt::format("{:.3g} at first, ", *run.first_loss) : "",
+                         loss ? fmt::format("{:.3g}", *loss) : "not finite", run.progress.steps));
   // A failed run keeps its screen for the fault, unless the curve is the fault.
   const bool is_brief = !verbose && run.has_fault();
   if (!is_brief || !run.not_finite.empty()) write_curve(page, run.curve);
   if (is_brief) return;
   write_oracle(page, run, outcome);
-  if (!outcome.images_per_second) return;
+  if (!outcome.scaling_efficiency) return;
   write_line(
       page, "speed",
       fmt::format("{:.0f} images/s, scaling efficiency {:.0f}%{}", *outcome.images_per_second,

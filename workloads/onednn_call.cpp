@@ -14,7 +14,9 @@ Call::Call(CallContext& context, const dnnl::primitive_desc_base& description, c
   const auto add = [&](const Operand& operand, bool is_result) {
     const dnnl::memory kept(operand.kept, context.engine(), DNNL_MEMORY_NONE);
     Slot slot{.kept = kept, .wanted = kept, .is_result = is_result};
-    if (const auto wanted = description.query_md(dnnl::query::exec_arg_md, operand.role); wanted != operand.kept) {
+    // It has no layout for an operand that only other versions of oneDNN read.
+    const auto wanted = description.query_md(dnnl::query::exec_arg_md, operand.role);
+    if (!wanted.is_zero() && wanted != operand.kept) {
       slot.wanted = dnnl::memory(wanted, context.engine(), DNNL_MEMORY_NONE);
       slot.wanted_bytes = wanted.get_size();
       slot.conversion = is_result ? dnnl::reorder(slot.wanted, kept) : dnnl::reorder(kept, slot.wanted);

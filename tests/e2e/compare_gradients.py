@@ -52,7 +52,7 @@ def compare(seed):
 
 # Rounding can tip a rectifier whose input is all but 0, which changes the gradients before it by about 1%. That spoils
 # some draws, while a wrong layer spoils all.
-for seed in range(12):
+for seed in range(30):
     errors = compare(seed)
     print(seed, errors, file=sys.stderr)
     if max(errors.values()) < 1e-4:

@@ -186,7 +186,10 @@ def test_a_node_that_dies_is_named(lab, victim):
     training_rank(doctors[victim])
     os.kill(doctors.pop(victim).process.pid, signal.SIGKILL)
     for doctor in doctors:
-        doctor.report().blames("peer-died", hosts[victim].name)
+        report = doctor.report()
+        report.blames("peer-died", hosts[victim].name)
+        assert "not finite" not in report.text
+        assert "efficiency 0%" not in report.text
     assert_nothing_left(hosts)
 
 

@@ -36,7 +36,7 @@ def test_loss_and_every_gradient_match_pytorchs(torch_python, model, batch, chan
 
 def test_both_engines_do_the_same_work(lab, torch_python):
     hosts = lab.cluster(2)
-    # Two epochs and more, so that the order is drawn again.
+    # Into a second epoch, so that the order is drawn again.
     flags = ["--engine", "both", "--python", torch_python, "--batch-size", "32"]
     report = Job(hosts).check(*flags, command="train", timeout=SLOW_IMPORT)
     report.assert_passed()

@@ -188,11 +188,13 @@ TEST(Training, AStragglerIsNamedAndABadOneIsAWarning) {
   EXPECT_EQ(verdicts(facts), "");
 }
 
-TEST(Training, RanksThatTakeTurnsOnACpuAreNoStragglers) {
+TEST(Training, RanksThatTakeTurnsOnACpuMayDifferMore) {
   auto facts = trained(4);
-  facts.training[0].paces[2].typical_compute = 30ms;
   for (auto& member : facts.roster) member.host.resources = {.cpu_mask = "03", .machine = "one"};
+  facts.training[0].paces[2].typical_compute = 27ms;
   EXPECT_TRUE(outcome_of(facts.roster, facts.training[0]).stragglers.empty());
+  facts.training[0].paces[2].typical_compute = 40ms;
+  EXPECT_EQ(outcome_of(facts.roster, facts.training[0]).stragglers.size(), 1);
 }
 
 TEST(Training, AFullGpuIsNotBlamedOnTheRanksThatWaitedForIt) {
