@@ -46,6 +46,7 @@ class ReplicaRules {
 
   Finding different_weights() const {
     std::vector<std::optional<std::string>> checksums;
+    checksums.reserve(ranks_);
     for (const auto checksum : run_.checksums) checksums.emplace_back(fmt::format("{:08x}", checksum));
     const auto [usual, dissenters] = disagreement(checksums, *checksums.front());
     // At the start, rank 0 is right by definition. Later only a majority is.

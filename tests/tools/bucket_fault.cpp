@@ -30,18 +30,18 @@ void spoil(std::span<float> values, const std::vector<float>& if_dropped, const 
 }  // namespace
 
 // The options let only a function of this name see them.
-void gloo::allreduce(const AllreduceOptions& options) {
+void gloo::allreduce(const AllreduceOptions& opts) {
   static auto* const real = reinterpret_cast<void (*)(const AllreduceOptions&)>(
       ::dlsym(RTLD_NEXT, "_ZN4gloo9allreduceERKNS_16AllreduceOptionsE"));
   static int calls = 0;
   static std::map<std::size_t, std::vector<float>> last_sent;  // by length, which tells buckets apart
   static std::map<std::size_t, std::vector<float>> last_received;
-  if (options.impl_.elementSize != sizeof(float)) return real(options);
-  const std::span values(static_cast<float*>(options.impl_.out.front()->ptr), options.impl_.elements);
+  if (opts.impl_.elementSize != sizeof(float)) return real(opts);
+  const std::span values(static_cast<float*>(opts.impl_.out.front()->ptr), opts.impl_.elements);
   const bool is_due = ++calls == std::stoi(asked("call"));
   const std::vector own(values.begin(), values.end());
   if (is_due && asked("side") == "sent") spoil(values, std::vector<float>(values.size()), last_sent[values.size()]);
-  real(options);
+  real(opts);
   if (is_due && asked("side") == "received") spoil(values, own, last_received[values.size()]);
   last_sent[values.size()] = own;
   last_received[values.size()].assign(values.begin(), values.end());
