@@ -37,7 +37,8 @@ bool FrameHeader::matches(std::string_view body) const {
 }
 
 std::string framed(std::string_view body) {
-  return (std::string(marker) + big_endian(static_cast<std::uint32_t>(body.size())) + big_endian(checksum_of(std::as_bytes(std::span(body)))))
+  return (std::string(marker) + big_endian(static_cast<std::uint32_t>(body.size())) +
+          big_endian(checksum_of(std::as_bytes(std::span(body)))))
       .append(body);
 }
 

@@ -322,7 +322,7 @@ def test_the_real_gpu_suite_runs(lab):
     (host,) = lab.cluster(1)
     suite = Path(__file__).parents[1] / "gpu"
     process = host.start(sys.executable, "-B", "-m", "pytest", "-q", suite, env=doubles(DDPDOCTOR=BINARY))
-    assert process.wait() == 0, process.out
+    assert process.wait(900) == 0, process.out
     assert " passed" in process.out
 
 

@@ -54,7 +54,7 @@ def test_both_engines_do_the_same_work(lab, torch_python):
 
 def test_pytorch_builds_the_bottleneck_network_too(lab, torch_python):
     flags = ["--engine", "both", "--python", torch_python, "--model", "resnet50", "--steps", "2", "--batch-size", "8"]
-    doctor = Doctor(lab.cluster(1)[0], *flags, "--standalone", command="train", timeout=SLOW_IMPORT)
+    doctor = Doctor(lab.cluster(1)[0], *flags, "--standalone", "--threads", "1", command="train", timeout=SLOW_IMPORT)
     native, torch = doctor.report()["train"]["runs"]
     assert torch["loss_first"] == pytest.approx(native["loss_first"], rel=1e-4)
     assert torch["loss_last"] == pytest.approx(native["loss_last"], rel=0.02)
