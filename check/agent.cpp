@@ -40,6 +40,7 @@ void Agent::drop_work() {
   probes_.clear();
   other_probes_ = 0;
   devices_.drop_work();
+  smoke_.drop_work();
 }
 
 template <class Probe, class Result, class... Arguments>
@@ -146,7 +147,7 @@ void Agent::start_queued_paths() {
 
 void Agent::run(const MemoryRequest& /*request*/, const Respond& respond) {
   const auto& launch = group_->self().launch;
-  respond(launch.sweep || launch.training ? Answer(memory_pools()) : Nothing{});
+  respond(launch.sweep || launch.training || launch.smoke ? Answer(memory_pools()) : Nothing{});
 }
 
 }  // namespace ddpdoctor

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "check/device_agent.h"
+#include "check/smoke_agent.h"
 #include "cluster/group.h"
 #include "probes/path_listener.h"
 #include "probes/path_probe.h"
@@ -15,11 +16,12 @@ class Agent final : public Responder {
  public:
   // `host` is unabridged.
   Agent(EventLoop& loop, Host host, std::string token)
-      : loop_(loop), host_(std::move(host)), token_(std::move(token)), devices_(loop) {}
+      : loop_(loop), host_(std::move(host)), token_(std::move(token)), devices_(loop), smoke_(loop, token_) {}
 
   void serve(Group& group) {
     group_ = &group;
     devices_.serve(group);
+    smoke_.serve(group);
   }
   std::string_view activity() const { return devices_.activity(); }
   void handle(const Request& request, Respond respond) override;
@@ -34,6 +36,12 @@ class Agent final : public Responder {
   void run(const ListenRequest& request, const Respond& respond);
   void run(const PathRequest& request, const Respond& respond);
   void run(const MemoryRequest& request, const Respond& respond);
+  void run(const VitalsRequest& request, const Respond& respond) { smoke_.run(request, respond); }
+  void run(const LinkListenRequest& request, const Respond& respond) { smoke_.run(request, respond); }
+  void run(const LinkRequest& request, const Respond& respond) { smoke_.run(request, respond); }
+  void run(const ProductRequest& request, const Respond& respond) {
+    smoke_.run(request, devices_.nccl_path(), respond);
+  }
   template <class DeviceRequest>
   void run(const DeviceRequest& request, const Respond& respond) {
     devices_.run(request, respond);
@@ -55,6 +63,7 @@ class Agent final : public Responder {
   std::deque<std::pair<PathTarget, Respond>> queued_paths_;
   std::map<std::uint64_t, Timer> path_slots_;
   DeviceAgent devices_;
+  SmokeAgent smoke_;
   std::shared_ptr<bool> current_work_ = std::make_shared<bool>();
 };
 

@@ -24,6 +24,12 @@ bool is_within(const RankTask& task, const Sweep& sweep, int ranks) {
          task.step->count <= Step::fitting(operation, sweep.max_bytes, ranks).count;
 }
 
+// What the member's own user asked to have measured.
+std::optional<Sweep> sweep_of(const Launch& launch) {
+  if (!launch.smoke || !launch.smoke->has(SmokeStage::collective)) return launch.sweep;
+  return Sweep{.collectives = {Collective::allreduce}, .max_bytes = largest_group_test, .method = group_test_method};
+}
+
 // Whether the member's own user asked for such training, if it is any.
 bool is_asked_of(const Member& member, const RankPlace& place) {
   const auto& launch = member.launch;
@@ -66,7 +72,7 @@ void DeviceAgent::import_torch(Duration limit, const Respond& respond) {
   activity_ = "Trying the job's PyTorch";
   if (import_) return;
   const auto& launch = group_->self().launch;
-  const auto backends = launch.is_check() ? std::vector{Backend::gloo} : std::vector<Backend>{};
+  const auto backends = launch.tests_support() ? std::vector{Backend::gloo} : std::vector<Backend>{};
   import_ = std::make_unique<TorchProbe>(loop_, launch.python, backends, std::vector<int>{}, Changes{}, limit,
                                          [this](TorchView view) {
                                            torch_ = std::move(view);
@@ -156,7 +162,7 @@ void DeviceAgent::run(const OpenRanksRequest& request, const Respond& respond) {
                                               : "Running Gloo on CUDA tensors";
   const auto& self = group_->self();
   const RankSetting setting{bounded(request.timeout),
-                            self.launch.sweep.value_or(Sweep{}).method,
+                            sweep_of(self.launch).value_or(Sweep{}).method,
                             nccl_.path,
                             self.host.rdma.ports,
                             self.launch.training,
@@ -187,7 +193,7 @@ void DeviceAgent::run(const RunRanksRequest& request, const Respond& respond) {
 }
 
 void DeviceAgent::run(const TaskRequest& request, const Respond& respond) {
-  const auto& sweep = group_->self().launch.sweep;
+  const auto sweep = sweep_of(group_->self().launch);
   auto task = request.task;
   task.limit = bounded(task.limit);
   activity_ = {};

@@ -26,6 +26,7 @@ class DeviceAgent {
   void drop_work();
   // What it is doing, if that can take seconds.
   std::string_view activity() const { return activity_; }
+  const std::string& nccl_path() const { return nccl_.path; }
 
   void run(const TorchRequest& request, const Respond& respond);
   void run(const NcclRequest& request, const Respond& respond);

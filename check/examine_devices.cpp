@@ -26,13 +26,13 @@ class DeviceExamination {
         ordinals_(gpu_ordinals(roster_)) {}
 
   void run() {
-    const bool is_check = roster_[facts_.coordinator].launch.is_check();
+    const bool tests_support = roster_[facts_.coordinator].launch.tests_support();
     if (uses_cuda(roster_)) keep(devices_.copies, copies());
     test_rdma();
-    if (is_check) test_gloo(Tensors::cpu);
-    if (is_check && uses_cuda(roster_)) test_gloo(Tensors::cuda);
+    if (tests_support) test_gloo(Tensors::cpu);
+    if (tests_support && uses_cuda(roster_)) test_gloo(Tensors::cuda);
     if (uses_nccl(roster_)) try_nccl(inquiry_, facts_);
-    if (is_check && uses_cuda(roster_)) keep(devices_.torch, torch_on_gpus());
+    if (tests_support && uses_cuda(roster_)) keep(devices_.torch, torch_on_gpus());
   }
 
  private:
@@ -41,30 +41,9 @@ class DeviceExamination {
     if (inquiry_.confirm()) target = std::move(value);
   }
 
-  // The GPUs of a node's ranks, each tested by the first member that sees it, so that one process has the pairs.
-  std::vector<std::vector<int>> gpus_to_test() const {
-    std::vector<std::vector<int>> tested(roster_.size());
-    for (const auto& members : nodes_) {
-      std::set<std::string> wanted;
-      for (const auto i : members) {
-        const auto& gpus = roster_[i].host.cuda.gpus;
-        for (const int ordinal : ordinals_[i]) {
-          if (std::cmp_less(ordinal, gpus.size())) wanted.insert(gpus[static_cast<std::size_t>(ordinal)].uuid);
-        }
-      }
-      for (const auto i : members) {
-        const auto& gpus = roster_[i].host.cuda.gpus;
-        for (std::size_t ordinal = 0; ordinal < gpus.size(); ++ordinal) {
-          if (wanted.erase(gpus[ordinal].uuid) > 0) tested[i].push_back(static_cast<int>(ordinal));
-        }
-      }
-    }
-    return tested;
-  }
-
   std::vector<GpuCopies> copies() {
     const auto timeout = inquiry_.timing().timeout;
-    const auto tested = gpus_to_test();
+    const auto tested = gpus_to_test(roster_);  // one process has all of a node's pairs
     const bool has_nccl = uses_nccl(roster_);
     std::vector<Pending<GpuCopies>> answers;
     for (Position i = 0; i < roster_.size(); ++i) {

@@ -12,6 +12,14 @@ Inquiry::Inquiry(EventLoop& loop, Group& group, const Timing& timing)
       roster_(group.roster()),
       coordinator_(position_of(roster_, group.self().id).value_or(0)) {}
 
+Inquiry Inquiry::about(Roster part) const {
+  auto inquiry = *this;
+  inquiry.roster_ = std::move(part);
+  inquiry.coordinator_ = position_of(inquiry.roster_, group_.self().id).value_or(0);
+  inquiry.start_ = Clock::now();
+  return inquiry;
+}
+
 bool Inquiry::is_disturbed() const {
   return group_.revision() != revision_ || !group_.coordinator().departures().empty();
 }

@@ -32,6 +32,9 @@ class Inquiry {
  public:
   Inquiry(EventLoop& loop, Group& group, const Timing& timing);
 
+  // The same questions to some of its members.
+  Inquiry about(Roster part) const;
+
   const Roster& roster() const { return roster_; }
   Position coordinator() const { return coordinator_; }
   const Timing& timing() const { return timing_; }

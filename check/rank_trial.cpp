@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "facts/job.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 
@@ -82,7 +83,10 @@ class RankTrial {
 }  // namespace
 
 RankGroup seated(const Roster& roster, Positions members, const std::function<RankPlace(Position)>& place_of) {
-  std::ranges::sort(members, {}, [first = first_ranks(roster)](Position i) { return first[i]; });
+  if (members.size() > 1) {
+    const auto first = first_ranks(roster);
+    std::ranges::sort(members, {}, [&](Position i) { return first[i]; });
+  }
   RankGroup group;
   int ranks = 0;
   for (const auto i : members) {
@@ -127,6 +131,44 @@ std::vector<std::optional<TaskResult>> perform_task(Inquiry& inquiry, const Rank
     for (auto& failure : results[i]->failures) failure.member = i;
   }
   return results;
+}
+
+GroupRun start_job_ranks(Inquiry& inquiry, const RunFacts& facts, Backend backend, Tensors tensors,
+                         const std::function<void(Position, RankPlace&)>& adjust) {
+  const auto ordinals = gpu_ordinals(facts.roster);
+  const auto place_of = [&](Position i) {
+    RankPlace place{.fabric = backend == Backend::nccl ? Fabric::nccl : Fabric::gloo_tcp,
+                    .address = addresses_for(facts, backend)->plan[i].front().address,
+                    .gpus = tensors == Tensors::cuda ? ordinals[i] : std::vector<int>{},
+                    .is_timed = true};
+    if (adjust) adjust(i, place);
+    return place;
+  };
+  return run_groups(inquiry, {all_seated(facts.roster, place_of)}).front();
+}
+
+TaskResult measure_row(Inquiry& inquiry, const RankTask& task, const Method& method, const Callback& meanwhile) {
+  const auto& roster = inquiry.roster();
+  const auto first = first_ranks(roster);
+  const double operations =
+      task.step ? 2 * ((1.0 * method.iterations * method.grouped) + method.warmups + method.checks + 4) : 32;
+  auto answers = perform_task(inquiry, task, operations, meanwhile);
+  TaskResult all;
+  for (Position i = 0; i < roster.size(); ++i) {
+    auto& answer = answers[i];
+    if (!answer) continue;
+    const int count = roster[i].launch.local_ranks;
+    const auto is_own = [&](int rank) { return rank >= first[i] && rank < first[i] + count; };
+    const auto is_whole = [&](const Timings& timings) {
+      return std::cmp_equal(timings.ranks.size(), count) &&
+             std::ranges::all_of(timings.ranks, is_own, &RankTime::rank) && !timings.samples.empty() &&
+             (!timings.wrong.first || is_own(timings.wrong.first->rank));
+    };
+    if (answer->failures.empty() && task.step && !(is_whole(answer->out_of_place) && is_whole(answer->in_place)))
+      answer->failures.push_back({first[i], RankFault::error, "starting", "its doctor declined the row", i});
+    all.add(*answer);
+  }
+  return all;
 }
 
 std::optional<GroupRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan) {

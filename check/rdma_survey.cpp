@@ -15,11 +15,11 @@ struct NodeRail {
 };
 
 // Each port once. One with an empty GID is a fault in itself.
-std::vector<NodeRail> rails_of(const Roster& roster, const Positions& members, const RdmaSurvey& survey,
-                               LinkLayer link) {
+std::vector<NodeRail> rails_of(const Roster& roster, const Positions& members,
+                               const std::vector<std::vector<Rail>>& rails, LinkLayer link) {
   std::vector<NodeRail> found;
   for (const auto i : members) {
-    for (const auto& rail : survey.rails[i]) {
+    for (const auto& rail : rails[i]) {
       const auto& port = roster[i].host.rdma.ports[rail.port];
       const bool is_new =
           std::ranges::none_of(found, [&](const NodeRail& known) { return known.port->name() == port.name(); });
@@ -29,27 +29,30 @@ std::vector<NodeRail> rails_of(const Roster& roster, const Positions& members, c
   return found;
 }
 
+std::vector<RdmaTest> tests_between(const std::vector<NodeRail>& sources, const std::vector<NodeRail>& targets) {
+  std::vector<RdmaTest> tests;
+  for (std::size_t k = 0; k < sources.size(); ++k) {
+    // Rails may be separate networks, so a name is trusted before a place in the list.
+    const auto& from = sources[k];
+    const auto* named =
+        first_where(targets, [&](const NodeRail& each) { return each.port->name() == from.port->name(); });
+    if (named == nullptr && k >= targets.size()) continue;
+    const auto& to = named != nullptr ? *named : targets[k];
+    if (from.port->gid_at(from.rail.gid_index) == nullptr || to.port->gid_at(to.rail.gid_index) == nullptr) continue;
+    tests.push_back({from.member, to.member, from.rail, to.rail, std::min(from.port->mtu, to.port->mtu)});
+  }
+  return tests;
+}
+
 std::vector<RdmaTest> planned_tests(const Roster& roster, const RdmaSurvey& survey) {
   std::vector<RdmaTest> tests;
   for (const auto link : {LinkLayer::infiniband, LinkLayer::ethernet}) {
     std::vector<std::vector<NodeRail>> ring;
     for (const auto& members : members_by_node(roster)) {
-      if (auto rails = rails_of(roster, members, survey, link); !rails.empty()) ring.push_back(std::move(rails));
+      if (auto rails = rails_of(roster, members, survey.rails, link); !rails.empty()) ring.push_back(std::move(rails));
     }
-    for (std::size_t i = 0; i < ring.size() && ring.size() > 1; ++i) {
-      const auto& next = ring[(i + 1) % ring.size()];
-      for (std::size_t k = 0; k < ring[i].size(); ++k) {
-        // Rails may be separate networks, so a name is trusted before a place in the list.
-        const auto& from = ring[i][k];
-        const auto* named =
-            first_where(next, [&](const NodeRail& each) { return each.port->name() == from.port->name(); });
-        if (named == nullptr && k >= next.size()) continue;
-        const auto& to = named != nullptr ? *named : next[k];
-        if (from.port->gid_at(from.rail.gid_index) == nullptr || to.port->gid_at(to.rail.gid_index) == nullptr)
-          continue;
-        tests.push_back({from.member, to.member, from.rail, to.rail, std::min(from.port->mtu, to.port->mtu)});
-      }
-    }
+    for (std::size_t i = 0; i < ring.size() && ring.size() > 1; ++i)
+      append(tests, tests_between(ring[i], ring[(i + 1) % ring.size()]));
   }
   return tests;
 }
@@ -117,6 +120,19 @@ void try_smaller_packets(Inquiry& inquiry, std::vector<RdmaTest>& tests) {
 }
 
 }  // namespace
+
+std::vector<RdmaTest> test_rdma_pairs(Inquiry& inquiry, const std::vector<std::vector<Rail>>& rails,
+                                      const Pairs& pairs) {
+  const auto& roster = inquiry.roster();
+  std::vector<RdmaTest> tests;
+  for (const auto link : {LinkLayer::infiniband, LinkLayer::ethernet}) {
+    for (const auto& [from, to] : pairs)
+      append(tests, tests_between(rails_of(roster, {from}, rails, link), rails_of(roster, {to}, rails, link)));
+  }
+  RdmaRound(inquiry, tests).run();
+  inquiry.confirm();  // which closes the ends
+  return tests;
+}
 
 RdmaSurvey survey_rdma(Inquiry& inquiry, std::vector<std::vector<Rail>> rails) {
   RdmaSurvey survey{std::move(rails)};

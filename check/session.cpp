@@ -1,11 +1,14 @@
 #include "check/session.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "check/agent.h"
 #include "check/examine.h"
 #include "check/examine_devices.h"
+#include "check/smoke_run.h"
 #include "check/sweep_run.h"
 #include "check/training_run.h"
 #include "diagnosis/judge.h"
@@ -42,6 +45,7 @@ class Session {
   Session(const CheckOptions& options, const CheckObserver& observer)
       : observer_(observer),
         timing_{options.timeout, options.idle},
+        spent_(options.spent),
         agent_(loop_, options.host, options.token),
         group_(loop_,
                {.id = random_id(), .host = abridged(options.host, options.launch.variables), .launch = options.launch},
@@ -50,6 +54,10 @@ class Session {
         ticker_(loop_) {
     agent_.serve(group_);
     loop_.on_termination_signal([this] { interrupt(); });
+    if (options.lifeline >= 0)
+      lifeline_.emplace(loop_, Fd(::fcntl(options.lifeline, F_DUPFD_CLOEXEC, 0))).when_readable([this] {
+        interrupt();
+      });
     tick();
   }
 
@@ -78,12 +86,14 @@ class Session {
                    .coordinator = inquiry.coordinator(),
                    .exam = is_worth_examining(roster) ? examine(inquiry).value_or(Examination{}) : Examination{},
                    .patience = timing_.patience(),
-                   .idle = timing_.idle};
+                   .idle = timing_.idle,
+                   .dropouts = group_.coordinator().dropouts()};
     if (!complete && !cut_short()) await_absent(facts, last_arrival, cut_short);
     if (changed()) return false;
 
     waiting_ = false;
     add_latest(facts, last_arrival);
+    if (group_.self().launch.smoke) return smoke(inquiry, facts, last_arrival);
     group_.meeting().close();
     group_.coordinator().broadcast(CloseDoors{});
     if (!cut_short()) examine_devices(inquiry, facts);
@@ -97,6 +107,46 @@ class Session {
     }
     conclude(facts);
     return true;
+  }
+
+  // The doors stay open, since the group must be able to meet again. False where it starts again without someone.
+  bool smoke(Inquiry& inquiry, RunFacts& facts, Instant last_arrival) {
+    auto& coordinator = group_.coordinator();
+    const int revision = group_.revision();
+    stop_waiting_ = true;
+    // Waiting for the absent, or starting again, leaves at least some of the budget.
+    const auto budget = group_.self().launch.smoke->budget;
+    budget_end_ = budget_end_ ? std::max(*budget_end_, Clock::now() + (budget / 4))
+                              : std::max(last_arrival + budget - spent_, Clock::now() + (budget / 2));
+    if (!inquiry.is_disturbed()) examine_devices(inquiry, facts);
+    const SmokeObserver observer{[&](const std::string& what) {
+                                   coordinator.broadcast(Measuring{});
+                                   observer_.on_testing(what);
+                                 },
+                                 [&](const RunFacts& team) {
+                                   coordinator.broadcast(Measuring{});
+                                   observer_.on_training(team);
+                                 }};
+    if (!facts.exam.profiles.empty() && !inquiry.is_disturbed()) run_smoke(inquiry, facts, *budget_end_, observer);
+    if (group_.revision() != revision) return false;
+
+    // Ctrl-C under a launcher reaches all doctors, but not at the same instant.
+    if (inquiry.is_disturbed()) loop_.run_until([&] { return interrupted_; }, 200ms);
+    const auto& gone = coordinator.departures();
+    if (!gone.empty() && std::ranges::count(gone, group_.self().id, &Departure::member) == 0) {
+      coordinator.excuse_departed();
+      coordinator.broadcast(Share{remaining()});
+      return false;
+    }
+    group_.meeting().close();
+    conclude(facts);
+    return true;
+  }
+
+  RunFacts remaining() {
+    RunFacts facts{.roster = group_.roster(), .dropouts = group_.coordinator().dropouts()};
+    facts.coordinator = position_of(facts.roster, group_.self().id).value_or(0);
+    return facts;
   }
 
   void sweep(Inquiry& inquiry, RunFacts& facts) {
@@ -175,7 +225,7 @@ class Session {
       if (!loop_.run_until(has_news, limits::longest_wait) || is_over() || interrupted_) continue;
       shares = group_.follower()->shares();
       const auto& shared = group_.follower()->shared();
-      waiting_ = !shared.bench && shared.training.empty();
+      waiting_ = !shared.bench && shared.training.empty() && shared.dropouts.empty();
       if (waiting_) observer_.on_interim(group_.follower()->facts());
       if (shared.bench) observer_.on_measuring(shared);
       if (!shared.training.empty()) observer_.on_training(shared);
@@ -185,6 +235,8 @@ class Session {
       loop_.run_until(is_over, 1s);
     }
     if (sent_on()) return false;
+    const bool is_orphaned = !interrupted_ && !group_.follower()->has_final_facts();
+    if (is_orphaned && group_.self().launch.smoke && group_.regroup()) return false;
 
     auto& follower = *group_.follower();
     auto facts = follower.facts();
@@ -210,9 +262,14 @@ class Session {
     if (auto* follower = group_.follower()) follower->send(StopWaiting{});
   }
 
+  // Cheap, unlike a large roster.
+  bool is_short() const { return waiting_ && group_.self().launch.count.value != static_cast<int>(group_.size()); }
+
   void tick() {
     ticker_.start(500ms, [this] {
-      if (const auto roster = group_.roster(); waiting_ && !is_as_complete_as_it_gets(roster)) {
+      if (observer_.on_tick) observer_.on_tick();
+      if (const auto roster = is_short() ? group_.roster() : Roster{};
+          !roster.empty() && !is_as_complete_as_it_gets(roster)) {
         observer_.on_waiting(roster, since(start_));
       } else if (!agent_.activity().empty()) {
         observer_.on_testing(agent_.activity());
@@ -223,12 +280,15 @@ class Session {
 
   const CheckObserver& observer_;
   Timing timing_;
+  Duration spent_;
+  std::optional<Instant> budget_end_;
   Instant start_ = Clock::now();
   EventLoop loop_;
   Agent agent_;
   Group group_;
   EnterKey keyboard_;
   Timer ticker_;
+  std::optional<Watch> lifeline_;
   bool waiting_ = true;
   bool stop_waiting_ = false;
   bool interrupted_ = false;

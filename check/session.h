@@ -12,6 +12,8 @@ struct CheckOptions {
   std::string token;
   Duration timeout{};
   Duration idle{};
+  Duration spent{};   // of a smoke test's budget, on getting here
+  int lifeline = -1;  // a descriptor whose next byte, or its end, is like Ctrl-C
 };
 
 struct CheckObserver {
@@ -26,10 +28,12 @@ struct CheckObserver {
   // Now and then, while it trains.
   std::function<void(const RunFacts&)> on_training;
   std::function<void(const RunFacts&, Position self)> on_final;
+  // Twice a second, if it is set.
+  std::function<void()> on_tick;
 };
 
-// Forms the group, examines it, runs its sweep or training, and hands over the facts. It returns only when every
-// member has had time to write its report, because launchers kill all ranks as soon as one exits with an error.
+// Forms the group, examines it, runs its sweep, training or smoke test, and hands over the facts. It returns only when
+// every member has had time to write its report, because launchers kill all ranks as soon as one exits with an error.
 void run_check(const CheckOptions& options, const CheckObserver& observer);
 
 }  // namespace ddpdoctor

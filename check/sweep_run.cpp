@@ -37,7 +37,6 @@ class SweepRun {
         sweep_(*agreed_sweep(roster_)),
         ranks_(total_ranks(roster_)),
         first_rank_(first_ranks(roster_)),
-        ordinals_(gpu_ordinals(roster_)),
         bench_(facts.bench.emplace(BenchFacts{.backend = uses_nccl(roster_) ? Backend::nccl : Backend::gloo,
                                               .tensors = uses_cuda(roster_) ? Tensors::cuda : Tensors::cpu})) {}
 
@@ -79,17 +78,11 @@ class SweepRun {
 
   void start_ranks() {
     const auto rails = chosen_rails(roster_, facts_.exam.nccl);
-    const auto fabric = bench_.backend == Backend::nccl          ? Fabric::nccl
-                        : sweep_.transport == Transport::ibverbs ? Fabric::gloo_ibverbs
-                                                                 : Fabric::gloo_tcp;
-    const auto place_of = [&](Position i) {
-      return RankPlace{.fabric = fabric,
-                       .address = sweep_addresses(facts_)->plan[i].front().address,
-                       .rail = rails[i].empty() ? Rail{} : rails[i].front(),
-                       .gpus = bench_.tensors == Tensors::cuda ? ordinals_[i] : std::vector<int>{},
-                       .is_timed = true};
-    };
-    auto run = run_groups(inquiry_, {all_seated(roster_, place_of)}).front();
+    auto run = start_job_ranks(inquiry_, facts_, bench_.backend, bench_.tensors, [&](Position i, RankPlace& place) {
+      if (bench_.backend == Backend::gloo && sweep_.transport == Transport::ibverbs)
+        place.fabric = Fabric::gloo_ibverbs;
+      if (!rails[i].empty()) place.rail = rails[i].front();
+    });
     bench_.failures = std::move(run.failures);
     bench_.transports = std::move(run.transports);
   }
@@ -146,29 +139,9 @@ class SweepRun {
 
   TaskResult perform(const RankTask& task) {
     if (has_failed()) return {};
-    const auto& method = sweep_.method;
-    const double operations =
-        task.step ? 2 * ((1.0 * method.iterations * method.grouped) + method.warmups + method.checks + 4) : 32;
-    auto answers = perform_task(inquiry_, task, operations, [&] { observer_.on_news(std::nullopt); });
-    TaskResult all;
-    for (Position i = 0; i < roster_.size(); ++i) {
-      auto& answer = answers[i];
-      if (!answer) continue;
-      if (answer->failures.empty() && task.step &&
-          !(is_whole(answer->out_of_place, i) && is_whole(answer->in_place, i))) {
-        answer->failures.push_back({first_rank_[i], RankFault::error, "starting", "its doctor declined the row", i});
-      }
-      all.add(*answer);
-    }
+    auto all = measure_row(inquiry_, task, sweep_.method, [&] { observer_.on_news(std::nullopt); });
     bench_.failures = all.failures;
     return all;
-  }
-
-  bool is_whole(const Timings& timings, Position member) const {
-    const int count = roster_[member].launch.local_ranks;
-    const auto is_own = [&](int rank) { return rank >= first_rank_[member] && rank < first_rank_[member] + count; };
-    return std::cmp_equal(timings.ranks.size(), count) && std::ranges::all_of(timings.ranks, is_own, &RankTime::rank) &&
-           !timings.samples.empty() && (!timings.wrong.first || is_own(timings.wrong.first->rank));
   }
 
   Inquiry& inquiry_;
@@ -178,7 +151,6 @@ class SweepRun {
   const Sweep& sweep_;
   int ranks_;
   std::vector<int> first_rank_;
-  std::vector<std::vector<int>> ordinals_;
   BenchFacts& bench_;
 };
 

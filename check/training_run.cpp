@@ -30,12 +30,13 @@ Bytes memory_needed(const TrainRun& run, const Architecture& architecture, const
 
 class TrainingRun {
  public:
-  TrainingRun(Inquiry& inquiry, RunFacts& facts, TrainRun& run, const TrainingObserver& observer)
+  TrainingRun(Inquiry& inquiry, RunFacts& facts, TrainRun& run, const TrainingObserver& observer, Instant deadline)
       : inquiry_(inquiry),
         roster_(inquiry.roster()),
         facts_(facts),
         run_(run),
         observer_(observer),
+        deadline_(deadline),
         training_(*agreed_training(roster_)),
         ranks_(total_ranks(roster_)),
         first_rank_(first_ranks(roster_)),
@@ -71,26 +72,26 @@ class TrainingRun {
   bool has_ended() const { return inquiry_.is_disturbed() || run_.has_fault(); }
 
   void start_ranks() {
-    const auto ordinals = gpu_ordinals(roster_);
     const auto threads = threads_a_rank(roster_);
-    const auto& plan = addresses_for(facts_, run_.backend)->plan;
-    const auto place_of = [&](Position i) {
-      return RankPlace{.fabric = run_.backend == Backend::nccl ? Fabric::nccl : Fabric::gloo_tcp,
-                       .address = plan[i].front().address,
-                       .gpus = run_.tensors == Tensors::cuda ? ordinals[i] : std::vector<int>{},
-                       .is_timed = true,
-                       .engine = run_.engine,
-                       .threads = threads[i]};
-    };
     const auto members = members_by_rank(roster_);
     for (std::size_t rank = 0; rank < members.size(); ++rank) run_.paces[rank].threads = threads[members[rank]];
-    auto started = run_groups(inquiry_, {all_seated(roster_, place_of)}).front();
+    auto started = start_job_ranks(inquiry_, facts_, run_.backend, run_.tensors, [&](Position i, RankPlace& place) {
+      place.engine = run_.engine;
+      place.threads = threads[i];
+    });
     run_.failures = std::move(started.failures);
     run_.transports = std::move(started.transports);
   }
 
+  // The first audit always takes place, and the held-out images take about as long as ten steps.
+  bool is_out_of_time() const {
+    const auto& progress = run_.progress;
+    return !run_.audits.empty() &&
+           Clock::now() + (10 * progress.elapsed / std::max(progress.timed_steps, 1)) > deadline_;
+  }
+
   void advance_to(int steps) {
-    while (!has_ended() && run_.progress.steps < steps)
+    while (!has_ended() && run_.progress.steps < steps && !is_out_of_time())
       perform({Phase::steps, std::min(steps_a_round(), steps - run_.progress.steps)});
   }
 
@@ -146,6 +147,7 @@ class TrainingRun {
   const RunFacts& facts_;
   TrainRun& run_;
   const TrainingObserver& observer_;
+  Instant deadline_;
   const Training& training_;
   int ranks_;
   std::vector<int> first_rank_;
@@ -155,9 +157,10 @@ class TrainingRun {
 
 }  // namespace
 
-void run_training(Inquiry& inquiry, RunFacts& facts, Engine engine, const TrainingObserver& observer) {
+void run_training(Inquiry& inquiry, RunFacts& facts, Engine engine, const TrainingObserver& observer,
+                  Instant deadline) {
   auto& run = facts.training.emplace_back(unstarted_run(facts, engine));
-  TrainingRun(inquiry, facts, run, observer).run();
+  TrainingRun(inquiry, facts, run, observer, deadline).run();
   inquiry.confirm();  // which ends the ranks, and frees their GPUs for the next engine
 }
 

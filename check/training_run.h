@@ -12,7 +12,9 @@ struct TrainingObserver {
   Callback on_news;
 };
 
-// Adds a run with this engine to `facts.training`, which keeps what there is if a rank or a member fails.
-void run_training(Inquiry& inquiry, RunFacts& facts, Engine engine, const TrainingObserver& observer);
+// Adds a run with this engine to `facts.training`, which keeps what there is if a rank or a member fails. Near
+// `deadline` it takes no more steps.
+void run_training(Inquiry& inquiry, RunFacts& facts, Engine engine, const TrainingObserver& observer,
+                  Instant deadline = Instant::max());
 
 }  // namespace ddpdoctor

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/flags.h"
+#include "cli/smoke_flags.h"
 #include "cli/sweep_flags.h"
 #include "cli/training_flags.h"
 #include "cli/values.h"
@@ -118,16 +119,8 @@ TidyLine tidy(const Command& command, const Strings& words) {
   return line;
 }
 
-Duration parse_seconds(const std::string& flag, const std::string& text) {
-  if (const double value = parse_decimal(text).value_or(0); value >= 1 && value <= seconds(limits::longest_wait)) {
-    return std::chrono::round<Duration>(std::chrono::duration<double>(value));
-  }
-  throw UsageError(
-      fmt::format("{} {}: expected seconds, from 1 to {:g}", flag, shown(text), seconds(limits::longest_wait)));
-}
-
 Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine& line) {
-  Arguments arguments;
+  Arguments arguments{.command = std::string(command.name)};
   JobFlags own;
   for (const auto& group : command.groups) {
     for (const auto& flag : group.flags) {
@@ -145,12 +138,23 @@ Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine
   arguments.json_file = value("--json");
   arguments.env_file = value("--emit-env");
   arguments.csv_file = value("--csv");
+  arguments.good_hosts_file = value("--good-hosts");
+  arguments.baseline_file = value("--baseline");
+  arguments.hosts = value("--hosts");
+  arguments.host_file = value("--hostfile");
+  arguments.copies = own.contains("--copy");
+  if (arguments.hosts && arguments.host_file) throw UsageError("give --hosts or --hostfile, not both");
+  if (arguments.copies && !arguments.hosts && !arguments.host_file)
+    throw UsageError("--copy needs --hosts or --hostfile");
   arguments.strict = own.contains("--strict");
   arguments.verbose = own.contains("--verbose");
   arguments.no_colour = own.contains("--no-color");
   if (command.name == "bench") arguments.sweep = read_sweep(line.operands, own);
   if (command.name == "train") arguments.training = read_training(own);
   if (own.contains("--train")) arguments.training = {.follows_check = true};
+  if (command.name == "smoke") arguments.smoke = read_smoke(own);
+  // Threads that wait for each other spin, which is many times slower on a busy node.
+  if (arguments.smoke && arguments.smoke->has(SmokeStage::train)) arguments.training = {.threads = 1};
   if (own.contains("--ngpus")) arguments.ranks_a_process = read_count(own, "--ngpus", 1, limits::ranks_a_node, 1);
   // To nccl-tests 0 means none, but every wait here has a deadline.
   if (const auto text = value("--timeout"); text && !(arguments.sweep && text == "0"))

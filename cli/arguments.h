@@ -1,25 +1,34 @@
 #pragma once
 
 #include "cluster/settings.h"
+#include "facts/smoke.h"
 #include "facts/training.h"
 #include "system/units.h"
 
 namespace ddpdoctor {
 
 struct Arguments {
+  std::string command;
   std::string answer;  // if not empty, print this help or version text and do nothing else
 
   JobFlags job_flags;
   Strings ignored;                   // torchrun's other flags, and the script
   std::optional<Sweep> sweep;        // with `bench`
-  std::optional<Training> training;  // with `train` or --train
+  std::optional<Training> training;  // with `train`, --train or `smoke`
+  std::optional<Smoke> smoke;
   std::optional<int> ranks_a_process;
+  std::optional<int> slots;  // from a host file
+  std::optional<std::string> hosts;
+  std::optional<std::string> host_file;
+  bool copies = false;
   Duration timeout = 30s;
   Duration idle{};
   std::optional<std::string> token;
   std::optional<std::string> json_file;
   std::optional<std::string> env_file;
   std::optional<std::string> csv_file;
+  std::optional<std::string> good_hosts_file;
+  std::optional<std::string> baseline_file;
   bool strict = false;
   bool verbose = false;
   bool no_colour = false;

@@ -64,6 +64,20 @@ constexpr auto doctor_flags = std::to_array<Flag>({
     {"--no-color", "", "Plain text (or NO_COLOR)"},
 });
 
+constexpr auto ssh_flags = std::to_array<Flag>({
+    {"--hosts", "LIST", "Start a doctor on each of these, such as n100,n[101-104]"},
+    {"--hostfile", "FILE", "The same from a file, as for Open MPI, DeepSpeed or MPICH"},
+    {"--copy", "", "Where a host lacks the doctor, copy it there for the run"},
+});
+
+constexpr auto smoke_flags = std::to_array<Flag>({
+    {"--budget", "SECONDS", "Fit the work to this time (60)"},
+    {"--only", "STAGES", "Some of check,links,compute,collective,train"},
+    {"--skip", "STAGES", "All but these"},
+    {"--baseline", "FILE", "Judge against the --json report of a sound run"},
+    {"--good-hosts", "FILE", "Write the good nodes, one a line; - is standard output"},
+});
+
 constexpr auto check_flags = std::to_array<Flag>({
     {"--idle", "SECONDS", "Test connections again after this pause"},
     {"--train", "", "Then do what `ddpdoctor train` does by default"},
@@ -131,6 +145,8 @@ constexpr std::string_view check_examples = R"(Examples:
       This machine alone.
   ddpdoctor check --master node1 --nnodes 4
       On each of four nodes, in any order.
+  ddpdoctor check --hosts 'node[1-4]'
+      The same over ssh. Under srun or mpirun it needs no flags.
   ddpdoctor check --nnodes=4 --nproc-per-node=8 --node-rank=$N --master-addr=node1 train.py
       Where torchrun stood, with the same flags (- or _). The script is not run.
   RANK=1 WORLD_SIZE=4 MASTER_ADDR=node1 MASTER_PORT=29500 ddpdoctor check
@@ -156,6 +172,14 @@ constexpr std::string_view train_examples = R"(Examples:
   ddpdoctor train --model resnet20 --data /usr/share/datasets/fashion-mnist --epochs 1 --batch-size 64
       Real data, from Debian's dataset-fashion-mnist.)";
 
+constexpr std::string_view smoke_examples = R"(Examples:
+  ddpdoctor smoke --hosts 'n[100-107]' --copy --good-hosts good.txt
+      From any machine that can ssh to them.
+  srun --nodes 8 --ntasks-per-node 1 ddpdoctor smoke --json sound.json
+      Under Slurm, or likewise under mpirun or torchrun --no-python.
+  ddpdoctor smoke --hosts n100,n108 --baseline sound.json
+      One new node beside an old one.)";
+
 }  // namespace
 
 const std::vector<Command>& commands() {
@@ -164,10 +188,11 @@ const std::vector<Command>& commands() {
                                torchrun_flags};
   constexpr FlagGroup ignored{"", FlagUse::ignored, ignored_flags};
   constexpr FlagGroup doctor{"The doctor", FlagUse::doctor, doctor_flags};
+  constexpr FlagGroup ssh{"Over ssh, from one machine", FlagUse::doctor, ssh_flags};
   static const std::vector<Command> all{
       {"check",
        "Will my job start and communicate on these hosts?",
-       {job, torchrun, doctor, {doctor.title, FlagUse::doctor, check_flags}, ignored},
+       {job, ssh, torchrun, doctor, {doctor.title, FlagUse::doctor, check_flags}, ignored},
        check_examples},
       {"bench",
        "How fast are the collectives, and is that good for this network?",
@@ -175,14 +200,19 @@ const std::vector<Command>& commands() {
         {"The sweep", FlagUse::doctor, bench_flags},
         {"", FlagUse::refused, refused_flags},
         job,
+        ssh,
         torchrun,
         doctor,
         ignored},
        bench_examples},
       {"train",
        "Does a real DDP model converge here?",
-       {{"The run", FlagUse::doctor, training_flags}, job, torchrun, doctor, ignored},
+       {{"The run", FlagUse::doctor, training_flags}, job, ssh, torchrun, doctor, ignored},
        train_examples},
+      {"smoke",
+       "Are these nodes fit for a job? Which one should I leave out?",
+       {{"The test", FlagUse::doctor, smoke_flags}, ssh, job, torchrun, doctor, ignored},
+       smoke_examples},
   };
   return all;
 }

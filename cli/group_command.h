@@ -1,12 +1,16 @@
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/presenter.h"
 
 namespace ddpdoctor {
 
-enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incomplete = 3 };
+// Each throws UsageError before anything is sent.
 
-// Runs `check`, or `bench`, which is a check followed by a sweep. Throws UsageError before anything is sent.
+// Runs this process as one member of a group.
 ExitCode group_command(const Arguments& arguments, const Environment& environment);
+// Starts the members over ssh, and shows what they found. `words` is the command line.
+ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Environment& environment);
+// Runs as a member that ssh_start() has started.
+ExitCode remote_member();
 
 }  // namespace ddpdoctor

@@ -4,6 +4,7 @@
 
 #include "cli/group_command.h"
 #include "cli/openmp_variables.h"
+#include "cluster/remote.h"
 #include "system/files.h"
 #include "system/usage_error.h"
 
@@ -19,7 +20,10 @@ void fill_standard_descriptors() {
 
 ExitCode run(int count, char** words) noexcept {
   try {
-    const auto arguments = parse_arguments(Strings(words + std::min(count, 1), words + count));
+    const Strings line(words + std::min(count, 1), words + count);
+    if (line.size() == 1 && line.front() == remote_flag) return remote_member();
+    const auto arguments = parse_arguments(line);
+    if (arguments.hosts || arguments.host_file) return ssh_start(arguments, line, process_environment());
     if (arguments.answer.empty()) return group_command(arguments, process_environment());
     write_all(STDOUT_FILENO, arguments.answer);
     return ExitCode::passed;

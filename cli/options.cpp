@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "cli/smoke_flags.h"
 #include "cli/sweep_flags.h"
 #include "cluster/read_launch.h"
 #include "diagnosis/rules.h"
 #include "facts/job.h"
 #include "facts/limits.h"
 #include "probes/host.h"
+#include "probes/launcher_query.h"
 #include "probes/training_inputs.h"
 #include "system/usage_error.h"
 
@@ -58,7 +60,15 @@ CheckOptions options_from(const Arguments& arguments, const Environment& environ
                        .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
                        .timeout = arguments.timeout,
                        .idle = arguments.idle};
-  options.launch = read_launch(arguments.job_flags, environment, options.host);
+  options.launch = read_launch(arguments.job_flags, environment, options.host, [&](const Placement& placement) {
+    return placement.starter == Starter::slurm ? address_of_slurm_node(placement.first_host, deadline)
+                                               : first_host_by_pmix(deadline);
+  });
+  // MPI's slots are often cores, and no more ranks than GPUs can work.
+  if (const auto slots = arguments.slots; slots && !arguments.job_flags.contains("--nproc-per-node"))
+    options.launch.local_ranks = options.host.gpus > 0 ? std::min(*slots, options.host.gpus) : *slots;
+  options.launch.smoke = arguments.smoke;
+  if (arguments.baseline_file) options.launch.smoke->baseline = read_baseline(arguments);
   options.launch.ignored = arguments.ignored;
   if (arguments.sweep) add_sweep(arguments, options.launch);
   if (arguments.training) add_training(*arguments.training, options.host, deadline, options.launch);

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "facts/limits.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -19,6 +20,14 @@ int read_count(const JobFlags& flags, const std::string& flag, int least, int mo
   if (!number || *number < least || *number > most)
     refuse(flag, flags.at(flag), fmt::format("expected a whole number from {} to {}", least, most));
   return static_cast<int>(*number);
+}
+
+Duration parse_seconds(const std::string& flag, const std::string& text, Duration least) {
+  const double value = parse_decimal(text).value_or(0);
+  if (value < seconds(least) || value > seconds(limits::longest_wait))
+    refuse(flag, text,
+           fmt::format("expected seconds, from {:g} to {:g}", seconds(least), seconds(limits::longest_wait)));
+  return std::chrono::round<Duration>(std::chrono::duration<double>(value));
 }
 
 std::optional<double> parse_decimal(std::string_view text) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/settings.h"
+#include "system/units.h"
 
 namespace ddpdoctor {
 
@@ -11,6 +12,8 @@ namespace ddpdoctor {
 // A flag's value, or `otherwise` without it. Throws UsageError.
 int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise);
 
+// Throws UsageError.
+Duration parse_seconds(const std::string& flag, const std::string& text, Duration least = 1s);
 // Finite and not negative, with nothing around it.
 std::optional<double> parse_decimal(std::string_view text);
 

@@ -12,7 +12,8 @@ Coordinator::Coordinator(Member& self, Responder& own_responder, Duration silenc
 
 void Coordinator::admit(std::unique_ptr<Link> link, Member member) {
   const auto id = member.id;
-  if (this->member(id) != nullptr || size() >= limits::members) return;
+  if (this->member(id) != nullptr || guests_.size() + 1 >= limits::members) return;
+  if (std::ranges::any_of(dropouts_, [&](const Dropout& each) { return each.departure.member == id; })) return;
   if (const auto address = link->far_end().address; address.is_routable()) member.control_address = address;
   Arrivals news{{member}};
   if (const auto own = link->near_end().address; !self_.control_address && own.is_routable()) {
@@ -33,6 +34,7 @@ void Coordinator::send_on(const Redirect& redirect) {
   drop_work();
   for (auto& [id, guest] : guests_) send_on(std::move(guest.link), redirect);
   guests_.clear();
+  excused_ = 0;
   departures_.clear();
   ++revision_;
 }
@@ -46,8 +48,10 @@ void Coordinator::send_on(std::unique_ptr<Link> link, const Redirect& redirect) 
 
 Roster Coordinator::roster() const {
   Roster members{self_};
-  for (const auto& [id, guest] : guests_) members.push_back(guest.member);
-  return arranged(std::move(members));
+  for (const auto& [id, guest] : guests_) {
+    if (!guest.is_excused) members.push_back(guest.member);
+  }
+  return closed_up(arranged(std::move(members)), dropouts_);
 }
 
 const Member* Coordinator::member(const std::string& id) const {
@@ -86,6 +90,19 @@ void Coordinator::broadcast(const Message& message) {
 
 void Coordinator::note_departure(const std::string& id, Leaving how) {
   if (std::ranges::count(departures_, id, &Departure::member) == 0) departures_.push_back({id, how});
+}
+
+void Coordinator::excuse_departed() {
+  const auto named = roster();
+  for (const auto& [id, how] : std::exchange(departures_, {})) {
+    auto& guest = guests_.at(id);
+    guest.member.node = named[*position_of(named, id)].node;
+    dropouts_.push_back(Dropout::of(guest.member, how));
+    guest.link.reset();
+    guest.is_excused = true;
+    ++excused_;
+  }
+  ++revision_;
 }
 
 bool Coordinator::all_reports_written() const {

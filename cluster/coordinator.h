@@ -14,9 +14,9 @@ class Coordinator {
   void send_on(const Redirect& redirect);
   void send_on(std::unique_ptr<Link> link, const Redirect& redirect);
 
-  // Including this doctor, and those that have left.
+  // Including this doctor, and those that have left but were not excused.
   Roster roster() const;
-  std::size_t size() const { return guests_.size() + 1; }
+  std::size_t size() const { return guests_.size() + 1 - excused_; }
   const Member* member(const std::string& id) const;
   // Changes whenever someone arrives or is sent on.
   int revision() const { return revision_; }
@@ -30,6 +30,11 @@ class Coordinator {
 
   const std::vector<Departure>& departures() const { return departures_; }
   void note_departure(const std::string& id, Leaving how);
+  // Takes those who have left off the roster, for good.
+  void excuse_departed();
+  // Those, after any that an earlier coordinator excused.
+  const std::vector<Dropout>& dropouts() const { return dropouts_; }
+  void inherit(std::vector<Dropout> dropouts) { dropouts_ = std::move(dropouts); }
   bool told_to_stop_waiting() const { return told_to_stop_waiting_; }
   bool all_reports_written() const;
 
@@ -38,6 +43,7 @@ class Coordinator {
     Member member;
     std::unique_ptr<Link> link;
     bool report_written = false;
+    bool is_excused = false;
   };
   struct OpenRequest {
     std::string member;
@@ -55,6 +61,8 @@ class Coordinator {
   std::map<std::uint64_t, OpenRequest> open_requests_;
   std::uint64_t requests_made_ = 0;
   std::vector<Departure> departures_;
+  std::vector<Dropout> dropouts_;
+  std::size_t excused_ = 0;  // of the guests
   int revision_ = 0;
   bool told_to_stop_waiting_ = false;
 };

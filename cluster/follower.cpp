@@ -52,7 +52,8 @@ Roster Follower::roster() const {
 
 RunFacts Follower::facts() const {
   if (has_final_facts_) return shared_;
-  RunFacts facts = shared_.roster.size() == size() ? shared_ : RunFacts{.roster = roster()};
+  const bool is_current = shared_.roster.size() == size() || !shared_.dropouts.empty();
+  RunFacts facts = is_current ? shared_ : RunFacts{.roster = roster()};
   facts.coordinator = position_of(facts.roster, coordinator_id_).value_or(0);
   if (lost_) facts.departures.push_back({coordinator_id_, *lost_});
   return facts;

@@ -28,6 +28,9 @@ class Follower {
 
   bool has_final_facts() const { return has_final_facts_; }
   bool has_lost_coordinator() const { return lost_.has_value(); }
+  std::optional<Departure> loss() const {
+    return lost_ ? std::optional(Departure{coordinator_id_, *lost_}) : std::nullopt;
+  }
   // How many times the coordinator has shared facts or news of a sweep.
   std::uint64_t shares() const { return shares_; }
   // As they were shared.

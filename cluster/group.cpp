@@ -1,6 +1,7 @@
 #include "cluster/group.h"
 
 #include "facts/limits.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 
@@ -42,6 +43,33 @@ void Group::on_admitted(std::unique_ptr<Link> link, const std::string& id, const
       loop_, std::move(link), id, self_, responder_, options_.silence, admit.longest_pause,
       Follower::Handlers{[this](const Redirect& redirect) { on_sent_on(redirect); }, [this] { meeting_.close(); }});
   coordinator_.send_on(follower_->redirect());
+}
+
+bool Group::regroup() {
+  constexpr int most_regroupings = 3;
+  const auto loss = follower_->loss();
+  auto dropouts = follower_->shared().dropouts;
+  const auto has_dropped_out = [&](const Member& member) {
+    return std::ranges::any_of(dropouts, [&](const Dropout& each) { return each.departure.member == member.id; });
+  };
+  const auto roster = follower_->roster();
+  const auto& lost = roster[*position_of(roster, loss->member)];
+  // A coordinator that has taken this doctor for dead hangs up on it too, and must not be looked for again.
+  const bool was_lost_before = std::ranges::any_of(
+      coordinator_.dropouts(), [&](const Dropout& each) { return each.departure.member == lost.id; });
+  const auto* successor =
+      first_where(roster, [&](const Member& member) { return member.node != lost.node && !has_dropped_out(member); });
+  if (successor == nullptr || was_lost_before || !self_.launch.has_master() || ++regroupings_ > most_regroupings)
+    return false;
+
+  dropouts.push_back(Dropout::of(lost, loss->how));
+  coordinator_.inherit(std::move(dropouts));
+  follower_.reset();
+  ++own_changes_;
+  auto addresses = successor->host.usable_addresses();
+  if (const auto& known = successor->control_address; known && successor->host.is_local(*known)) addresses = {*known};
+  for (const auto& address : addresses) meeting_.seeker().seek_master({address, side_port(self_.launch.port.value)});
+  return true;
 }
 
 void Group::on_sent_on(const Redirect& redirect) {

@@ -32,6 +32,9 @@ class Group {
   // Changes whenever facts that the coordinator gathered earlier would be about another group.
   int revision() const { return coordinator_.revision() + own_changes_; }
 
+  // After the coordinator was lost: the survivors meet again at the first of their nodes. False where they can't.
+  bool regroup();
+
  private:
   Message verdict_for_caller();
   void on_guest(std::unique_ptr<Link> link, Member member);
@@ -44,6 +47,7 @@ class Group {
   GroupOptions options_;
   Responder& responder_;
   int own_changes_ = 0;
+  int regroupings_ = 0;
   Coordinator coordinator_;
   std::unique_ptr<Follower> follower_;
   Meeting meeting_;

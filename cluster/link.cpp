@@ -12,6 +12,7 @@ constexpr Duration heartbeat_interval = 250ms;
 std::unique_ptr<Stream> with_small_packets(std::unique_ptr<Stream> stream) {
   constexpr std::size_t bytes = 512;  // offload faults spare packets this small
   stream->limit_packets(bytes);
+  retransmit_promptly(stream->fd());  // the doctor's own tests can fill a slow link
   return stream;
 }
 

@@ -63,7 +63,7 @@ struct Share {
   DDPDOCTOR_FIELDS(facts, is_final)
 };
 
-// A sweep goes on, and may have another row for the facts that were shared.
+// A sweep or a smoke test goes on. A sweep may have another row for the facts that were shared.
 struct Measuring {
   std::optional<Row> row;
   DDPDOCTOR_FIELDS(row)

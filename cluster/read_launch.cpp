@@ -14,7 +14,7 @@
 namespace ddpdoctor {
 namespace {
 
-enum class Style : std::uint8_t { alone, assigned, ranks, torchrun };
+enum class Style : std::uint8_t { alone, assigned, ranks, scheduled, torchrun };
 
 // The first flag of `flags` that was given, or an empty string.
 std::string any_flag(const Settings& settings, std::string_view flags) {
@@ -28,7 +28,7 @@ bool any_variable(const Settings& settings, std::string_view variables) {
                              [&](const std::string& name) { return !settings.variable(name).empty(); });
 }
 
-Style style_of(const Settings& settings) {
+Style style_of(const Settings& settings, bool is_placed) {
   const auto torchrun_flag = any_flag(settings,
                                       "--node-rank --master-addr --master-port --rdzv-backend --rdzv-endpoint "
                                       "--rdzv-id --rdzv-conf --local-addr --standalone");
@@ -47,6 +47,9 @@ Style style_of(const Settings& settings) {
   if (!torchrun_flag.empty()) return Style::torchrun;
   if (!size_flag.empty()) return own_flag.empty() ? Style::torchrun : Style::assigned;
   const bool has_rank = any_variable(settings, "RANK") && any_variable(settings, "WORLD_SIZE");
+  // A batch script often exports WORLD_SIZE and the master, and leaves the rank to srun.
+  const bool is_scheduled = is_placed && !any_variable(settings, "RANK");
+  if (is_scheduled && !own_flag.empty()) return Style::scheduled;
   if (settings.has_flag("--master")) return has_rank ? Style::ranks : Style::assigned;
   // A worker inherits its agent's PET_ variables, which are not about it.
   if (!own_flag.empty() || (has_rank && any_variable(settings, "TORCHELASTIC_RUN_ID"))) return Style::ranks;
@@ -55,6 +58,7 @@ Style style_of(const Settings& settings) {
                    "PET_RDZV_ENDPOINT PET_STANDALONE")) {
     return Style::torchrun;
   }
+  if (is_scheduled) return Style::scheduled;
   return any_variable(settings, "RANK WORLD_SIZE MASTER_ADDR MASTER_PORT") ? Style::ranks : Style::alone;
 }
 
@@ -136,9 +140,35 @@ void read_rank(Settings& settings, const InitMethod& method, Launch& launch) {
   launch.agent_store = settings.variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
 }
 
+void read_scheduled_rank(Settings& settings, const Placement& placement, const Host& host, Launch& launch) {
+  const auto rank = settings.find("", placement.rank_variable);
+  const auto size = settings.find("", placement.size_variable);
+  launch.launcher = Launcher::ranks;
+  launch.starter = placement.starter;
+  launch.index = {settings.index(rank), rank.name};
+  launch.count = {settings.count(size), size.name};
+  launch.node_list = placement.node_list;
+  // One task a node is there to start a rank for each GPU.
+  if (placement.is_alone_on_node) launch.local_ranks = std::clamp(host.gpus, 1, limits::ranks_a_node);
+  launch.local_rank = placement.local_rank;
+}
+
+// Neither Slurm nor MPI gives a master, so a job's script sets it as these do.
+Environment with_master(Environment environment, const Placement& placement, bool needs_host,
+                        const FindFirstHost& find_first_host) {
+  if (environment["MASTER_PORT"].empty()) environment["MASTER_PORT"] = std::to_string(placement.port);
+  auto& host = environment["MASTER_ADDR"];
+  if (!needs_host) return environment;
+  if (host.empty() && placement.is_on_one_node) host = IpAddress::loopback().text();
+  if (host.empty() && find_first_host) host = find_first_host(placement);
+  if (host.empty()) host = placement.first_host;
+  return environment;
+}
+
 }  // namespace
 
-Launch read_launch(const JobFlags& flags, const Environment& environment, const Host& host) {
+Launch read_launch(const JobFlags& flags, const Environment& environment, const Host& host,
+                   const FindFirstHost& find_first_host) {
   Launch launch;
   Settings settings(flags, environment, launch);
   for (const auto& name : reported_variables()) {
@@ -149,7 +179,11 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
   launch.python = settings.find("--python", "").value;
   launch.nccl_library = settings.find("--nccl-lib", "").value;
 
-  const auto style = style_of(settings);
+  for (const auto* name : {"DDPDOCTOR_NODE_NAME", "SLURMD_NODENAME"}) {
+    if (launch.listed_as.empty()) launch.listed_as = settings.find("", name).value;
+  }
+  const auto placement = read_placement(environment);
+  const auto style = style_of(settings, placement.has_value());
   const auto method = read_init_method(settings, launch);
   switch (style) {
     case Style::alone:
@@ -169,6 +203,14 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
       read_rank(settings, method, launch);
       read_master(settings, method, launch);
       break;
+    case Style::scheduled: {
+      read_scheduled_rank(settings, *placement, host, launch);
+      const bool needs_host = method.scheme != "tcp" && !settings.has_flag("--master");
+      const auto completed = with_master(environment, *placement, needs_host, find_first_host);
+      Settings with_defaults(flags, completed, launch);
+      read_master(with_defaults, method, launch);
+      break;
+    }
     case Style::torchrun:
       if (is_one_of<std::string>(method.scheme, {"tcp", "file"})) {
         throw UsageError(

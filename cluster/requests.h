@@ -6,6 +6,7 @@
 
 #include "facts/limits.h"
 #include "facts/run.h"
+#include "facts/smoke_run.h"
 #include "probes/rank_pool.h"
 #include "probes/rdma_probe.h"
 
@@ -137,7 +138,8 @@ struct RdmaRunRequest {
   DDPDOCTOR_FIELDS(key)
 };
 
-// These two are declined unless the member itself was asked for a sweep or training, and a task must lie within that.
+// These two are declined unless the member itself was asked for a sweep, training or a smoke test, and a task must lie
+// within that.
 struct MemoryRequest {
   using Answer = std::vector<MemoryPool>;
 };
@@ -148,11 +150,44 @@ struct TaskRequest {
   DDPDOCTOR_FIELDS(task)
 };
 
+// These are declined unless the member itself was asked for a smoke test with their stage.
+struct VitalsRequest {
+  using Answer = Vitals;
+  std::string interface;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(interface, limit)
+};
+
+struct LinkListenRequest {
+  using Answer = Listening;
+  IpAddress address;
+  DDPDOCTOR_FIELDS(address)
+};
+
+struct LinkRequest {
+  using Answer = LinkResult;
+  std::string member;
+  Endpoint to;
+  Duration length{};
+  Duration patience{};
+  DDPDOCTOR_FIELDS(member, to, length, patience)
+};
+
+struct ProductRequest {
+  using Answer = Product;
+  std::optional<int> gpu;
+  Duration length{};
+  Duration limit{};
+  DDPDOCTOR_FIELDS(gpu, length, limit)
+};
+
 using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
                              PathRequest, OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest,
-                             NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest>;
+                             NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest,
+                             VitalsRequest, LinkListenRequest, LinkRequest, ProductRequest>;
 using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, RanksOpened, GroupRun,
-                            std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews>;
+                            std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews, Vitals,
+                            LinkResult, Product>;
 
 // A limit that a peer asked for, made fit to wait on.
 inline Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }

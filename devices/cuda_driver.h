@@ -30,6 +30,8 @@ class GpuContext {
   virtual bool is_idle() = 0;
 
   virtual Bytes free_memory() = 0;
+  // Its rated clock; 0 where the driver won't say.
+  virtual int megahertz() = 0;
   virtual GpuMemory allocate(std::size_t bytes) = 0;
   virtual GpuMemory pin(std::size_t bytes) = 0;
 

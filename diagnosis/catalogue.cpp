@@ -68,6 +68,12 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {not_converged, "not-converged", ""},
     {slow_compute, "slow-compute", ""},
     {rank_exception, "rank-exception", ""},
+    {host_unreachable, "host-unreachable", ""},
+    {slow_node, "slow-node", ""},
+    {packet_loss, "packet-loss", ""},
+    {link_errors, "link-errors", ""},
+    {node_busy, "node-busy", ""},
+    {node_mismatch, "node-mismatch", ""},
 });
 
 }  // namespace

@@ -64,6 +64,12 @@ enum class Code : std::uint8_t {
   not_converged,
   slow_compute,
   rank_exception,
+  host_unreachable,
+  slow_node,
+  packet_loss,
+  link_errors,
+  node_busy,
+  node_mismatch,
 };
 
 struct CatalogueEntry {

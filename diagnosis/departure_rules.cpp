@@ -6,7 +6,6 @@
 namespace ddpdoctor {
 
 Findings departure_findings(const RunFacts& facts) {
-  if (facts.roster.size() == 1) return {};  // a doctor that is interrupted by itself is merely incomplete
   struct Kind {
     Leaving how;
     Code code;
@@ -24,6 +23,18 @@ Findings departure_findings(const RunFacts& facts) {
   };
   Findings findings;
   for (const auto& kind : kinds) {
+    Strings dropped;
+    for (const auto& dropout : facts.dropouts) {
+      if (dropout.departure.how == kind.how) add_unique(dropped, dropout.node);
+    }
+    if (!dropped.empty()) {
+      findings.push_back({.code = kind.code,
+                          .nodes = dropped,
+                          .summary = fmt::format("The doctor on {} {}, and the test started again without it",
+                                                 host_list(dropped), kind.what),
+                          .fix = {.text = std::string(kind.advice)}});
+    }
+    if (facts.roster.size() == 1) continue;  // a doctor that is interrupted by itself is merely incomplete
     Positions gone;
     for (const auto& departure : facts.departures) {
       const auto position = position_of(facts.roster, departure.member);
@@ -36,6 +47,7 @@ Findings departure_findings(const RunFacts& facts) {
                         .summary = fmt::format("The doctor on {} {} before the end, so this report is partial",
                                                host_list(nodes), kind.what),
                         .fix = {.text = std::string(kind.advice)}});
+    findings.back().is_undetermined = kind.how == Leaving::interrupted;
     if (const auto stop = facts.bench ? sweep_stop_text(facts) : ""; !stop.empty())
       findings.back().evidence = {"The sweep stopped at " + stop};
     if (!facts.training.empty())

@@ -11,7 +11,8 @@ namespace ddpdoctor {
 DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
-DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench, train)
+DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench, links,
+               compute, collective, train)
 
 struct Fix {
   std::string text;
@@ -42,6 +43,7 @@ struct Finding {
   std::vector<Stage> later_stages;  // that the same cause trips too
   bool is_about_ephemeral_ports = false;
   bool is_about_pytorch = false;            // rather than about the hosts
+  bool is_undetermined = false;             // the fault may lie with any of its nodes, or with none
   std::optional<std::string_view> symptom;  // in place of the catalogue's
 
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/fitness.h"
 #include "diagnosis/launch_line.h"
 #include "diagnosis/merge.h"
 #include "diagnosis/rules.h"
@@ -16,49 +17,35 @@
 namespace ddpdoctor {
 namespace {
 
-Findings all_findings(const RunFacts& facts) {
-  auto rendezvous = approach_findings(facts);
-  for (const auto& rule : {store_findings, c10d_findings, file_store_findings}) append(rendezvous, rule(facts));
-  // A doctor that could not get to the meeting, or left it, can't say that the others never came.
-  const auto keeps_apart = [](const Finding& finding) {
-    return finding.severity == Severity::error &&
-           !is_one_of(finding.code,
-                      {Code::port_in_use, Code::file_store_stale, Code::rendezvous_no_host, Code::hostname_unresolved});
-  };
-  const auto& launch = facts.roster.front().launch;
-  const bool had_nowhere_to_meet = !launch.has_master() && launch.store_file.empty();
-  const bool kept_apart =
-      facts.roster.size() == 1 && (had_nowhere_to_meet || std::ranges::any_of(rendezvous, keeps_apart));
-
-  Findings findings;
-  const auto add = [&](Stage stage, Findings found) {
-    for (auto& finding : found) {
-      finding.stage = stage;
-      findings.push_back(std::move(finding));
-    }
-  };
-  for (const auto& rule :
-       {departure_findings, setting_findings, backend_findings, workload_setting_findings, roster_findings}) {
-    add(Stage::launch, rule(facts));
+// What shows only once the nodes at fault are left out.
+void add_new_errors(Findings of_part, Findings& findings) {
+  for (auto& next : of_part) {
+    const bool is_known = std::ranges::any_of(findings, [&](const Finding& known) {
+      return known.code == next.code && known.stage == next.stage &&
+             (known.nodes == next.nodes || next.stage == Stage::launch);
+    });
+    if (next.severity == Severity::error && !is_known) findings.push_back(std::move(next));
   }
-  add(Stage::rendezvous, std::move(rendezvous));
-  // After the rendezvous, whose faults can be why ranks are missing.
-  if (!kept_apart && facts.departures.empty()) add(Stage::launch, absence_findings(facts));
-  add(Stage::addresses, address_findings(facts));
-  add(Stage::collectives, collective_findings(facts));
-  add(Stage::idle, idle_findings(facts));
-  add(Stage::host, host_findings(facts));
-  add(Stage::gpu, gpu_findings(facts));
-  add(Stage::rdma, rdma_findings(facts));
-  for (const auto& rule : {nccl_library_findings, nccl_address_findings, nccl_setting_findings})
-    add(Stage::nccl, rule(facts));
-  add_nccl_outcome(facts, findings);
-  add(Stage::support, support_findings(facts));
-  add(Stage::bench, bench_findings(facts));
-  add_training_outcome(facts, findings);
-  findings = merged_by_cause(std::move(findings));
-  std::ranges::stable_sort(findings, {}, &Finding::severity);
-  return findings;
+}
+
+// Where ssh started no doctor at all.
+Diagnosis judge_absentees(const RunFacts& facts) {
+  Diagnosis diagnosis{.verdict = Verdict::fail,
+                      .summary = "no doctor could be started",
+                      .stages = {{Stage::launch, Status::fail,
+                                  fmt::format("0 of {} present", count_of(facts.absentees.size(), "node"))}},
+                      .findings = absentee_findings(facts)};
+  diagnosis.fitness = fitness_of(facts, diagnosis);
+  return diagnosis;
+}
+
+std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
+  const auto& launch = facts.roster[facts.coordinator].launch;
+  if (launch.smoke) return "no node is unfit";
+  if (!launch.is_check()) return diagnosis.stages.back().detail;
+  return fmt::format("the job can start and communicate over {}{}",
+                     uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo",
+                     facts.training.empty() ? "" : ", and a model converges");
 }
 
 // Why the check can't vouch for the job although it found no error; empty where it can.
@@ -94,6 +81,8 @@ Strings notes_on(const RunFacts& facts) {
   }
   Strings notes;
   if (!ignored.empty()) notes.push_back("Accepted, but not used or run: " + list_of(ignored, 8));
+  if (facts.roster[facts.coordinator].launch.starter == Starter::ssh)
+    notes.emplace_back("Tested in ssh's environment, which may lack the job's container, modules and limits");
   if (facts.bench && facts.bench->backend == Backend::gloo && sweep_addresses(facts)->plan.front().size() > 1) {
     notes.emplace_back("Only the first interface of GLOO_SOCKET_IFNAME was measured; PyTorch takes them in turn");
   }
@@ -107,6 +96,60 @@ Strings notes_on(const RunFacts& facts) {
 }
 
 }  // namespace
+
+Findings all_findings(const RunFacts& facts) {
+  auto rendezvous = approach_findings(facts);
+  for (const auto& rule : {store_findings, c10d_findings, file_store_findings}) append(rendezvous, rule(facts));
+  // A doctor that could not get to the meeting, or left it, can't say that the others never came.
+  const auto keeps_apart = [](const Finding& finding) {
+    return finding.severity == Severity::error &&
+           !is_one_of(finding.code,
+                      {Code::port_in_use, Code::file_store_stale, Code::rendezvous_no_host, Code::hostname_unresolved});
+  };
+  const auto& launch = facts.roster.front().launch;
+  const bool had_nowhere_to_meet = !launch.has_master() && launch.store_file.empty();
+  const bool kept_apart =
+      facts.roster.size() == 1 && (had_nowhere_to_meet || std::ranges::any_of(rendezvous, keeps_apart));
+
+  Findings findings;
+  const auto add = [&](Stage stage, Findings found) {
+    for (auto& finding : found) {
+      finding.stage = stage;
+      findings.push_back(std::move(finding));
+    }
+  };
+  for (const auto& rule : {absentee_findings, departure_findings, setting_findings, backend_findings,
+                           workload_setting_findings, roster_findings}) {
+    add(Stage::launch, rule(facts));
+  }
+  add(Stage::rendezvous, std::move(rendezvous));
+  // After the rendezvous, whose faults can be why ranks are missing.
+  if (!kept_apart && facts.departures.empty()) add(Stage::launch, absence_findings(facts));
+  add(Stage::addresses, address_findings(facts));
+  add(Stage::collectives, collective_findings(facts));
+  add(Stage::idle, idle_findings(facts));
+  add(Stage::host, host_findings(facts));
+  add(Stage::gpu, gpu_findings(facts));
+  add(Stage::rdma, rdma_findings(facts));
+  for (const auto& rule : {nccl_library_findings, nccl_address_findings, nccl_setting_findings})
+    add(Stage::nccl, rule(facts));
+  add_nccl_outcome(facts, findings);
+  add(Stage::support, support_findings(facts));
+  add(Stage::bench, bench_findings(facts));
+  if (facts.smoke) {
+    add(Stage::links, link_findings(facts));
+    add(Stage::links, counter_findings(facts));
+    add(Stage::compute, compute_findings(facts));
+    add(Stage::collective, group_test_findings(facts, facts.team()));
+    add(Stage::host, difference_findings(facts));
+  }
+  add_training_outcome(facts, findings);
+  findings = merged_by_cause(std::move(findings));
+  word_for_starter(facts, findings);
+  if (!facts.fit_part.empty()) add_new_errors(all_findings(facts.team()), findings);
+  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  return findings;
+}
 
 Findings interim_findings(const RunFacts& facts) {
   auto findings = all_findings(facts);
@@ -139,6 +182,8 @@ bool can_train(RunFacts facts, Engine engine) {
 }
 
 Diagnosis judge(const RunFacts& facts) {
+  if (facts.roster.empty()) return judge_absentees(facts);
+  const auto& launch = facts.roster[facts.coordinator].launch;
   Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);
   diagnosis.support = support_matrix(facts);
@@ -152,17 +197,13 @@ Diagnosis judge(const RunFacts& facts) {
     diagnosis.summary = count_of(count(Severity::error), "error");
   } else if (!gap.empty()) {
     diagnosis.summary = gap;
-    return diagnosis;
   } else {
     diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
-    const bool is_check = facts.roster[facts.coordinator].launch.is_check();
-    diagnosis.summary =
-        !is_check ? diagnosis.stages.back().detail
-                  : fmt::format("the job can start and communicate over {}",
-                                uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo");
-    if (is_check && !facts.training.empty()) diagnosis.summary += ", and a model converges";
-    if (is_check) diagnosis.launch = launch_lines(facts);
+    diagnosis.summary = summary_of_pass(facts, diagnosis);
+    if (launch.is_check()) diagnosis.launch = launch_lines(facts);
   }
+  if (launch.smoke) diagnosis.fitness = fitness_of(facts, diagnosis);
+  if (diagnosis.verdict == Verdict::incomplete) return diagnosis;
   if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {
     diagnosis.summary += fmt::format("; no count was given, so this covers the {} that came",

@@ -24,6 +24,13 @@ struct LaunchLine {
   DDPDOCTOR_FIELDS(node, line)
 };
 
+// The nodes of a smoke test, by the names that their launcher knows.
+struct Fitness {
+  Strings good;
+  Strings bad;
+  Strings undetermined;
+};
+
 struct Diagnosis {
   Verdict verdict = Verdict::incomplete;
   std::string summary;
@@ -33,11 +40,14 @@ struct Diagnosis {
   Strings notes;
   std::vector<SupportRow> support;
   std::optional<Speed> speed;  // where a sweep has rows
+  std::optional<Fitness> fitness;
 };
 
-// The facts must be consistent.
+// The facts must be consistent, or have only absentees.
 Diagnosis judge(const RunFacts& facts);
 
+// All that the rules find, root causes first.
+Findings all_findings(const RunFacts& facts);
 // Empty where the group has a sweep and can run it.
 std::string why_no_sweep(const RunFacts& facts);
 

@@ -40,8 +40,10 @@ Strings torchrun_words(const Launch& launch, int index, int count) {
 std::string launch_line(const Launch& launch, int index, int count) {
   Strings line;
   const auto assign = [&](std::string_view name, const std::string& value) {
-    if (!value.empty()) line.push_back(fmt::format("{}={}", name, shell_word(value)));
+    if (!value.empty())
+      line.push_back(fmt::format("{}{}={}", launch.starter == Starter::mpi ? "-x " : "", name, shell_word(value)));
   };
+  if (launch.starter == Starter::mpi) line.emplace_back("mpirun");
   for (const auto* name : {"GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"}) assign(name, value_of(launch.variables, name));
   const bool by_url =
       !launch.init_method.empty() && (launch.host.name == "--init-method" || !launch.store_file.empty());
@@ -49,12 +51,15 @@ std::string launch_line(const Launch& launch, int index, int count) {
     for (const auto& word : torchrun_words(launch, index, count)) line.push_back(shell_word(word));
     return join(line, " ") + " train.py";
   }
-  assign("RANK", std::to_string(index));
-  assign("WORLD_SIZE", std::to_string(count));
+  if (!launch.shares_a_terminal()) {
+    assign("RANK", std::to_string(index));
+    assign("WORLD_SIZE", std::to_string(count));
+  }
   if (!by_url) {
     assign("MASTER_ADDR", launch.host.value);
     assign("MASTER_PORT", std::to_string(launch.port.value));
   }
+  if (launch.starter == Starter::slurm) line.emplace_back("srun");
   append(line, {shell_word(launch.python.empty() ? "python" : launch.python), "train.py"});
   if (by_url) line.push_back(fmt::format(" # with init_method={}", shown(launch.init_method)));
   return join(line, " ");

@@ -6,7 +6,9 @@
 #include "diagnosis/blame.h"
 #include "diagnosis/launch_line.h"
 #include "diagnosis/rules.h"
+#include "facts/limits.h"
 #include "system/containers.h"
+#include "system/host_ranges.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
@@ -125,11 +127,27 @@ std::optional<int> likeliest_count(const Roster& roster) {
   return disagreement(counts, size).usual == size ? static_cast<int>(roster.size()) : expected_count(roster);
 }
 
+// The hosts that the launcher lists, and from which no doctor came.
+Strings absent_hosts(const RunFacts& facts) {
+  auto hosts = expand_ranges(facts.roster[facts.coordinator].launch.node_list, limits::members).names;
+  std::set<std::string_view> came;
+  for (const auto& member : facts.roster) came.insert(member.listed_name());
+  for (const auto& dropout : facts.dropouts) came.insert(dropout.listed_as);
+  std::erase_if(hosts, [&](const std::string& host) { return came.contains(host); });
+  for (const auto& absentee : facts.absentees) {
+    if (absentee.why == Hindrance::kept_out) hosts.push_back(absentee.host);
+  }
+  return hosts;
+}
+
 Strings absence_evidence(const RunFacts& facts) {
   const auto& member = facts.roster[facts.coordinator];
   const auto& launch = member.launch;
   Strings evidence{
       fmt::format("{} came, and nobody else in {}", host_list(node_names(facts.roster)), duration_text(facts.waited))};
+  for (const auto& [host, why, detail] : facts.absentees) {
+    if (why == Hindrance::kept_out) evidence.push_back(fmt::format("{}: {}", host, detail));
+  }
   for (const auto& refusal : facts.turned_away) evidence.push_back("A doctor was turned away at " + refusal);
   const auto literal = IpAddress::parse(launch.host.value);
   if (launch.uses_tcp_store() && (launch.host.value == "localhost" || (literal && literal->is_loopback()))) {
@@ -177,6 +195,12 @@ Findings absence_findings(const RunFacts& facts) {
       "{} counts {}, and starts none: each must be started. If the rest were, read their own reports, which say what "
       "kept them away.",
       launch.count.name, launch.launcher == Launcher::ranks ? "processes" : "nodes");
+  if (launch.starter != Starter::user) {
+    // A minority can't tell that it isn't the one that is cut off.
+    if (2 * roster.size() > static_cast<std::size_t>(count)) finding.nodes = absent_hosts(facts);
+    finding.fix.text = "See whether the rest are up, and whether a firewall or a route keeps them from the master.";
+    return {finding};
+  }
   if (launch.launcher == Launcher::assigned) {
     finding.fix.text =
         "Start the same command on the other nodes. If they ran it, their own reports say what kept them away.";

@@ -9,6 +9,8 @@ namespace ddpdoctor {
 // Doctors that left before the end.
 Findings departure_findings(const RunFacts& facts);
 
+// Hosts on which ssh could not start one.
+Findings absentee_findings(const RunFacts& facts);
 // Settings that PyTorch would reject.
 Findings setting_findings(const RunFacts& facts);
 Findings backend_findings(const RunFacts& facts);
@@ -52,12 +54,21 @@ Findings nccl_setting_findings(const RunFacts& facts);
 // The job's PyTorch, and collectives within a node.
 Findings support_findings(const RunFacts& facts);
 Findings bench_findings(const RunFacts& facts);
+// These five need the facts of a smoke test.
+Findings difference_findings(const RunFacts& facts);
+Findings link_findings(const RunFacts& facts);
+Findings counter_findings(const RunFacts& facts);
+Findings compute_findings(const RunFacts& facts);
+Findings group_test_findings(const RunFacts& facts, const RunFacts& team);
 // Adds what real NCCL showed: to the findings that account for it, where there are any.
 void add_nccl_outcome(const RunFacts& facts, Findings& findings);
 // Adds what training showed, and what it says about a fault of the job's PyTorch.
 void add_training_outcome(const RunFacts& facts, Findings& findings);
 // Its part for gradients and weights that are wrong.
 std::optional<Finding> replica_finding(const Roster& roster, const TrainRun& run);
+
+// Says how a changed variable gets to the ranks under the launcher in use.
+void word_for_starter(const RunFacts& facts, Findings& findings);
 
 // What the rules share.
 

@@ -21,14 +21,18 @@ Seen launch_stage(const RunFacts& facts) {
   if (launch.launcher == Launcher::alone) return {true, "no launcher settings: this machine alone"};
   const auto* noun = launch.launcher == Launcher::ranks ? "rank" : "node";
   if (!count) return {true, fmt::format("{} present; no count was given", count_of(roster.size(), noun))};
-  return {has_quorum(roster),
-          fmt::format("{} of {} present", roster.size(), count_of(static_cast<std::size_t>(*count), noun))};
+  // The count leaves out those that ssh could not start, and those that a smoke test went on without.
+  const auto unstarted =
+      std::ranges::count_if(facts.absentees, [](const Absentee& each) { return each.why != Hindrance::kept_out; });
+  const auto wanted = static_cast<std::size_t>(*count + unstarted) + facts.dropouts.size();
+  return {has_quorum(roster), fmt::format("{} of {} present", roster.size(), count_of(wanted, noun))};
 }
 
 Seen rendezvous_stage(const RunFacts& facts) {
   const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
   const auto nodes = count_of(node_names(roster).size(), "node");
   if (exam.profiles.empty()) return skipped("not reached");
+  if (!facts.dropouts.empty()) return not_needed("not tested again after a node was lost");
   const auto any_timed_out = [](const std::optional<StoreTrial>& trial) {
     return trial && std::ranges::any_of(trial->reaches, [](const Reach& reach) { return reach.lookup.timed_out; });
   };
@@ -60,7 +64,7 @@ Seen address_stage(const RunFacts& facts) {
   if (std::ranges::any_of(survey.faults, &PathFault::was_not_tried))
     return skipped("some paths could not be tried: " + text);
   if (facts.roster.size() == 1 && !has_quorum(facts.roster)) return skipped("needs a peer: " + text);
-  return {true, text};
+  return {true, is_sampled(facts.roster, survey.plan) ? text + "; a sample of the pairs, with every node" : text};
 }
 
 Seen collective_stage(const RunFacts& facts) {
@@ -161,9 +165,15 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
   };
   if (uses_nccl(facts.roster) || std::ranges::any_of(findings, is_about_nccl)) add(Stage::nccl, nccl_stage(facts));
   const auto& launch = facts.roster[facts.coordinator].launch;
-  if (launch.is_check()) add(Stage::support, support_stage(facts));
+  if (launch.tests_support()) add(Stage::support, support_stage(facts));
   if (launch.sweep) add(Stage::bench, bench_stage(facts));
-  if (launch.training) add(Stage::train, training_stage(facts, findings));
+  if (launch.smoke) {
+    add(Stage::links, smoke_stage(facts, SmokeStage::links));
+    add(Stage::compute, smoke_stage(facts, SmokeStage::compute));
+    add(Stage::collective, smoke_stage(facts, SmokeStage::collective));
+    add(Stage::train, smoke_stage(facts, SmokeStage::train));
+  }
+  if (launch.training && !launch.smoke) add(Stage::train, training_stage(facts, findings));
   return results;
 }
 

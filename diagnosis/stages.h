@@ -18,6 +18,7 @@ inline Seen not_needed(std::string reason) { return {false, std::move(reason), f
 // "n[1-3] eth0 10.0.0.1 to 10.0.0.3 | n4 ib0 fd00::4"
 std::string choices_text(const Roster& roster, const AddressPlan& plan);
 
+Seen smoke_stage(const RunFacts& facts, SmokeStage stage);
 Seen training_stage(const RunFacts& facts, const Findings& findings);
 
 // One line for each stage: what was seen, or why it was not tested.

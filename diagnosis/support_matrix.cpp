@@ -111,7 +111,7 @@ const GroupRun* own_run(const RunFacts& facts, Position member, Backend backend,
 }
 
 std::vector<SupportRow> support_matrix(const RunFacts& facts) {
-  if (facts.exam.nccl.empty() || !facts.roster[facts.coordinator].launch.is_check()) return {};
+  if (facts.exam.nccl.empty() || !facts.roster[facts.coordinator].launch.tests_support()) return {};
   const auto nodes = members_by_node(facts.roster);
   std::vector<SupportRow> rows;
   for (const auto backend : all_values<Backend>()) {

@@ -12,7 +12,8 @@
 namespace ddpdoctor {
 namespace {
 
-// Guessing gets 10%. Each is well under what the smallest run that is judged reaches.
+// Guessing gets 10%. The first two are well under what the smallest run that is judged reaches; CIFAR-10's is an
+// estimate.
 double accuracy_bar(DataKind kind) { return kind == DataKind::generated ? 0.7 : kind == DataKind::idx ? 0.5 : 0.2; }
 
 std::string why_too_small(const Training& training, int ranks, const TrainingOutcome& outcome) {
@@ -87,7 +88,10 @@ TrainingOutcome outcome_of(const Roster& roster, const TrainRun& run) {
                           .is_oversubscribed = is_oversubscribed(roster)};
   if (run.correct) outcome.accuracy = 1.0 * *run.correct / outcome.data.held_out;
   outcome.accuracy_bar = accuracy_bar(outcome.data.kind);
-  outcome.too_small = why_too_small(training, ranks, outcome);
+  outcome.too_small = run.correct && run.progress.steps < outcome.planned_steps
+                          ? fmt::format("the budget allowed {} of {} steps, too few to judge accuracy",
+                                        run.progress.steps, outcome.planned_steps)
+                          : why_too_small(training, ranks, outcome);
   for (const auto& audit : run.audits) {
     if (audit.has_passed() || audit.is_last_word)
       outcome.gradient_error = std::max(outcome.gradient_error, audit.largest_error());

@@ -23,7 +23,8 @@ class TrainingRules {
     if (found.empty() && has_blown_up()) found = {blow_up()};
     if (found.empty() && outcome_.accuracy && !outcome_.has_reached_bar() && outcome_.too_small.empty())
       found = {low_accuracy()};
-    if (const auto slow = slow_compute()) found.push_back(*slow);
+    // A smoke test has its own test of speed, which can tell a slow node from a busy one.
+    if (const auto slow = slow_compute(); slow && !roster_.front().launch.smoke) found.push_back(*slow);
     return found;
   }
 
@@ -81,6 +82,11 @@ class TrainingRules {
       if (found) return {*found};
     }
     if (!std::ranges::all_of(all, &RankFailure::is_silent)) return rank_failure_findings(roster_, all, run_.backend);
+    const auto is_importing = [](const RankFailure& each) { return each.step == "importing PyTorch"; };
+    if (const auto found = naming(Code::rank_stalled, is_importing, "did not finish its import within the timeout",
+                                  "Run it again with a longer --timeout, and see whether its file system is slow.")) {
+      return {*found};
+    }
     auto slow = naming(Code::collective_timeout, is(RankFault::timeout), "did not get on within the timeout",
                        "Run it again with a longer --timeout or a smaller --batch-size.");
     if (!slow) return {};
@@ -149,6 +155,10 @@ class TrainingRules {
 }  // namespace
 
 void add_training_outcome(const RunFacts& facts, Findings& findings) {
+  // From outside, by a person or for want of memory, which says nothing about the install.
+  const auto was_killed = [](const RankFailure& each) {
+    return each.message.starts_with("its process ended by signal 9 ");
+  };
   bool has_native_passed = false;
   for (const auto& run : facts.training) {
     auto found = TrainingRules(facts.roster, run).findings();
@@ -156,9 +166,10 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
     if (run.engine == Engine::native) has_native_passed = run.correct && std::ranges::none_of(found, is_error);
     for (auto& finding : found) {
       finding.stage = Stage::train;
-      finding.is_about_pytorch =
-          run.engine == Engine::torch && is_error(finding) &&
-          !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory, Code::rank_stalled});
+      finding.is_about_pytorch = run.engine == Engine::torch && is_error(finding) &&
+                                 !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory,
+                                                           Code::rank_stalled, Code::collective_timeout}) &&
+                                 std::ranges::none_of(run.failures, was_killed);
       if (facts.training.size() > 1 && is_error(finding))
         finding.evidence.insert(finding.evidence.begin(), fmt::format("In the run with {}", title_of(run.engine)));
       if (finding.is_about_pytorch && facts.training.size() == 1)

@@ -17,7 +17,7 @@ Seen run_stage(const Roster& roster, const TrainRun& run) {
             fmt::format("{} stopped after {} of {} steps", engine, run.progress.steps, outcome.planned_steps)};
   }
   if (!outcome.has_reached_bar() && !outcome.too_small.empty() && !run.has_fault())
-    return skipped(outcome.too_small + "; the gradients and the replicas were right");
+    return {roster.front().launch.smoke.has_value(), outcome.too_small + "; the gradients and the replicas were right"};
   return {true,
           fmt::format("{} trained {} to {} accuracy in {}", engine, name_of(roster.front().launch.training->model),
                       percent_text(*outcome.accuracy), count_of(static_cast<std::size_t>(run.progress.steps), "step"))};

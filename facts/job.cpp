@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "facts/limits.h"
 #include "system/containers.h"
@@ -88,6 +89,27 @@ int ranks_of(const Roster& roster, const Positions& members) {
   int ranks = 0;
   for (const auto i : members) ranks += roster[i].launch.local_ranks;
   return ranks;
+}
+
+std::vector<std::vector<int>> gpus_to_test(const Roster& roster) {
+  const auto ordinals = gpu_ordinals(roster);
+  std::vector<std::vector<int>> tested(roster.size());
+  for (const auto& members : members_by_node(roster)) {
+    std::set<std::string> wanted;
+    for (const auto i : members) {
+      const auto& gpus = roster[i].host.cuda.gpus;
+      for (const int ordinal : ordinals[i]) {
+        if (std::cmp_less(ordinal, gpus.size())) wanted.insert(gpus[static_cast<std::size_t>(ordinal)].uuid);
+      }
+    }
+    for (const auto i : members) {
+      const auto& gpus = roster[i].host.cuda.gpus;
+      for (std::size_t ordinal = 0; ordinal < gpus.size(); ++ordinal) {
+        if (wanted.erase(gpus[ordinal].uuid) > 0) tested[i].push_back(static_cast<int>(ordinal));
+      }
+    }
+  }
+  return tested;
 }
 
 std::vector<std::vector<int>> gpu_ordinals(const Roster& roster) {

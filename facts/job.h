@@ -32,6 +32,8 @@ bool spans_nodes(const Roster& roster);
 std::vector<Positions> members_by_node(const Roster& roster);
 int ranks_of(const Roster& roster, const Positions& members);
 
+// For each member, the ordinals to test: the GPUs of a node's ranks, each from the first member that sees it.
+std::vector<std::vector<int>> gpus_to_test(const Roster& roster);
 // For each member, the ordinal that each of its ranks takes. It may be one that the member doesn't have.
 std::vector<std::vector<int>> gpu_ordinals(const Roster& roster);
 

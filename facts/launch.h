@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "facts/smoke.h"
 #include "facts/sweep.h"
 #include "facts/training.h"
 #include "system/address.h"
@@ -13,6 +14,9 @@ namespace ddpdoctor {
 
 // alone: this machine only. assigned: --master, with no ranks given. ranks: this process is one rank.
 DDPDOCTOR_ENUM(Launcher, alone, assigned, ranks, torchrun_static, torchrun_c10d)
+
+// What started the doctors, where that takes no flags of its own.
+DDPDOCTOR_ENUM(Starter, user, ssh, slurm, mpi)
 
 DDPDOCTOR_ENUM(Flaw, unset, bad_value, bad_url, stray_characters, harmless_strays)
 
@@ -60,20 +64,26 @@ struct Launch {
   std::string python;
   std::string nccl_library;
   std::optional<Sweep> sweep;        // with `bench`
-  std::optional<Training> training;  // with `train` or --train
+  std::optional<Training> training;  // with `train`, --train or `smoke`
+  std::optional<Smoke> smoke;
+  Starter starter = Starter::user;
+  std::string listed_as;  // this node's name to the starter
+  std::string node_list;  // Slurm's, of all nodes
 
   std::vector<LaunchProblem> problems;
   Strings ignored;        // torchrun's flags that don't bear on the check, and the script
   Environment variables;  // only those of reported_variables()
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
-                   nccl_library, sweep, training, problems, ignored, variables)
+                   nccl_library, sweep, training, problems, ignored, variables, smoke, starter, listed_as, node_list)
 
   std::string_view command() const {
-    return sweep ? "bench" : training && !training->follows_check ? "train" : "check";
+    return smoke ? "smoke" : sweep ? "bench" : training && !training->follows_check ? "train" : "check";
   }
-  // The other commands leave out the support matrix.
   bool is_check() const { return command() == "check"; }
+  bool tests_support() const { return smoke ? smoke->has(SmokeStage::check) : is_check(); }
+  // Whether the launcher gathers what all doctors print.
+  bool shares_a_terminal() const { return starter == Starter::slurm || starter == Starter::mpi; }
   bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
   // Whether the user numbers the processes, rather than the rendezvous.
   bool is_numbered() const { return launcher == Launcher::ranks || launcher == Launcher::torchrun_static; }

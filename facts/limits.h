@@ -7,7 +7,8 @@
 
 namespace ddpdoctor::limits {
 
-constexpr std::size_t members = 4096;  // doctor processes in one group
+constexpr std::size_t members = 4096;     // doctor processes in one group
+constexpr std::size_t fully_tested = 32;  // nodes of which a check tests every pair
 constexpr int ranks_a_node = 256;
 constexpr int ranks = 1024;             // above this, Gloo and NCCL are not run on the whole group
 constexpr std::size_t interfaces = 64;  // listed for one host
@@ -26,7 +27,8 @@ constexpr int batch_size = 8192;
 constexpr int threads = 1024;
 constexpr int least_image_side = 4;
 constexpr int image_side = 256;
-constexpr Bytes data_set = Bytes{2} << 30U;               // unpacked
-constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout and --idle
+constexpr Bytes data_set = Bytes{2} << 30U;  // unpacked
+constexpr Duration least_budget = 5s;
+constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout, --idle and --budget
 
 }  // namespace ddpdoctor::limits

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "facts/limits.h"
+#include "facts/pairing.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
@@ -24,6 +25,8 @@ std::vector<MeshEnd> ends_of_mesh(const Roster& roster, const AddressPlan& plan,
     if (is_new) ends.push_back({i, address, 0});
     ends[entry->second].ranks += roster[i].launch.local_ranks;
   }
+  // Gloo dials from the greater address, so a sample must give each node a partner above it and one below.
+  if (ends.size() > limits::fully_tested) std::ranges::stable_sort(ends, {}, &MeshEnd::address);
   return ends;
 }
 
@@ -32,7 +35,7 @@ std::vector<Path> nccl_paths(const Roster& roster, const AddressPlan& plan) {
   const auto sources = ends_of_mesh(roster, plan, 0);
   for (std::size_t mesh = 0; mesh < limits::meshes; ++mesh) {
     const auto targets = ends_of_mesh(roster, plan, mesh);
-    for (std::size_t distance = 0; distance < targets.size(); ++distance) {
+    for (const auto distance : partner_distances(targets.size())) {
       for (std::size_t i = 0; i < sources.size(); ++i) {
         const auto& from = sources[i];
         const auto& to = targets[(i + distance) % targets.size()];
@@ -57,7 +60,7 @@ std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backen
     const auto ends = ends_of_mesh(roster, plan, mesh);
     if (ends.empty()) break;
     // By distance rather than by target, so that all nodes don't start on the same one.
-    for (std::size_t distance = 0; distance < ends.size(); ++distance) {
+    for (const auto distance : partner_distances(ends.size())) {
       for (std::size_t i = 0; i < ends.size(); ++i) {
         const auto& from = ends[i];
         const auto& to = ends[(i + distance) % ends.size()];
@@ -67,6 +70,10 @@ std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backen
     }
   }
   return paths;
+}
+
+bool is_sampled(const Roster& roster, const AddressPlan& plan) {
+  return ends_of_mesh(roster, plan, 0).size() > limits::fully_tested;
 }
 
 bool leads_home(const Roster& roster, const Path& path) {

@@ -70,8 +70,9 @@ struct Survey {
 };
 
 // For Gloo, both directions of each pair that shares a mesh and an address family, once for each node and address. For
-// NCCL, from each node to every address of every other.
+// NCCL, from each node to every address of every other. Past limits::fully_tested nodes, a few partners for each.
 std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backend backend = Backend::gloo);
+bool is_sampled(const Roster& roster, const AddressPlan& plan);
 bool leads_home(const Roster& roster, const Path& path);
 // Whether the library would make its connections, if only by luck.
 bool job_can_connect(const Survey& survey);

@@ -16,6 +16,9 @@ struct Member {
   std::string master_led_to;                 // the id of the doctor that answered at this member's master address
   std::optional<IpAddress> control_address;  // its end of the control channel, as the other end saw it
   DDPDOCTOR_FIELDS(id, node, host, launch, master_led_to, control_address)
+
+  // What a list of hosts to use or to leave out must call it.
+  const std::string& listed_name() const { return launch.listed_as.empty() ? host.hostname : launch.listed_as; }
 };
 
 using Roster = std::vector<Member>;

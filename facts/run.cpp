@@ -105,6 +105,7 @@ const Survey* sweep_addresses(const RunFacts& facts) {
 bool is_consistent(const RunFacts& facts) {
   const auto size = facts.roster.size();
   const auto& exam = facts.exam;
+  const auto is_a_sound_part = [](const RunFacts& part) { return part.fit_part.empty() && is_consistent(part); };
   const bool probed = exam.store || exam.published || exam.addresses || exam.address_remedy || exam.after_idle;
   return facts.coordinator < size && size <= limits::members && std::ranges::all_of(facts.roster, is_plausible) &&
          (exam.profiles.size() == size || (exam.profiles.empty() && !probed)) &&
@@ -115,6 +116,9 @@ bool is_consistent(const RunFacts& facts) {
          fits(exam.store_remedy, size) && fits(exam.published, size) && fits(exam.published_remedy, size) &&
          fits(exam.addresses, size) && fits(exam.address_remedy, size) && fits(exam.after_idle, size) &&
          (!facts.bench || fits(*facts.bench, facts)) &&
+         (!facts.smoke ||
+          (facts.roster[facts.coordinator].launch.smoke && ddpdoctor::fits(*facts.smoke, facts.roster))) &&
+         facts.fit_part.size() <= 1 && std::ranges::all_of(facts.fit_part, is_a_sound_part) &&
          std::ranges::all_of(facts.training, [&](const TrainRun& run) { return ddpdoctor::fits(run, facts.roster); });
 }
 

@@ -1,22 +1,15 @@
 // Everything that one check learnt. Rules judge this and nothing else, and the report keeps it.
 #pragma once
 
+#include "facts/absence.h"
 #include "facts/bench.h"
 #include "facts/devices.h"
 #include "facts/paths.h"
+#include "facts/smoke_run.h"
 #include "facts/store.h"
 #include "facts/train_run.h"
 
 namespace ddpdoctor {
-
-// vanished: its connection closed. froze: it stopped answering. garbled: it sent a damaged or impossible message.
-DDPDOCTOR_ENUM(Leaving, interrupted, vanished, froze, garbled)
-
-struct Departure {
-  std::string member;  // its id
-  Leaving how = Leaving::vanished;
-  DDPDOCTOR_FIELDS(member, how)
-};
 
 // What the probes found. All of it is about one roster, and an absent part was not tested.
 struct Examination {
@@ -57,12 +50,21 @@ struct RunFacts {
   Duration waited{};    // for absent peers
   Duration patience{};  // for a silent connection
   Duration idle{};
+  std::optional<SmokeFacts> smoke;
+  std::vector<Dropout> dropouts;
+  std::vector<Absentee> absentees;
+  // At most one: a smoke test's collective and training on the nodes that it found fit, unless those are all.
+  std::vector<RunFacts> fit_part;
   DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, approach, departures, turned_away, waited,
-                   patience, idle)
+                   patience, idle, smoke, dropouts, absentees, fit_part)
+
+  // Where the tests of the whole group are.
+  const RunFacts& team() const { return fit_part.empty() ? *this : fit_part.front(); }
 };
 
 // The addresses that a back end would run on, or null where they were not examined.
 const Survey* addresses_for(const RunFacts& facts, Backend backend);
+// Those of the back end that the job would use.
 const Survey* sweep_addresses(const RunFacts& facts);
 
 // Whether every position and list fits the roster. Facts from a peer are judged only if they do.

@@ -1,4 +1,5 @@
 // What probes pass between a doctor and its child processes, or leave in a card.
+#include "facts/smoke_run.h"
 #include "probes/card_keeper.h"
 #include "probes/rank_process.h"
 #include "probes/rdma_probe.h"
@@ -8,6 +9,7 @@
 
 namespace ddpdoctor {
 
+DDPDOCTOR_CODEC(std::string)
 DDPDOCTOR_CODEC(Lookup)
 DDPDOCTOR_CODEC(Profile)
 DDPDOCTOR_CODEC(std::optional<PortHolder>)
@@ -25,5 +27,8 @@ DDPDOCTOR_CODEC(DataView)
 DDPDOCTOR_CODEC(RdmaView)
 DDPDOCTOR_CODEC(RdmaPeer)
 DDPDOCTOR_CODEC(RdmaNews)
+DDPDOCTOR_CODEC(Vitals)
+DDPDOCTOR_CODEC(LinkResult)
+DDPDOCTOR_CODEC(Product)
 
 }  // namespace ddpdoctor

@@ -46,23 +46,6 @@ std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> first_entry() {
   return {::getifaddrs(&first) == 0 ? first : nullptr, ::freeifaddrs};
 }
 
-std::vector<Interface> list_interfaces() {
-  const auto first = first_entry();
-  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  std::vector<Interface> interfaces;
-  for (const ifaddrs* entry = first.get(); entry != nullptr; entry = entry->ifa_next) {
-    auto* interface = first_where(interfaces, [&](const Interface& known) { return known.name == entry->ifa_name; });
-    if (interface == nullptr) interface = &interfaces.emplace_back(describe(*entry, socket));
-    if (const auto endpoint = Endpoint::from(entry->ifa_addr)) {
-      interface->addresses.push_back({endpoint->address, prefix_length_of(entry->ifa_netmask)});
-    } else if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_PACKET) {
-      const auto* link = reinterpret_cast<const sockaddr_ll*>(entry->ifa_addr);
-      interface->mac = mac_text({reinterpret_cast<const char*>(link->sll_addr), link->sll_halen});
-    }
-  }
-  return interfaces;
-}
-
 std::string network_stack_of(const Host& host) {
   struct stat network_namespace{};
   ::stat("/proc/self/ns/net", &network_namespace);
@@ -81,6 +64,23 @@ bool runs_in_a_container(const Environment& environment) {
 }
 
 }  // namespace
+
+std::vector<Interface> list_interfaces() {
+  const auto first = first_entry();
+  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  std::vector<Interface> interfaces;
+  for (const ifaddrs* entry = first.get(); entry != nullptr; entry = entry->ifa_next) {
+    auto* interface = first_where(interfaces, [&](const Interface& known) { return known.name == entry->ifa_name; });
+    if (interface == nullptr) interface = &interfaces.emplace_back(describe(*entry, socket));
+    if (const auto endpoint = Endpoint::from(entry->ifa_addr)) {
+      interface->addresses.push_back({endpoint->address, prefix_length_of(entry->ifa_netmask)});
+    } else if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_PACKET) {
+      const auto* link = reinterpret_cast<const sockaddr_ll*>(entry->ifa_addr);
+      interface->mac = mac_text({reinterpret_cast<const char*>(link->sll_addr), link->sll_halen});
+    }
+  }
+  return interfaces;
+}
 
 std::vector<ListedAddress> list_addresses() {
   const auto first = first_entry();

@@ -9,6 +9,7 @@ namespace ddpdoctor {
 // With every interface and address, however many. It waits at most `limit` for the GPU and RDMA drivers.
 Host inspect_host(const Environment& environment, Duration limit);
 
+std::vector<Interface> list_interfaces();
 // In the order of getifaddrs, which is the order in which NCCL looks at them.
 std::vector<ListedAddress> list_addresses();
 

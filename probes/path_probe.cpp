@@ -50,6 +50,7 @@ void PathProbe::on_knock(Knocker::Outcome outcome) {
 void PathProbe::start_round() {
   round_start_ = Clock::now();
   result_.on_return = false;
+  breather_.emplace(loop_, *stream_);
   watch_progress();
   const auto read_verdict = [this] { stream_->read_into(verdict_, 4, then([this] { on_verdict(); })); };
   stream_->write(header_, then([this, read_verdict] { stream_->write(payload(target_.bytes), then(read_verdict)); }));
@@ -104,6 +105,8 @@ bool PathProbe::is_starved() const {
 
 void PathProbe::try_smaller_packets() {
   if (target_.segment_limit.bytes != 0 || after_idle_ || !smaller_.empty()) return;
+  // Full-sized packets pass, so the link is congested, and more connections would crowd out the control channel.
+  if (has_moved_data()) return;
   const int headers = target_.endpoint.address.ipv6 ? 60 : 40;
   for (const int mtu : {8000, 4000, 1500, 1450, 1400, 1280, 576}) {
     if (mtu >= result_.mtu) continue;
@@ -126,6 +129,7 @@ void PathProbe::finish(PathOutcome outcome) {
   const bool cut_off = outcome == PathOutcome::stalled || outcome == PathOutcome::broken;
   result_.outcome = after_idle_ && cut_off ? PathOutcome::dropped_when_idle : outcome;
   timer_.cancel();
+  breather_.reset();
   stream_.reset();
   smaller_.clear();
   other_knockers_.clear();

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "facts/paths.h"
+#include "probes/breather.h"
 #include "probes/knock.h"
 #include "probes/payload.h"
 
@@ -51,6 +52,7 @@ class PathProbe {
   std::size_t other_ports_answered_ = 0;
   bool payload_passed_ = false;
   std::unique_ptr<Stream> stream_;
+  std::optional<Breather> breather_;
   Timer timer_;
   std::string header_;
   std::string verdict_;

@@ -1,14 +1,13 @@
 #include "report/json_report.h"
 
 #include "facts/detours.h"
+#include "report/smoke_json.h"
 #include "report/training_json.h"
 #include "system/containers.h"
 #include "system/json.h"
 
 namespace ddpdoctor {
 namespace {
-
-constexpr int schema = 1;
 
 Json device_json(const std::optional<Device>& device) {
   return device ? Json{{"interface", device->interface}, {"address", device->address.text()}} : Json();
@@ -177,25 +176,30 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
 
 }  // namespace
 
-std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self) {
-  const auto& launch = facts.roster.at(self).launch;
+std::string json_report(std::string_view command, const RunFacts& facts, const Diagnosis& diagnosis) {
+  const auto asked = [&](const auto& holds) {
+    return std::ranges::any_of(facts.roster, [&](const Member& member) {
+      return member.launch.command() == command && static_cast<bool>(std::invoke(holds, member.launch));
+    });
+  };
   Json findings = Json::array();
   for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
-  Json report{{"schema", schema},
-              {"command", launch.command()},
+  Json report{{"schema", report_schema},
+              {"command", command},
               {"version", DDPDOCTOR_VERSION},
               {"verdict", name_of(diagnosis.verdict)},
               {"summary", diagnosis.summary},
-              {"nodes", nodes_json(facts)},
+              {"nodes", facts.roster.empty() ? Json::array() : nodes_json(facts)},
               {"stages", save_json(diagnosis.stages)},
               {"findings", findings},
               {"launch", save_json(diagnosis.launch)},
               {"notes", diagnosis.notes}};
   const auto* trial = whole_nccl_trial(facts);
   report["nccl_transports"] = trial != nullptr && trial->has_passed() ? Json(trial->outcome().transports) : Json();
-  if (launch.is_check()) report["support"] = support_json(diagnosis.support);
-  if (launch.sweep) report["bench"] = bench_json(facts, diagnosis);
-  if (launch.training) report["train"] = training_json(facts);
+  if (command == "check" || asked(&Launch::tests_support)) report["support"] = support_json(diagnosis.support);
+  if (command == "bench") report["bench"] = bench_json(facts, diagnosis);
+  if (command == "train" || asked(&Launch::training)) report["train"] = training_json(facts.team());
+  if (diagnosis.fitness) report["smoke"] = smoke_json(facts, diagnosis);
   report["facts"] = save_json(facts);
   return json_text(report, 2) + "\n";
 }

@@ -4,7 +4,8 @@
 
 namespace ddpdoctor {
 
-// The format that docs/report.md describes. Scripts rely on it: add fields freely, never rename or remove one.
-std::string json_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self);
+constexpr int report_schema = 1;
+
+std::string json_report(std::string_view command, const RunFacts& facts, const Diagnosis& diagnosis);
 
 }  // namespace ddpdoctor

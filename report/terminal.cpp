@@ -7,6 +7,7 @@
 #include "report/env_script.h"
 #include "report/member_report.h"
 #include "report/page.h"
+#include "report/smoke_report.h"
 #include "report/support_report.h"
 #include "report/training_report.h"
 #include "system/containers.h"
@@ -28,6 +29,7 @@ std::string as_sentence(std::string text) {
 }
 
 std::string headline(const Roster& roster, Position coordinator) {
+  if (roster.empty()) return "No node was tested";
   const auto& launch = roster[coordinator].launch;
   auto text = fmt::format("{}, {}", count_of(node_names(roster).size(), "node"),
                           count_of(static_cast<std::size_t>(total_ranks(roster)), "rank"));
@@ -114,29 +116,33 @@ std::string terminal_findings(const Findings& findings, const std::string& own_n
 
 std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self,
                             const TerminalStyle& style) {
-  const auto& own_node = facts.roster.at(self).node;
+  const auto own_node = facts.roster.empty() ? "" : facts.roster.at(self).node;
   Page page(style.colour, style.width);
   page.line(0, headline(facts.roster, facts.coordinator), Colour::bold);
   page.blank();
   for (const auto& stage : diagnosis.stages) write_stage(page, stage);
-  if (style.verbose) write_members(page, facts);
+  if (style.verbose && !facts.roster.empty()) write_members(page, facts);
+  if (facts.smoke) write_surroundings(page, facts, style.verbose);
   // A failed run keeps its screen for the fault, unless the matrix shows the alternative.
   const auto is_of_support = [](const Finding& finding) {
     return is_one_of(finding.code, {Code::backend_unavailable, Code::tensor_unsupported});
   };
-  const bool has_passed = is_one_of(diagnosis.verdict, {Verdict::pass, Verdict::warn});
+  const bool has_passed = is_one_of(diagnosis.verdict, {Verdict::pass, Verdict::warn}) && !diagnosis.fitness;
   if (!diagnosis.support.empty() &&
       (has_passed || style.verbose || std::ranges::any_of(diagnosis.findings, is_of_support))) {
     page.blank();
     write_support(page, diagnosis.support);
   }
-  for (const auto& run : facts.training) write_training(page, facts, run, style.verbose);
+  for (const auto& run : facts.team().training) {
+    if (!diagnosis.fitness || style.verbose) write_training(page, facts.team(), run, style.verbose);
+  }
   write_findings(page, diagnosis.findings, own_node, style.verbose);
   if (!diagnosis.launch.empty()) {
     page.blank();
     page.line(0, "These settings were shown to work (train.py stands for your script):");
     write_node_lines(page, diagnosis.launch, own_node, style.verbose);
   }
+  if (diagnosis.fitness) write_fitness(page, *diagnosis.fitness);
   page.blank();
   for (const auto& note : diagnosis.notes) page.paragraph(0, as_sentence(note));
   constexpr std::array colours{Colour::green, Colour::yellow, Colour::red, Colour::yellow};

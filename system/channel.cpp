@@ -6,9 +6,17 @@
 
 namespace ddpdoctor {
 
-Channel::Channel(std::unique_ptr<Stream> stream, std::size_t limit, Handlers handlers)
+Channel::Channel(std::unique_ptr<Stream> stream, std::size_t limit, Handlers handlers, const std::string& opening)
     : stream_(std::move(stream)), limit_(limit), handlers_(std::move(handlers)) {
-  read_frame();
+  skip_past(opening, "");
+}
+
+void Channel::skip_past(const std::string& opening, std::string latest) {
+  if (latest == opening) return read_frame();
+  if (latest.size() == opening.size()) latest.erase(0, 1);
+  read(1, [this, opening, latest = std::move(latest)] {
+    bytes_received_ > 64 << 10 ? close(true) : skip_past(opening, latest + incoming_);
+  });
 }
 
 Channel::Frame Channel::frame(std::string_view body) { return std::make_shared<const std::string>(framed(body)); }

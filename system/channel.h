@@ -15,7 +15,8 @@ class Channel {
     std::function<void(bool garbled)> on_close;
   };
 
-  Channel(std::unique_ptr<Stream> stream, std::size_t limit, Handlers handlers);
+  // With an `opening`, the frames start after it, and up to 64 KiB of other text may come first.
+  Channel(std::unique_ptr<Stream> stream, std::size_t limit, Handlers handlers, const std::string& opening = "");
 
   static Frame frame(std::string_view body);
   void send(Frame frame);
@@ -25,6 +26,7 @@ class Channel {
 
  private:
   void read(std::size_t count, Callback then);
+  void skip_past(const std::string& opening, std::string latest);
   void read_frame();
   void write_next();
   void close(bool garbled) const;

@@ -26,7 +26,7 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr std::size_t frame_limit = 16 << 20;
+constexpr std::size_t frame_limit = 64 << 20;
 constexpr int pipe_fd = 3;
 
 std::vector<pid_t>& dropped_children() {
@@ -108,7 +108,7 @@ bool ParentPipe::ready_within(Duration limit) const {
   return ::poll(&wanted, 1, static_cast<int>(limit.count())) > 0;
 }
 
-Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending)
+Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending, const std::string& opening)
     : ending_(ending), on_exit_(std::move(handlers.on_exit)), output_(new_output_file()), timer_(loop) {
   forget_ended_children();
   std::array<int, 2> ends{-1, -1};
@@ -125,7 +125,7 @@ Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending
   constexpr int tries = 100;
   channel_ = std::make_unique<Channel>(
       std::make_unique<Stream>(loop, std::move(ours)), frame_limit,
-      Channel::Handlers{std::move(handlers.on_frame), [this](bool /*garbled*/) { report_exit(tries); }});
+      Channel::Handlers{std::move(handlers.on_frame), [this](bool /*garbled*/) { report_exit(tries); }}, opening);
 }
 
 Child::~Child() {
@@ -134,8 +134,10 @@ Child::~Child() {
   dropped_children().push_back(pid_);
 }
 
-void Child::send(std::string_view body) {
-  if (channel_) channel_->send(Channel::frame(body));
+void Child::send(std::string_view body) { send_unframed(Channel::frame(body)); }
+
+void Child::send_unframed(Channel::Frame bytes) {
+  if (channel_) channel_->send(std::move(bytes));
 }
 
 bool Child::is_suspended() const {
@@ -167,6 +169,13 @@ int become(const Strings& command) {
   ::fcntl(pipe_fd, F_SETFD, 0);
   ::execvp(arguments.front(), arguments.data());
   return errno;
+}
+
+int become_filter(const Strings& command) {
+  ::setsid();
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO}) ::dup2(pipe_fd, standard);
+  ::close(pipe_fd);
+  return become(command);
 }
 
 std::vector<pid_t> reap_children(Duration limit) {

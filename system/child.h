@@ -36,12 +36,15 @@ class Child {
   // A child is killed when it is dropped or its parent dies, unless it must tidy up: then it sees the pipe close.
   enum class Ending : std::uint8_t { killed, tidies_up };
 
-  Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending = Ending::killed);
+  // `opening` is as for a Channel.
+  Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending = Ending::killed,
+        const std::string& opening = "");
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
 
   void send(std::string_view body);
+  void send_unframed(Channel::Frame bytes);
   pid_t pid() const { return pid_; }
   // Stopped, or stuck in the kernel: unlike a process that is waiting for a slow peer.
   bool is_suspended() const;
@@ -64,6 +67,8 @@ std::string own_output();
 
 // In a child: becomes another program, found through PATH, which keeps the pipe open. It returns only an errno value.
 int become(const Strings& command);
+// The same, with the pipe as its standard input and output, and no terminal to prompt on.
+int become_filter(const Strings& command);
 
 // Waits for dropped children to end, and returns those that even SIGKILL did not end within about `limit`.
 std::vector<pid_t> reap_children(Duration limit);

@@ -119,6 +119,7 @@ void load_json(const Json& json, T& value) {
     if (!json.is_null()) load_json(json, value.emplace());
   } else if constexpr (is_a<T, std::vector>) {
     require(json.is_array());
+    value.clear();
     for (const auto& element : json) load_json(element, value.emplace_back());
   } else if constexpr (is_a<T, std::map>) {
     require(json.is_object());

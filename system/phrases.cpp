@@ -17,19 +17,19 @@ struct NumberedName {
 
 NumberedName split_number(std::string_view name) {
   const auto start = name.find_last_not_of("0123456789") + 1;  // npos + 1 is 0
-  if (name.size() - start > 9) return {name, {}};
+  if (name.size() - start > 9 || name.find(':') != std::string_view::npos) return {name, {}};
   return {name.substr(0, start), name.substr(start)};
 }
 
-std::string cut_short(Strings parts) {
-  if (parts.size() > most_runs) {
-    parts.resize(most_runs);
+std::string cut_short(Strings parts, std::size_t most) {
+  if (parts.size() > most) {
+    parts.resize(most);
     parts.emplace_back("...");
   }
   return join(parts, ",");
 }
 
-std::string padded_ranges(const std::set<int>& numbers, std::size_t width) {
+std::string padded_ranges(const std::set<int>& numbers, std::size_t width, std::size_t most) {
   Strings runs;
   for (auto next = numbers.begin(); next != numbers.end();) {
     const int first = *next;
@@ -38,7 +38,28 @@ std::string padded_ranges(const std::set<int>& numbers, std::size_t width) {
     runs.push_back(first == last ? fmt::format("{:0{}}", first, width)
                                  : fmt::format("{0:0{2}}-{1:0{2}}", first, last, width));
   }
-  return cut_short(runs);
+  return cut_short(runs, most);
+}
+
+std::string ranges_of(const Strings& names, std::size_t most) {
+  // Keyed by stem and the width that zeros pad to; a width of 0 is a name with no number.
+  std::map<std::pair<std::string_view, std::size_t>, std::set<int>> groups;
+  std::set<std::pair<std::string_view, std::size_t>> padded;
+  for (const auto& name : names) {
+    if (const auto [stem, digits] = split_number(name); digits.starts_with('0')) padded.emplace(stem, digits.size());
+  }
+  for (const auto& name : names) {
+    const auto [stem, digits] = split_number(name);
+    groups[{stem, digits.empty() || padded.contains({stem, digits.size()}) ? digits.size() : 1}].insert(
+        static_cast<int>(parse_integer(digits).value_or(0)));
+  }
+  Strings parts;
+  for (const auto& [key, numbers] : groups) {
+    const auto [stem, width] = key;
+    const auto ranges = width == 0 ? "" : padded_ranges(numbers, width, most);
+    parts.push_back(numbers.size() == 1 ? fmt::format("{}{}", stem, ranges) : fmt::format("{}[{}]", stem, ranges));
+  }
+  return cut_short(parts, most);
 }
 
 }  // namespace
@@ -56,23 +77,11 @@ std::string list_of(const Strings& items, std::size_t most) {
   return fmt::format("{} and {}", join(head, ", "), tail);
 }
 
-std::string number_ranges(const std::set<int>& numbers) { return padded_ranges(numbers, 1); }
+std::string number_ranges(const std::set<int>& numbers) { return padded_ranges(numbers, 1, most_runs); }
 
-std::string host_list(const Strings& names) {
-  // Keyed by stem and digit count, which keeps zero padding; a count of 0 is a name with no number.
-  std::map<std::pair<std::string_view, std::size_t>, std::set<int>> groups;
-  for (const auto& name : names) {
-    const auto [stem, digits] = split_number(name);
-    groups[{stem, digits.size()}].insert(static_cast<int>(parse_integer(digits).value_or(0)));
-  }
-  Strings parts;
-  for (const auto& [key, numbers] : groups) {
-    const auto [stem, width] = key;
-    const auto ranges = width == 0 ? "" : padded_ranges(numbers, width);
-    parts.push_back(numbers.size() == 1 ? fmt::format("{}{}", stem, ranges) : fmt::format("{}[{}]", stem, ranges));
-  }
-  return cut_short(parts);
-}
+std::string host_list(const Strings& names) { return ranges_of(names, most_runs); }
+
+std::string whole_host_list(const Strings& names) { return ranges_of(names, names.size()); }
 
 bool natural_less(std::string_view a, std::string_view b) {
   const auto key = [](std::string_view name) {

@@ -16,6 +16,8 @@ std::string list_of(const Strings& items, std::size_t most = 4);
 std::string number_ranges(const std::set<int>& numbers);
 // "n[100-102,104],login", in Slurm's notation, cut short if it is long.
 std::string host_list(const Strings& names);
+// The same, however long, for other programs to read.
+std::string whole_host_list(const Strings& names);
 // Orders "n2" before "n10".
 bool natural_less(std::string_view a, std::string_view b);
 

@@ -77,6 +77,17 @@ int pending_error(int socket) {
   return local_endpoint(socket) == peer_endpoint(socket) ? ECONNREFUSED : 0;
 }
 
+void retransmit_promptly(int socket) {
+  constexpr int longest_pause_option = 44;  // TCP_RTO_MAX_MS, which kernels before 6.15 refuse
+  for (const auto& [name, value] : {std::pair{TCP_THIN_LINEAR_TIMEOUTS, 1}, {longest_pause_option, 1000}})
+    ::setsockopt(socket, IPPROTO_TCP, name, &value, sizeof value);
+}
+
+void limit_pace(int socket, std::optional<Rate> rate) {
+  const auto bytes = rate ? static_cast<std::uint32_t>(std::min(rate->bytes_per_second, 4e9)) : UINT32_MAX;
+  ::setsockopt(socket, SOL_SOCKET, SO_MAX_PACING_RATE, &bytes, sizeof bytes);
+}
+
 Endpoint local_endpoint(int socket) { return endpoint_from(::getsockname, socket); }
 Endpoint peer_endpoint(int socket) { return endpoint_from(::getpeername, socket); }
 

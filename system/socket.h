@@ -5,6 +5,7 @@
 
 #include "system/address.h"
 #include "system/fd.h"
+#include "system/units.h"
 
 namespace ddpdoctor {
 
@@ -24,6 +25,10 @@ Socket accept_tcp(int listener);
 // The connection is under way: wait until the socket is writable, then ask pending_error().
 Socket start_connect(const Endpoint& to, SegmentLimit limit = {});
 int pending_error(int socket);
+// A lost packet is sent again at a steady pace, rather than after ever longer pauses. For small, urgent messages.
+void retransmit_promptly(int socket);
+// With no rate, it lifts the limit.
+void limit_pace(int socket, std::optional<Rate> rate);
 
 Endpoint local_endpoint(int socket);
 Endpoint peer_endpoint(int socket);

@@ -22,7 +22,7 @@ void draw_stripes(Dice& dice, Slope slope, const ImageShape& shape, std::uint8_t
   constexpr int noise = 56;
   slope.across += dice.between(-4, 4);
   slope.down += dice.between(-4, 4);
-  // With any phase at all, the ImageNet models need thousands of steps to find the stripes.
+  // With any phase at all, the ImageNet models don't find the stripes in 200 steps.
   const int phase = dice.between(-80, 80);
   struct Channel {
     int base;

@@ -99,6 +99,11 @@ class Context final : public GpuContext {
     return free;
   }
 
+  int megahertz() override {
+    int kilohertz = 0;
+    return api_.attribute(&kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device_) == CUDA_SUCCESS ? kilohertz / 1000 : 0;
+  }
+
   GpuMemory allocate(std::size_t bytes) override {
     CUdeviceptr address = 0;
     api_.check(current().allocate(&address, std::max<std::size_t>(bytes, 1)), "cuMemAlloc of " + bytes_text(bytes));

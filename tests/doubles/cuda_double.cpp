@@ -16,9 +16,9 @@
 
 #include "tests/doubles/knobs.h"
 
-// A strict stand-in for libcuda.so.1. GPU_DOUBLE sets: gpus, version, memory and free (MiB), mode=exclusive,
-// init=CODE|hang|crash, upload=wrong|hang|CODE, peer=none|wrong|hang|CODE, and only=GPU, to which those last three and
-// free then apply.
+// A strict stand-in for libcuda.so.1. GPU_DOUBLE sets: gpus, version, clock (MHz), memory and free (MiB),
+// mode=exclusive, init=CODE|hang|crash, upload=wrong|hang|CODE, peer=none|wrong|hang|CODE, and only=GPU, to which those
+// last three and free then apply.
 struct CUctx_st {
   int gpu = 0;
   std::size_t used = 0;
@@ -227,6 +227,8 @@ CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_CLOCK_RATE)
+    return about(device, [&](int /*gpu*/) { *value = 1000 * number("clock", 1500); });
   if (attribute != CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) return CUDA_ERROR_INVALID_VALUE;
   return about(device, [&](int /*gpu*/) {
     *value = knob("GPU_DOUBLE", "mode") == "exclusive" ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;

@@ -122,3 +122,18 @@ def gloo_rank(doctor):
         except OSError:
             continue
     return None
+
+
+def start_smoke(hosts, *flags, odd=None, env=None, **options):
+    """`odd` maps a host to variables of its own."""
+    group = ["--master", hosts[0].address, "--nnodes", len(hosts)]
+    envs = [(odd or {}).get(host, env) for host in hosts]
+    return [Doctor(h, *group, *flags, command="smoke", env=e, **options) for h, e in zip(hosts, envs, strict=True)]
+
+
+def smoke(hosts, *flags, **options):
+    return agreed(start_smoke(hosts, *flags, **options))
+
+
+def fitness(report):
+    return tuple(",".join(report["smoke"][key]) for key in ("good", "bad", "undetermined"))

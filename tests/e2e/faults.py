@@ -1,5 +1,6 @@
 """Ways to break a lab's network."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -50,3 +51,34 @@ def forget_idle_connections(host: Host) -> None:
 def add_network(hosts: list[Host], interface: str, prefix: str) -> None:
     for number, host in enumerate(hosts, 1):
         host.plug(interface, f"net-{interface}", f"{prefix}.{number}/24")
+
+
+def shape_all(hosts: list[Host], rate: str = "200mbit") -> None:
+    """Each link carries this much in each direction."""
+    for host in hosts:
+        host.shape("eth0", rate)
+        slow_inbound(host, rate)
+
+
+def slow_inbound(host: Host, rate: str) -> None:
+    host.lab.switch.sh(f"tc qdisc replace dev {host.lab.ports[host]} root tbf rate {rate} burst 256kb latency 50ms")
+
+
+def slow_pair(one: Host, other: Host, rate: str, otherwise: str = "200mbit") -> None:
+    for host, peer in ((one, other), (other, one)):
+        host.sh(f"""
+            tc qdisc replace dev eth0 root handle 1: htb default 1
+            tc class add dev eth0 parent 1: classid 1:1 htb rate {otherwise} burst 256kb cburst 256kb quantum 60000
+            tc class add dev eth0 parent 1: classid 1:2 htb rate {rate} burst 64kb cburst 64kb quantum 60000""")
+        host.firewall(f"ip daddr {peer.address} meta priority set 1:2", hook="output")
+
+
+def lose_packets(host: Host, percent: int) -> None:
+    """Of those that it receives."""
+    host.firewall(f'iifname "eth0" numgen random mod 100 < {percent} drop')
+
+
+def keep_cpus_busy(host: Host) -> None:
+    """Until the lab is closed, or for ten minutes."""
+    for _ in range(2 * len(os.sched_getaffinity(0))):
+        host.start("timeout", 600, "sh", "-c", "while :; do :; done")

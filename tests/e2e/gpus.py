@@ -6,12 +6,13 @@ from doctor import BINARY, Doctor, agreed
 
 DOUBLES = Path(BINARY).parent / "tests/doubles"
 CUDA = DOUBLES / "cuda/libcuda.so.1"
+CUBLAS = DOUBLES / "cublas/libcublas.so.12"
 NCCL = DOUBLES / "nccl/libnccl.so.2"
 
 
 def doubles(cuda="", nccl="", **more):
-    """The variables that load both, with the knobs that their sources describe."""
-    return {"LD_LIBRARY_PATH": f"{CUDA.parent}:{NCCL.parent}", "GPU_DOUBLE": cuda, "NCCL_DOUBLE": nccl, **more}
+    """The variables that load them, with the knobs that their sources describe."""
+    return {"LD_LIBRARY_PATH": f"{CUDA.parent}:{NCCL.parent}:{CUBLAS.parent}", "GPU_DOUBLE": cuda, "NCCL_DOUBLE": nccl, **more}
 
 
 def run_group(hosts, *flags, env, odd=None, **options):

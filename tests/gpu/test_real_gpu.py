@@ -134,3 +134,11 @@ def test_pytorch_agrees_with_the_known_limits(tmp_path, python):
     measured = run(tmp_path, "check", "--python", python)
     assert_ran(measured, "support")
     assert cells(measured) == cells(run(tmp_path, "check"))
+
+
+def test_smoke_multiplies_on_every_gpu(tmp_path, gpus):
+    report = run(tmp_path, "smoke", "--budget", "120")
+    assert_ran(report, "compute")
+    assert_ran(report, "collective")
+    speeds = [each["gflops"] for each in report["smoke"]["compute"] if each["device"] != "cpu"]
+    assert len(speeds) == gpus and min(speeds) > 500

@@ -168,3 +168,10 @@ def test_gloo_over_rdma(guest, flags):
     assert report["bench"]["transports"] == ["ibverbs"]
     assert {row[half]["wrong"] for row in rows[:-1] for half in ("in_place", "out_of_place")} == {0}
     assert int(guest.sh(count)) * 1024 > 8 * sum(row["size"] for row in rows)
+
+
+def test_smoke_measures_the_pair_over_rdma(guest):
+    report = run(guest, "smoke", "--only=links", "--budget=200")
+    links = [each for each in report["smoke"]["links"] if each["network"] != "TCP"]
+    assert {(each["network"], each["from"]) for each in links} == {("rxe0:1", "node1"), ("rxe1:1", "node2")}
+    assert all(each["bandwidth"] > 0 and each["latency_us"] > 0 for each in links)

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "diagnosis/link_outcome.h"
+#include "facts/pairing.h"
 #include "system/crypto.h"
 #include "system/phrases.h"
 
@@ -30,6 +32,33 @@ RunFacts sound_run(int nodes) {
     trial.survey.plan.push_back({{"eth0", own}});
   }
   return facts;
+}
+
+RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds) {
+  auto facts = sound_run(nodes);
+  auto& smoke = facts.smoke.emplace();
+  const auto size = facts.roster.size();
+  for (Position i = 0; i < size; ++i) {
+    facts.roster[i].launch.smoke = {{SmokeStage::links, SmokeStage::compute}};
+    smoke.nodes.push_back({i});
+    smoke.products.push_back({i, {}, "Xeon", ProductOutcome::passed, "", 100e9, 110e9});
+  }
+  auto& tests = smoke.links.emplace_back(LinkSurvey{std::string(tcp_network)}).tests;
+  for (std::size_t round = 0; round < std::min(rounds, round_count(size)); ++round) {
+    for (const auto& [a, b] : round_of_pairs(size, round))
+      append(tests, {{a, b, false, measure(a, b, false)}, {b, a, false, measure(b, a, false)}});
+  }
+  return facts;
+}
+
+void retest(RunFacts& facts, const Measure& measure) {
+  auto& survey = facts.smoke->links.front();
+  for (int tests = 0; tests < 1000; ++tests) {
+    const auto edge = link_outcome(facts, survey).retest;
+    if (!edge) return;
+    survey.tests.push_back({edge->from, edge->to, true, measure(edge->from, edge->to, true)});
+  }
+  throw std::logic_error("the rules never stop asking");
 }
 
 void fail_paths(RunFacts& facts, const PathResult& result, const std::function<bool(const Path&)>& fails) {

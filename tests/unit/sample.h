@@ -14,4 +14,11 @@ void fail_paths(RunFacts& facts, const PathResult& result, const std::function<b
 // "error port-blocked n2; warning ...", or an empty string.
 std::string verdicts(const RunFacts& facts);
 
+// A sound run with a smoke test in which each node met `rounds` partners, at the rates that `measure` gives.
+using Measure = std::function<LinkResult(Position from, Position to, bool is_alone)>;
+RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds = SIZE_MAX);
+// Adds the tests that the rules ask for, as a coordinator with time to spare would.
+void retest(RunFacts& facts, const Measure& measure);
+inline LinkResult at_megabits(double rate) { return {Rate::from_megabits(rate), 50us}; }
+
 }  // namespace ddpdoctor

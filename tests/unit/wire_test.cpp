@@ -61,7 +61,8 @@ TEST(MessagesProperty, WhateverFactsAPeerSharesAreRefusedOrRenderedAsText) {
     ++judged;
     const auto diagnosis = judge(share->facts);
     const auto output = terminal_report(share->facts, diagnosis, 0, {.verbose = true}) +
-                        json_report(share->facts, diagnosis, 0) + env_script(share->facts.roster, diagnosis.findings);
+                        json_report("check", share->facts, diagnosis) +
+                        env_script(share->facts.roster, diagnosis.findings);
     ASSERT_EQ(output.find('\x1b'), std::string::npos);
   }
   EXPECT_GT(judged, 500);

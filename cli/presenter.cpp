@@ -1,0 +1,138 @@
+#include "cli/presenter.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "check/session.h"
+#include "cli/console.h"
+#include "report/bench_table.h"
+#include "report/csv_report.h"
+#include "report/env_script.h"
+#include "report/json_report.h"
+#include "report/smoke_report.h"
+#include "report/training_report.h"
+#include "system/files.h"
+#include "system/usage_error.h"
+
+namespace ddpdoctor {
+namespace {
+
+using OutputFile = std::optional<std::string>;
+
+std::string write_failure(const std::string& path, int error) {
+  return fmt::format("can't write {}: {}", shown(path), error_text(error));
+}
+
+void require_writable(const OutputFile& file) {
+  if (!file || file == "-") return;
+  if (const int error = check_writable(*file); error != 0) throw UsageError(write_failure(*file, error));
+}
+
+bool write_output(const std::string& path, const std::string& content) {
+  const int error = path == "-" ? write_all(STDOUT_FILENO, content) : replace_file(path, content);
+  if (error != 0) write_all(STDERR_FILENO, fmt::format("ddpdoctor: {}\n", write_failure(path, error)));
+  return error == 0;
+}
+
+ExitCode exit_code_for(const Diagnosis& diagnosis, bool strict) {
+  const bool warned = std::ranges::count(diagnosis.findings, Severity::warning, &Finding::severity) > 0;
+  if (diagnosis.verdict == Verdict::fail || (strict && warned)) return ExitCode::failed;
+  return diagnosis.verdict == Verdict::incomplete ? ExitCode::incomplete : ExitCode::passed;
+}
+
+// Whether one of them is standard output.
+bool check_output_files(const Arguments& arguments) {
+  std::map<std::string, std::string_view> flags;
+  for (const auto& [flag, file] : {std::pair{"--json", arguments.json_file},
+                                   {"--emit-env", arguments.env_file},
+                                   {"--csv", arguments.csv_file},
+                                   {"--good-hosts", arguments.good_hosts_file}}) {
+    require_writable(file);
+    if (!file) continue;
+    std::error_code unresolved;
+    const auto real = std::filesystem::weakly_canonical(std::filesystem::absolute(*file, unresolved), unresolved);
+    const auto [earlier, is_new] = flags.emplace(file == "-" || unresolved ? *file : real.string(), flag);
+    if (!is_new) throw UsageError(fmt::format("{} and {} name the same file", earlier->second, flag));
+  }
+  return flags.contains("-");
+}
+
+}  // namespace
+
+bool is_spokesman(const RunFacts& facts, Position self) {
+  const auto has_left = [&](const Member& member) {
+    const auto gone = std::ranges::find(facts.departures, member.id, &Departure::member);
+    return gone != facts.departures.end() && gone->how != Leaving::interrupted;
+  };
+  if (!has_left(facts.roster[facts.coordinator])) return self == facts.coordinator;
+  return first_where(facts.roster, std::not_fn(has_left)) == &facts.roster[self];
+}
+
+Presenter::Presenter(const Arguments& arguments, const Environment& environment)
+    : arguments_(arguments),
+      colour_(!arguments.no_colour && value_of(environment, "NO_COLOR").empty() &&
+              value_of(environment, "TERM") != "dumb"),
+      report_fd_(check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO),
+      progress_(style_for(STDERR_FILENO, colour_, arguments.verbose)) {}
+
+CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
+  const bool is_shared = launch.shares_a_terminal();
+  const bool speaks = is_shared ? launch.index.value == 0 : !launch.under_agent || launch.local_rank.value_or(0) == 0;
+  const auto aloud = [speaks](auto show) {
+    return [speaks, show](const auto&... news) {
+      if (speaks) show(news...);
+    };
+  };
+  return {.on_waiting = aloud([this](const Roster& roster, Duration waited) { progress_.waiting(roster, waited); }),
+          .on_testing = aloud([this](std::string_view what) { progress_.working(printable(what)); }),
+          .on_interim = aloud(
+              [this, own = host.hostname](const RunFacts& facts) { progress_.so_far(interim_findings(facts), own); }),
+          .on_measuring = aloud([this](const RunFacts& facts) { show_rows(facts); }),
+          .on_training = aloud([this](const RunFacts& facts) { progress_.going_on(training_progress(facts)); }),
+          .on_final = [this, is_shared, speaks](const RunFacts& facts, Position self) {
+            // The rows so far were rank 0's to show, and so are the rest.
+            const bool has_table = facts.bench && facts.departures.empty();
+            conclude(facts, self, is_shared && !has_table ? is_spokesman(facts, self) : speaks);
+          }};
+}
+
+// A reader that has had enough is no failure, and must not take this node out of the group.
+void Presenter::write_table(const std::string& text) {
+  const int error = write_all(report_fd_, text);
+  if (error == 0 || error == EPIPE || std::exchange(table_is_lost_, true)) return;
+  write_all(STDERR_FILENO, fmt::format("ddpdoctor: can't write the table: {}\n", error_text(error)));
+}
+
+void Presenter::show_rows(const RunFacts& facts) {
+  progress_.clear();
+  write_table(table_.advance(facts));
+  progress_.working(table_.progress(facts));
+}
+
+void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
+  auto diagnosis = judge(facts);
+  if (!arguments_.smoke) diagnosis.fitness.reset();
+  progress_.clear();
+  exit_code_ = exit_code_for(diagnosis, arguments_.strict);
+  const auto save = [&](const OutputFile& file, const auto& content) {
+    if (file && (speaks || file != "-") && !write_output(*file, content())) exit_code_ = ExitCode::unusable;
+  };
+  save(arguments_.json_file, [&] { return json_report(arguments_.command, facts, diagnosis); });
+  save(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });
+  save(arguments_.csv_file, [&] { return csv_report(facts); });
+  save(arguments_.good_hosts_file, [&] { return good_hosts_file(diagnosis.fitness.value_or(Fitness{})); });
+  if (!speaks) return;
+  // A sweep's standard output is for its table alone.
+  const int fd = arguments_.sweep ? STDERR_FILENO : report_fd_;
+  const auto style = style_for(fd, colour_, arguments_.verbose);
+  if (diagnosis.speed) write_table(table_.finish(facts, diagnosis));
+  const bool in_full = !diagnosis.speed || arguments_.verbose;
+  write_all(fd, in_full ? terminal_report(facts, diagnosis, self, style)
+                        : terminal_findings(diagnosis.findings, facts.roster[self].node, style));
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "check/session.h"
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "report/bench_table.h"
+
+namespace ddpdoctor {
+
+enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incomplete = 3 };
+
+// What one doctor, or the starter of many, shows and saves.
+class Presenter {
+ public:
+  // Throws UsageError where an output file can't be written.
+  Presenter(const Arguments& arguments, const Environment& environment);
+
+  // For a member of the group. Where a launcher gathers the output of several, only one speaks.
+  CheckObserver observer(const Host& host, const Launch& launch);
+  ExitCode exit_code() const { return table_is_lost_ ? ExitCode::unusable : exit_code_; }
+
+ private:
+  void write_table(const std::string& text);
+  void show_rows(const RunFacts& facts);
+  void conclude(const RunFacts& facts, Position self, bool speaks);
+
+  const Arguments& arguments_;
+  bool colour_;
+  int report_fd_;
+  Progress progress_;
+  BenchTable table_;
+  bool table_is_lost_ = false;
+  ExitCode exit_code_ = ExitCode::incomplete;
+};
+
+// Whether this member tells how the run ended: the coordinator, or if that has gone, the first who has not.
+bool is_spokesman(const RunFacts& facts, Position self);
+
+}  // namespace ddpdoctor

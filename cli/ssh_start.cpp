@@ -1,0 +1,169 @@
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "check/inquiry.h"
+#include "cli/group_command.h"
+#include "cli/smoke_flags.h"
+#include "cli/values.h"
+#include "cluster/fleet.h"
+#include "cluster/scheduler.h"
+#include "cluster/url.h"
+#include "diagnosis/judge.h"
+#include "system/crypto.h"
+#include "system/phrases.h"
+#include "system/saved_text.h"
+#include "system/socket.h"
+#include "system/usage_error.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::vector<ListedHost> listed_hosts(const Arguments& arguments) {
+  if (arguments.hosts) return read_hosts(*arguments.hosts, "--hosts");
+  const auto text = read_saved_text("--hostfile", *arguments.host_file, 4 << 20, Clock::now() + arguments.timeout);
+  return read_hosts(text, "--hostfile " + shown(*arguments.host_file));
+}
+
+// The host is empty where it is left to the starter.
+HostPort chosen_master(const Arguments& arguments, const Environment& environment) {
+  const auto& flags = arguments.job_flags;
+  const auto usable =
+      words("--master --master-addr --master-port --nproc-per-node --backend --device --python --nccl-lib");
+  for (const auto& [flag, value] : flags) {
+    if (!contains(usable, flag))
+      throw UsageError(flag + " doesn't go with a list of hosts, which gives the count and the ranks");
+  }
+  const std::string flag = flags.contains("--master") ? "--master" : "--master-addr";
+  auto master = flags.contains(flag) ? parse_host_port(flags.at(flag)) : HostPort{};
+  if (!master.error.empty()) throw UsageError(flag + ": " + master.error);
+  if (master.port) return master;
+  // A check is about the job's port. A smoke test is about the nodes, on which a job may be running.
+  const JobFlags variables(environment.begin(), environment.end());
+  const int usual = arguments.smoke ? port_for_job(random_id()) : default_master_port;
+  master.port = flags.contains("--master-port") ? read_count(flags, "--master-port", 1, UINT16_MAX, usual)
+                                                : read_count(variables, "MASTER_PORT", 1, UINT16_MAX, usual);
+  return master;
+}
+
+Strings job_variables(const Environment& environment) {
+  Strings variables;
+  for (const auto& [name, value] : environment) {
+    if (name.starts_with("NCCL_") || name.starts_with("GLOO_")) variables.push_back(fmt::format("{}={}", name, value));
+  }
+  return variables;
+}
+
+std::size_t size_of(const Fleet::Station& station) {
+  return station.facts ? station.facts->roster.size() + station.facts->dropouts.size() : 0;
+}
+
+// Why a doctor that ran is not in the largest group, in its own words if it had any.
+Absentee absence_of(const Fleet::Station& station) {
+  if (!station.facts)
+    return station.absence.value_or(Absentee{station.host.name, Hindrance::kept_out, "its doctor did not join"});
+  const auto findings = all_findings(*station.facts);
+  return {station.host.name, Hindrance::kept_out,
+          findings.empty() ? "its doctor did not join" : findings.front().summary};
+}
+
+RunFacts facts_of(const Fleet& fleet) {
+  const auto& stations = fleet.stations();
+  auto facts = std::ranges::max_element(stations, {}, size_of)->facts.value_or(RunFacts{});
+  std::set<std::string> came;
+  for (const auto& member : facts.roster) came.insert(member.launch.listed_as);
+  for (const auto& dropout : facts.dropouts) came.insert(dropout.listed_as);
+  facts.absentees.clear();
+  for (const auto& station : stations) {
+    if (came.contains(station.host.name)) continue;
+    auto& absence = facts.absentees.emplace_back(absence_of(station));
+    // Without a group that misses it, this is all that is known.
+    const bool is_missed = !facts.roster.empty() && !has_quorum(facts.roster) && facts.departures.empty();
+    if (absence.why == Hindrance::kept_out && !is_missed) absence.why = Hindrance::unreached;
+  }
+  return facts;
+}
+
+void show(const RemoteNews& news, const CheckObserver& observer) {
+  if (const auto* what = std::get_if<std::string>(&news)) observer.on_testing(printable(*what));
+  const auto* bulletin = std::get_if<Bulletin>(&news);
+  if (bulletin == nullptr) return;
+  const auto& [moment, facts] = *bulletin;
+  if (moment == Moment::interim) observer.on_interim(facts);
+  if (moment == Moment::measuring && facts.bench) observer.on_measuring(facts);
+  if (moment == Moment::training && !facts.training.empty()) observer.on_training(facts);
+}
+
+class Starting {
+ public:
+  Starting(const Arguments& arguments, const std::vector<ListedHost>& hosts, const CheckObserver& observer)
+      : observer_(observer),
+        patience_(Timing{arguments.timeout}.patience()),
+        fleet_(loop_, hosts, {arguments.timeout, patience_, arguments.copies},
+               [&observer](const RemoteNews& news) { show(news, observer); }) {
+    loop_.on_termination_signal([this] {
+      is_interrupted_ = true;
+      fleet_.interrupt();
+    });
+  }
+
+  // Nothing where it was interrupted before any doctor had an answer. Each host has its own deadlines.
+  std::optional<RunFacts> run(Orders orders, HostPort master) {
+    while (!loop_.run_until([&] { return fleet_.unsettled() == 0 || is_interrupted_; }, 500ms))
+      observer_.on_testing("Starting over ssh: waiting for " + count_of(fleet_.unsettled(), "host"));
+    if (is_interrupted_) return std::nullopt;
+    for (const auto& station : fleet_.stations()) {
+      if (!station.ready || station.has_ended) continue;
+      ++orders.nodes;
+      if (master.host.empty()) master.host = station.ready->address;
+    }
+    orders.master = host_and_port(master.host, *master.port);
+    orders.spent = since(start_);
+    fleet_.order(orders);
+
+    const auto has_majority = [&](const Fleet::Station& each) {
+      return std::cmp_greater(2 * size_of(each), orders.nodes);
+    };
+    while (!is_interrupted_ && std::ranges::none_of(fleet_.stations(), has_majority) &&
+           !loop_.run_until([&] { return fleet_.has_ended(); }, 100ms)) {
+    }
+    // For those who were left out to say why, and for copies to be removed.
+    loop_.run_until([&] { return fleet_.has_ended(); }, std::min<Duration>(patience_, 5s));
+    auto facts = facts_of(fleet_);
+    return is_interrupted_ && facts.roster.empty() ? std::nullopt : std::optional(std::move(facts));
+  }
+
+ private:
+  const CheckObserver& observer_;
+  Duration patience_;
+  Instant start_ = Clock::now();
+  bool is_interrupted_ = false;
+  EventLoop loop_;
+  Fleet fleet_;
+};
+
+}  // namespace
+
+ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Environment& environment) {
+  Presenter presenter(arguments, environment);
+  const auto hosts = listed_hosts(arguments);
+  const auto master = chosen_master(arguments, environment);
+  std::error_code unknown;
+  const Orders orders{.words = words,
+                      .token = random_id(),
+                      .variables = job_variables(environment),
+                      .folder = std::filesystem::current_path(unknown).string(),
+                      .baseline = read_baseline(arguments)};
+  allow_many_sockets();
+  const auto observer = presenter.observer({}, {});
+  const auto facts = Starting(arguments, hosts, observer).run(orders, master);
+  reap_children(1s);
+  if (!facts) return ExitCode::incomplete;
+  const auto is_refusal = [](const Absentee& each) { return each.why == Hindrance::refused; };
+  if (facts->roster.empty() && std::ranges::all_of(facts->absentees, is_refusal))
+    throw UsageError(facts->absentees.front().detail);
+  observer.on_final(*facts, facts->coordinator);
+  return presenter.exit_code();
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,55 @@
+#pragma once
+
+// What a starter and a doctor that it started say to each other, over ssh's standard input and output. The doctor
+// speaks first. After its orders, a byte or the end of its input is like Ctrl-C.
+
+#include <variant>
+
+#include "facts/run.h"
+
+namespace ddpdoctor {
+
+constexpr std::string_view remote_flag = "--remote";
+// The frames follow it. A login script may print before.
+constexpr std::string_view remote_opening = "\nddpdoctor is here\n";
+
+struct Ready {
+  std::string version;
+  std::string address;  // at which the other nodes are most likely to reach it
+  DDPDOCTOR_FIELDS(version, address)
+};
+
+struct Orders {
+  Strings words;  // the starter's command line
+  std::string token;
+  Strings variables;  // "NAME=value"
+  std::string folder;
+  std::string master;
+  int nodes = 0;
+  std::string listed_as;
+  std::optional<int> slots;
+  Duration spent{};
+  std::optional<Figures> baseline;
+  DDPDOCTOR_FIELDS(words, token, variables, folder, master, nodes, listed_as, slots, spent, baseline)
+};
+
+struct Alive {};
+
+struct Refusal {
+  std::string message;
+  DDPDOCTOR_FIELDS(message)
+};
+
+DDPDOCTOR_ENUM(Moment, interim, measuring, training, end)
+
+// From a doctor that coordinates, or that has lost its coordinator.
+struct Bulletin {
+  Moment moment = Moment::end;
+  RunFacts facts;
+  DDPDOCTOR_FIELDS(moment, facts)
+};
+
+// A string is what it is doing.
+using RemoteNews = std::variant<Alive, Ready, Refusal, Bulletin, std::string>;
+
+}  // namespace ddpdoctor

@@ -1,0 +1,84 @@
+"""Debian's real Slurm, whose names for the nodes (node1, ...) are not their hostnames and don't resolve."""
+
+import json
+import time
+from pathlib import Path
+
+import faults
+from doctor import BINARY, Report, fitness
+from lab import SEARCH_PATH, wait_for
+from launchers import Slurm
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PATH = f"{Path(BINARY).parent}:{SEARCH_PATH}"
+
+
+def srun(slurm, lab, *words, **variables):
+    saved = lab.new_file("json")
+    process = slurm.run("srun", *words, "--json", saved, **variables)
+    assert saved.exists(), process.err
+    report = Report(json.loads(saved.read_text()), process.out + process.err)
+    assert process.out.count(f"\n{report['verdict']}: ") == 1, report
+    return report
+
+
+def test_check_bench_and_train_need_no_flags(lab):
+    slurm = Slurm(lab, lab.cluster(2))
+    report = srun(slurm, lab, "-N2", "-n3", BINARY, "check")
+    report.assert_passed()
+    assert [node["ranks"] for node in report["nodes"]] == [[0, 1], [2]]
+    assert "srun python" in report["launch"][0]["line"]
+    srun(slurm, lab, "-N2", BINARY, "train").assert_passed()
+    bench = slurm.run("srun", "-N2", BINARY, "bench", "-b", "1M", "-e", "1M")
+    assert bench.wait() == 0 and bench.out.count("# Avg bus bandwidth") == 1, bench.out + bench.err
+
+
+def test_slurm_takes_the_list_of_bad_nodes(lab):
+    hosts = lab.cluster(4)
+    faults.shape_all(hosts)
+    hosts[1].shape("eth0", "40mbit")
+    slurm = Slurm(lab, hosts)
+    report = srun(slurm, lab, "-N4", "--kill-on-bad-exit", BINARY, "smoke")
+    report.blames("slow-node", "gpu2")
+    assert fitness(report) == ("node1,node3,node4", "node2", "")
+    flag = report.text.split("For Slurm: ")[1].split()[0]
+    assert sorted(slurm.run("srun", "-N3", flag, "hostname").out.split()) == ["gpu1", "gpu3", "gpu4"]
+
+
+def test_a_task_that_never_joins_is_named(lab):
+    slurm = Slurm(lab, lab.cluster(3))
+    script = '[ $SLURM_PROCID = 1 ] || exec "$@"'
+    report = srun(slurm, lab, "-N3", "sh", "-c", script, "sh", BINARY, "smoke", "--only", "collective", "--timeout", 3)
+    report.blames("missing-ranks", "node2")
+    assert fitness(report) == ("node1,node3", "node2", "") and report.stage("collective")["status"] == "pass"
+
+
+def test_the_batch_script_runs_the_job_on_the_good_nodes(lab):
+    hosts = lab.cluster(3)
+    faults.shape_all(hosts)
+    faults.slow_inbound(hosts[0], "40mbit")
+    slurm = Slurm(lab, hosts)
+    job = ["sh", "-c", "echo training on $(hostname)"]
+    batch = slurm.run("sbatch", "--wait", "-N3", "-o", "job.out", EXAMPLES / "smoke.sbatch", *job, PATH=PATH)
+    lines = (lab.folder / "job.out").read_text().splitlines()
+    assert batch.wait() == 0, lines
+    assert sorted(line for line in lines if line.startswith("training on")) == ["training on gpu2", "training on gpu3"]
+
+
+def test_the_health_check_drains_only_the_unfit_node(lab):
+    hosts = lab.cluster(2)
+    saved = lab.new_file("json")
+    assert hosts[0].start(BINARY, "smoke", "--only", "compute", "--json", saved).wait() == 0
+    # Slurm gives the program an empty environment. The two take turns, since they share this machine's CPUs.
+    wrapper = lab.folder / "health"
+    wrapper.write_text(f"""#!/bin/sh
+        export PATH={PATH} DDPDOCTOR_BASELINE={saved} SLURM_CONF={lab.folder}/slurm.conf CUDA_VISIBLE_DEVICES=
+        [ $(hostname) = gpu1 ] || export ONEDNN_MAX_CPU_ISA=SSE41
+        flock {lab.folder}/turn {EXAMPLES}/slurm-health-check.sh
+        touch {lab.folder}/checked-$(hostname)""")
+    wrapper.chmod(0o755)
+    slurm = Slurm(lab, hosts, f"HealthCheckProgram={wrapper}\nHealthCheckInterval=15\nHealthCheckNodeState=IDLE")
+    drained = ["sinfo", "-hNR", "-o", "%N %E"]
+    wait_for(lambda: (lab.folder / "checked-gpu1").exists() and (lab.folder / "checked-gpu2").exists(), 120)
+    wait_for(lambda: time.sleep(5) or slurm.run(*drained).out, 120)
+    assert slurm.run(*drained).out == "node2 ddpdoctor: error[slow-compute]\n"
