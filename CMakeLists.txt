@@ -67,4 +67,4 @@ endif()
 
 install(TARGETS ddpdoctor)
 install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS)

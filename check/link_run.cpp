@@ -64,7 +64,9 @@ class LinkRun {
     look_();
     for (; edge && Clock::now() < deadline && !inquiry_.is_disturbed(); edge = next_retest()) {
       on_testing_(fmt::format("Testing {} -> {} alone", facts_.roster[edge->from].node, facts_.roster[edge->to].node));
+      const auto before = tests_kept_;
       measure({*edge}, true);
+      if (tests_kept_ == before) break;
     }
     look_();
   }
@@ -100,6 +102,8 @@ class LinkRun {
     for (const auto [from, to] : edges) pairs.emplace_back(from, to);
     for (const auto& test : test_rdma_pairs(inquiry_, facts_.devices.rdma->rails, pairs)) {
       const auto& result = test.result;
+      // What keeps a port from opening, such as a low memlock limit, is the check's to name.
+      if (is_one_of(result.outcome, {RdmaOutcome::not_tried, RdmaOutcome::cannot_open})) continue;
       keep(facts_.roster[test.from].host.rdma.ports[test.from_rail.port].name(),
            {test.from, test.to, is_alone,
             test.has_passed() ? LinkResult{result.bandwidth, result.latency} : LinkResult{.error = result.error}});
@@ -108,6 +112,7 @@ class LinkRun {
 
   void keep(const std::string& network, LinkTest test) {
     if (inquiry_.is_disturbed()) return;
+    ++tests_kept_;
     auto& surveys = facts_.smoke->links;
     auto* survey = first_where(surveys, [&](const LinkSurvey& each) { return each.network == network; });
     if (survey == nullptr && surveys.size() <= limits::rdma_ports) survey = &surveys.emplace_back(LinkSurvey{network});
@@ -121,6 +126,7 @@ class LinkRun {
   const std::function<void(const std::string&)>& on_testing_;
   std::map<Position, Port> ports_;
   Duration length_{};
+  std::size_t tests_kept_ = 0;
   bool is_rdma_ = false;
 };
 

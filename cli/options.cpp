@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include <unistd.h>
+
 #include <fmt/format.h>
 
 #include "cli/smoke_flags.h"
@@ -60,7 +62,10 @@ CheckOptions options_from(const Arguments& arguments, const Environment& environ
                        .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
                        .timeout = arguments.timeout,
                        .idle = arguments.idle};
-  options.launch = read_launch(arguments.job_flags, environment, options.host, [&](const Placement& placement) {
+  // The tasks of an srun that was typed in Slurm's interactive shell inherit that shell's variables.
+  auto own = environment;
+  if (::isatty(STDIN_FILENO) == 0) own.erase("SLURM_PTY_PORT");
+  options.launch = read_launch(arguments.job_flags, own, options.host, [&](const Placement& placement) {
     return placement.starter == Starter::slurm ? address_of_slurm_node(placement.first_host, deadline)
                                                : first_host_by_pmix(deadline);
   });

@@ -9,6 +9,7 @@
 
 #include "check/session.h"
 #include "cli/console.h"
+#include "diagnosis/fitness.h"
 #include "report/bench_table.h"
 #include "report/csv_report.h"
 #include "report/env_script.h"
@@ -61,6 +62,12 @@ bool check_output_files(const Arguments& arguments) {
   return flags.contains("-");
 }
 
+bool may_use_colour(const Environment& environment) {
+  // mpirun gives each rank a terminal, wherever its own output goes.
+  return value_of(environment, "NO_COLOR").empty() && value_of(environment, "TERM") != "dumb" &&
+         !environment.contains("OMPI_COMM_WORLD_RANK");
+}
+
 }  // namespace
 
 bool is_spokesman(const RunFacts& facts, Position self) {
@@ -74,8 +81,7 @@ bool is_spokesman(const RunFacts& facts, Position self) {
 
 Presenter::Presenter(const Arguments& arguments, const Environment& environment)
     : arguments_(arguments),
-      colour_(!arguments.no_colour && value_of(environment, "NO_COLOR").empty() &&
-              value_of(environment, "TERM") != "dumb"),
+      colour_(!arguments.no_colour && may_use_colour(environment)),
       report_fd_(check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO),
       progress_(style_for(STDERR_FILENO, colour_, arguments.verbose)) {}
 
@@ -94,6 +100,9 @@ CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
           .on_measuring = aloud([this](const RunFacts& facts) { show_rows(facts); }),
           .on_training = aloud([this](const RunFacts& facts) { progress_.going_on(training_progress(facts)); }),
           .on_final = [this, is_shared, speaks](const RunFacts& facts, Position self) {
+            // On a shared file system, those who were cut off must not replace the group's files.
+            may_save_ = !is_shared || is_majority(facts) ||
+                        (facts.dropouts.empty() && facts.roster.front().launch.index.value == 0);
             // The rows so far were rank 0's to show, and so are the rest.
             const bool has_table = facts.bench && facts.departures.empty();
             conclude(facts, self, is_shared && !has_table ? is_spokesman(facts, self) : speaks);
@@ -119,7 +128,8 @@ void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
   progress_.clear();
   exit_code_ = exit_code_for(diagnosis, arguments_.strict);
   const auto save = [&](const OutputFile& file, const auto& content) {
-    if (file && (speaks || file != "-") && !write_output(*file, content())) exit_code_ = ExitCode::unusable;
+    if (file && may_save_ && (speaks || file != "-") && !write_output(*file, content()))
+      exit_code_ = ExitCode::unusable;
   };
   save(arguments_.json_file, [&] { return json_report(arguments_.command, facts, diagnosis); });
   save(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });

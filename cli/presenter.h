@@ -29,6 +29,7 @@ class Presenter {
   int report_fd_;
   Progress progress_;
   BenchTable table_;
+  bool may_save_ = true;
   bool table_is_lost_ = false;
   ExitCode exit_code_ = ExitCode::incomplete;
 };

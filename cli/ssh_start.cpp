@@ -54,9 +54,7 @@ Strings job_variables(const Environment& environment) {
   return variables;
 }
 
-std::size_t size_of(const Fleet::Station& station) {
-  return station.facts ? station.facts->roster.size() + station.facts->dropouts.size() : 0;
-}
+std::size_t size_of(const Fleet::Station& station) { return station.facts ? station.facts->roster.size() : 0; }
 
 // Why a doctor that ran is not in the largest group, in its own words if it had any.
 Absentee absence_of(const Fleet::Station& station) {
@@ -146,7 +144,7 @@ class Starting {
 
 ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Environment& environment) {
   Presenter presenter(arguments, environment);
-  const auto hosts = listed_hosts(arguments);
+  auto hosts = listed_hosts(arguments);
   const auto master = chosen_master(arguments, environment);
   std::error_code unknown;
   const Orders orders{.words = words,
@@ -156,7 +154,14 @@ ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Envir
                       .baseline = read_baseline(arguments)};
   allow_many_sockets();
   const auto observer = presenter.observer({}, {});
-  const auto facts = Starting(arguments, hosts, observer).run(orders, master);
+  auto facts = Starting(arguments, hosts, observer).run(orders, master);
+  // Nobody came to the host that was made master. If it is the one at fault, the rest can do without it.
+  if (arguments.smoke && master.host.empty() && facts && facts->roster.size() == 1 && facts->departures.empty() &&
+      expected_count(facts->roster) > 2) {
+    const auto& lonely = facts->roster.front().launch.listed_as;
+    std::ranges::stable_partition(hosts, [&](const ListedHost& host) { return host.name != lonely; });
+    facts = Starting(arguments, hosts, observer).run(orders, master);
+  }
   reap_children(1s);
   if (!facts) return ExitCode::incomplete;
   const auto is_refusal = [](const Absentee& each) { return each.why == Hindrance::refused; };

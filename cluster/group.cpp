@@ -48,7 +48,9 @@ void Group::on_admitted(std::unique_ptr<Link> link, const std::string& id, const
 bool Group::regroup() {
   constexpr int most_regroupings = 3;
   const auto loss = follower_->loss();
+  // A coordinator that has shared none has only those that all inherited.
   auto dropouts = follower_->shared().dropouts;
+  if (dropouts.empty()) dropouts = coordinator_.dropouts();
   const auto has_dropped_out = [&](const Member& member) {
     return std::ranges::any_of(dropouts, [&](const Dropout& each) { return each.departure.member == member.id; });
   };

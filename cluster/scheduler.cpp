@@ -48,10 +48,8 @@ Strings open_mpi_nodes(std::string_view regex) {
 
 std::string first_open_mpi_host(const Variables& variables) {
   const auto nodes = open_mpi_nodes(variables.text("OMPI_MCA_orte_node_regex"));
-  const auto used = variables.number("OMPI_MCA_orte_num_nodes").value_or(0);
-  // The first is where mpirun runs, which may hold no rank. With more that hold none, there is no telling which.
-  const auto unused = std::ssize(nodes) - used;
-  return used > 0 && (unused == 0 || unused == 1) ? nodes[static_cast<std::size_t>(unused)] : "";
+  // Where some hold no rank, such as the one that runs mpirun, there is no telling which.
+  return !nodes.empty() && variables.number("OMPI_MCA_orte_num_nodes") == std::ssize(nodes) ? nodes.front() : "";
 }
 
 std::string first_of(const std::string& node_list) {

@@ -43,15 +43,13 @@ BlasLibrary::BlasLibrary(GpuContext& gpu, int driver_version, const std::string&
 }
 
 void BlasLibrary::multiply(int side, const std::byte* a, const std::byte* b, std::byte* c) {
-  constexpr int execution_failed = 13;
   constexpr float one = 1;
   constexpr float zero = 0;
   gpu_.make_current();
   // cuBLAS reads by columns, so it sees each matrix transposed, and the factors swap.
   const int status = library_.require<Sgemm>("cublasSgemm_v2")(handle_, 0, 0, side, side, side, &one, b, side, a, side,
                                                                &zero, c, side);
-  if (status == execution_failed) throw CudaError(0, "cublasSgemm could not run on the GPU");
-  // Such as a library that is older than the GPU.
+  // Any status can come from a library that is older than the GPU. A fault of the GPU shows on the stream.
   if (status != 0) throw LibraryError(fmt::format("{} refused the product (status {})", library_.path(), status));
 }
 

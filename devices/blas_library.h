@@ -14,7 +14,7 @@ class BlasLibrary {
   // Throws LibraryError, also where it won't start.
   BlasLibrary(GpuContext& gpu, int driver_version, const std::string& nccl_path);
 
-  // Queues c = a b for square matrices of floats that are stored by rows. Throws CudaError.
+  // Queues c = a b for square matrices of floats that are stored by rows. Throws LibraryError.
   void multiply(int side, const std::byte* a, const std::byte* b, std::byte* c);
 
  private:

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "diagnosis/fitness.h"
 #include "diagnosis/rules.h"
 #include "system/phrases.h"
 
@@ -32,7 +33,8 @@ Findings departure_findings(const RunFacts& facts) {
                           .nodes = dropped,
                           .summary = fmt::format("The doctor on {} {}, and the test started again without it",
                                                  host_list(dropped), kind.what),
-                          .fix = {.text = std::string(kind.advice)}});
+                          .fix = {.text = std::string(kind.advice)},
+                          .is_undetermined = kind.how == Leaving::interrupted || !is_majority(facts)});
     }
     if (facts.roster.size() == 1) continue;  // a doctor that is interrupted by itself is merely incomplete
     Positions gone;
@@ -47,7 +49,7 @@ Findings departure_findings(const RunFacts& facts) {
                         .summary = fmt::format("The doctor on {} {} before the end, so this report is partial",
                                                host_list(nodes), kind.what),
                         .fix = {.text = std::string(kind.advice)}});
-    findings.back().is_undetermined = kind.how == Leaving::interrupted;
+    findings.back().is_undetermined = kind.how == Leaving::interrupted || contains(gone, facts.coordinator);
     if (const auto stop = facts.bench ? sweep_stop_text(facts) : ""; !stop.empty())
       findings.back().evidence = {"The sweep stopped at " + stop};
     if (!facts.training.empty())

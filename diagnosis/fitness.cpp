@@ -85,6 +85,11 @@ std::string why_no_group_test(const RunFacts& team, const Findings& findings) {
                       std::ranges::any_of(findings, is_earlier_error));
 }
 
+bool is_majority(const RunFacts& facts) {
+  const auto count = static_cast<std::size_t>(expected_count(facts.roster).value_or(0));
+  return 2 * facts.roster.size() > count + facts.dropouts.size();
+}
+
 Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto& findings = diagnosis.findings;
   const auto count = node_names(facts.roster).size();
@@ -94,11 +99,15 @@ Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
       nodes_of(findings, [](const Finding& each) { return is_a_nodes_error(each) || each.is_undetermined; });
   doubtful.merge(untested_nodes(facts));
   // A failure of the group that names nobody may be anybody's, and so may what was not tested.
-  const bool is_all_in_doubt =
-      diagnosis.verdict == Verdict::incomplete || !facts.departures.empty() ||
-      (facts.smoke && !facts.smoke->out_of_time.empty()) || std::ranges::any_of(findings, [](const Finding& each) {
-        return each.severity == Severity::error && each.nodes.empty() && each.stage > Stage::rendezvous;
-      });
+  const auto is_anybodys = [](const Finding& each) {
+    return each.severity == Severity::error && each.nodes.empty() && each.stage > Stage::rendezvous;
+  };
+  const auto was_left_out = [](const StageResult& stage) {
+    return stage.name >= Stage::links && stage.status == Status::skipped && stage.is_needed;
+  };
+  const bool is_all_in_doubt = diagnosis.verdict == Verdict::incomplete || !facts.departures.empty() ||
+                               !is_majority(facts) || std::ranges::any_of(findings, is_anybodys) ||
+                               std::ranges::any_of(diagnosis.stages, was_left_out);
 
   // A finding names a node that is not in the roster as its launcher does, unless it once was.
   std::map<std::string, std::string> listed_as;

@@ -13,6 +13,9 @@ Positions linkable_nodes(const RunFacts& facts, const Findings& findings);
 // Empty where the group can run the collective.
 std::string why_no_group_test(const RunFacts& team, const Findings& findings);
 
+// Whether over half of those who were to come are here. A minority can't tell that it is not the one cut off.
+bool is_majority(const RunFacts& facts);
+
 Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis);
 
 // What a later run can be held to.

@@ -74,10 +74,11 @@ class Localisation {
   void find_what_is_usual() {
     std::vector<Rate> rates;
     std::vector<Latency> latencies;
-    std::set<Position> nodes;
+    std::map<Position, std::pair<Rate, Rate>> nodes;  // the best out and in
     for (const auto& way : ways_) {
-      nodes.insert({way.edge.from, way.edge.to});
       const auto& first = way.tests.front()->result;
+      nodes[way.edge.from].first = std::max(nodes[way.edge.from].first, first.rate);
+      nodes[way.edge.to].second = std::max(nodes[way.edge.to].second, first.rate);
       if (first.rate <= Rate{}) continue;
       rates.push_back(first.rate);
       latencies.push_back(first.latency);
@@ -87,6 +88,10 @@ class Localisation {
     std::ranges::sort(rates);
     std::ranges::sort(latencies);
     outcome_.usual = rates[rates.size() * 3 / 4];
+    std::vector<Rate> bests;
+    for (const auto& [node, best] : nodes) bests.push_back(std::min(best.first, best.second));
+    std::ranges::sort(bests);
+    if (const auto best = bests[bests.size() / 2]; best > outcome_.usual * 2) outcome_.usual = best;
     outcome_.latency = latencies[latencies.size() / 2];
     // Where all are well below the baseline, noise would decide which are under half of it.
     outcome_.standard = is_below_baseline(outcome_.usual)
@@ -137,32 +142,60 @@ class Localisation {
     }
   }
 
-  // Whether most other ways of this side are nearly as bad.
-  bool is_usual_for(Side side, const Way& way) {
+  std::size_t bad_ways(Side side) {
+    return static_cast<std::size_t>(
+        std::ranges::count_if(sides_[side], [](const Way* way) { return way->is_bad && !way->is_explained; }));
+  }
+
+  // A node that is just about on the line has some ways past it, which is no fault of its partners.
+  bool is_on_the_line(const Way& way) {
     const auto loss = [](const Way& each) { return each.tests.front()->result.losses.share(); };
-    const auto& ways = sides_[side];
-    const auto alike = std::ranges::count_if(ways, [&](const Way* other) {
-      return other != &way &&
-             (fault_ == LinkFault::slow ? other->rate * 0.75 <= way.rate : 4 * loss(*other) >= loss(way));
+    const bool is_slow = fault_ == LinkFault::slow;
+    if (fault_ == LinkFault::broken || (is_slow ? way.rate < outcome_.standard * 0.35 : loss(way) > 0.01)) return false;
+    const auto is_alike = [&](const Way* other) {
+      return is_slow ? other->rate * 0.75 <= way.rate : 4 * loss(*other) >= loss(way);
+    };
+    return std::ranges::any_of(std::array{Side{way.edge.from, true}, Side{way.edge.to, false}}, [&](Side side) {
+      return sides_[side].size() > 1 &&
+             4 * std::ranges::count_if(sides_[side], is_alike) > 3 * std::ssize(sides_[side]);
     });
-    const auto others = std::ssize(ways) - 1;
-    return fault_ == LinkFault::slow ? 4 * alike > 3 * others : fault_ == LinkFault::lossy && 2 * alike > others;
   }
 
   void find_pairs() {
     Ways left;
     for (auto& way : ways_) {
-      const auto [from, to] = way.edge;
-      if (!way.is_bad || way.is_explained || blamed_.contains(from) || blamed_.contains(to)) continue;
-      // A node that is just about on the line has some ways past it, which is no fault of its partners.
-      if (is_ambiguous(way) || !(is_usual_for({from, true}, way) || is_usual_for({to, false}, way)))
-        left.push_back(&way);
+      if (blamed_.contains(way.edge.from) || blamed_.contains(way.edge.to)) way.is_explained = true;
+      if (way.is_bad && !way.is_explained && !is_on_the_line(way)) left.push_back(&way);
     }
     const bool is_a_pattern = left.size() > std::max<std::size_t>(outcome_.nodes, 6);
+    std::set<Position> hubs;
+    Ways scattered;
     for (auto* way : left) {
-      if (is_a_pattern) outcome_.scattered.push_back(way->edge);
-      if (!is_a_pattern) add({fault_, way->edge.from, way->edge.to, Standing::open, is_ambiguous(*way)}, {way});
+      const auto [from, to] = way->edge;
+      // Three bad partners are hardly three faults.
+      bool is_scattered = is_a_pattern;
+      for (const Side side : {Side{from, true}, Side{to, false}}) {
+        if (bad_ways(side) < 3) continue;
+        is_scattered = true;
+        hubs.insert(side.node);
+      }
+      if (is_scattered) scattered.push_back(way);
+      if (!is_scattered) add({fault_, from, to, Standing::open, is_ambiguous(*way)}, {way});
+      if (is_a_pattern && fault_ != LinkFault::slow) outcome_.in_doubt.insert({from, to});
     }
+    // A job can live with slow paths that most nodes have.
+    if (2 * hubs.size() < outcome_.nodes) outcome_.in_doubt.merge(hubs);
+    add_scattered(scattered);
+  }
+
+  // Congestion looks the same, so they are tested alone until some stay bad.
+  void add_scattered(const Ways& ways) {
+    std::size_t retested = 0;
+    for (const auto* way : ways) {
+      outcome_.scattered.push_back(way->edge);
+      if (way->tests.back()->was_alone) ++retested;
+    }
+    if (!outcome_.retest && retested < std::min(confirmations, ways.size())) outcome_.retest = least_tested(ways);
   }
 
   bool is_ambiguous(const Way& way) const {
@@ -225,7 +258,8 @@ class Localisation {
         const auto load = load_on(facts_, node);
         traffic = std::max({traffic, load.traffic, load.rdma_traffic});
       }
-      if (suspect.fault != LinkFault::slow) return traffic > enough && enough > Rate{};  // a full queue drops
+      if (suspect.fault == LinkFault::broken) return false;
+      if (suspect.fault == LinkFault::lossy) return traffic > enough;  // a full queue drops
       return traffic > enough * 0.2 &&
              traffic.bytes_per_second + suspect.rate.bytes_per_second >= enough.bytes_per_second;
     });

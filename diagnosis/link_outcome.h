@@ -2,6 +2,8 @@
 
 // From the rates and losses of pairs to the nodes and links at fault.
 
+#include <set>
+
 #include "diagnosis/blame.h"
 #include "facts/run.h"
 
@@ -33,7 +35,7 @@ struct LinkSuspect {
 };
 
 struct LinkOutcome {
-  Rate usual;     // the upper quartile of the pairs, which stays sound even where a third of the nodes are not
+  Rate usual;     // the upper quartile of the pairs, unless half of the nodes can do twice that
   Rate standard;  // that, or the baseline's
   std::optional<Rate> baseline;
   Latency latency{};  // the median
@@ -41,6 +43,7 @@ struct LinkOutcome {
   std::size_t pairs = 0;  // in either direction
   std::vector<LinkSuspect> suspects;
   std::vector<Edge> scattered;  // faulty pairs that are too many to be faults of their own
+  std::set<Position> in_doubt;  // the nodes that have most of those
   std::optional<Edge> retest;   // what to test alone next
 };
 

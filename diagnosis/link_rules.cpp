@@ -136,6 +136,11 @@ class LinkRules {
     } else {
       finding.fix.text = fmt::format("Keep jobs off {}, and look there for {}.", hosts, causes);
     }
+    // The job may never take this port, and if it does, the collective shows that.
+    if (fault == LinkFault::broken && survey_.is_rdma()) {
+      finding.severity = Severity::warning;
+      finding.is_undetermined = true;
+    }
   }
 
   void word_doubt(Standing standing, Finding& finding) const {
@@ -167,6 +172,7 @@ class LinkRules {
         "{} between nodes{} are slow or lose data, and no node accounts for them, as where racks share a thin uplink: "
         "undetermined",
         count_of(outcome_.scattered.size(), "path"), over_);
+    finding.nodes = names_at(roster_, {outcome_.in_doubt.begin(), outcome_.in_doubt.end()});
     for (const auto [from, to] : outcome_.scattered) {
       if (finding.evidence.size() < most_evidence)
         finding.evidence.push_back(fmt::format("{} -> {}", roster_[from].node, roster_[to].node));

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "diagnosis/blame.h"
+#include "diagnosis/fitness.h"
 #include "diagnosis/launch_line.h"
 #include "diagnosis/rules.h"
 #include "facts/limits.h"
@@ -196,8 +197,7 @@ Findings absence_findings(const RunFacts& facts) {
       "kept them away.",
       launch.count.name, launch.launcher == Launcher::ranks ? "processes" : "nodes");
   if (launch.starter != Starter::user) {
-    // A minority can't tell that it isn't the one that is cut off.
-    if (2 * roster.size() > static_cast<std::size_t>(count)) finding.nodes = absent_hosts(facts);
+    if (is_majority(facts)) finding.nodes = absent_hosts(facts);
     finding.fix.text = "See whether the rest are up, and whether a firewall or a route keeps them from the master.";
     return {finding};
   }

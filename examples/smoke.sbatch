@@ -3,11 +3,12 @@
 # Usage: sbatch --nodes=9 --gpus-per-node=8 smoke.sbatch COMMAND...
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
+#SBATCH --no-kill
 set -euo pipefail
 
 good=$PWD/good-hosts-$SLURM_JOB_ID.txt
 # A bad node makes it exit 1, and the good ones are still worth using.
-srun --kill-on-bad-exit=0 ddpdoctor smoke --json "smoke-$SLURM_JOB_ID.json" --good-hosts "$good" || true
+srun --no-kill --kill-on-bad-exit=0 ddpdoctor smoke --json "smoke-$SLURM_JOB_ID.json" --good-hosts "$good" || true
 if [[ ! -s $good ]]; then
   echo "No node was shown to be fit" >&2
   exit 1

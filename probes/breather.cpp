@@ -9,7 +9,10 @@ Breather::Breather(EventLoop& loop, const Stream& stream)
   timer_.start(1s, [this] { breathe(); });
 }
 
+Breather::~Breather() { limit_pace(stream_.fd(), std::nullopt); }
+
 void Breather::breathe() {
+  if (unacknowledged_bytes(stream_.fd()) == 0) return limit_pace(stream_.fd(), std::nullopt);  // all is sent
   constexpr Duration period = 1500ms;
   constexpr Duration pause = 500ms;
   constexpr Rate least{4000};

@@ -10,6 +10,9 @@ namespace ddpdoctor {
 class Breather {
  public:
   Breather(EventLoop& loop, const Stream& stream);
+  Breather(const Breather&) = delete;
+  Breather& operator=(const Breather&) = delete;
+  ~Breather();
 
  private:
   void breathe();

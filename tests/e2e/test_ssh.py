@@ -120,6 +120,14 @@ def test_a_host_that_cannot_reach_the_master_is_named(lab):
     assert fitness(report) == ("gpu1,gpu2", "gpu3", "")
 
 
+def test_smoke_goes_on_where_nobody_reaches_the_first_host(lab):
+    hosts, ssh = cluster(lab, 3)
+    hosts[0].firewall("ip saddr { 10.7.0.2, 10.7.0.3 } drop")
+    report = start(ssh, "--hosts", "gpu[1-3]", "--only", "links", command="smoke", timeout=BRIEF).report()
+    report.blames("missing-ranks", "gpu1")
+    assert fitness(report) == ("gpu2,gpu3", "gpu1", "")
+
+
 def test_copy_brings_the_libraries_and_leaves_nothing(lab):
     hosts, ssh = cluster(lab, 2)
     uninstall(hosts[1])

@@ -24,7 +24,7 @@ def srun(slurm, lab, *words, **variables):
 
 def test_check_bench_and_train_need_no_flags(lab):
     slurm = Slurm(lab, lab.cluster(2))
-    report = srun(slurm, lab, "-N2", "-n3", BINARY, "check")
+    report = srun(slurm, lab, "-N2", "-n3", BINARY, "check", SLURM_PTY_PORT="4000")  # as from an interactive shell
     report.assert_passed()
     assert [node["ranks"] for node in report["nodes"]] == [[0, 1], [2]]
     assert "srun python" in report["launch"][0]["line"]

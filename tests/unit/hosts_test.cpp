@@ -123,8 +123,8 @@ TEST(Scheduler, OpenMpisListOfNodesStandsInForPmix) {
     return launch_in(slurm_task(), rank).host.value;
   };
   EXPECT_EQ(master_for("n[3:100-102]@0(3)", "3"), "n100");
-  EXPECT_EQ(master_for("login1,gpu[2:8-10]@0(4)", "3"), "gpu08");
-  EXPECT_EQ(master_for("login,gpu[1:2-3,1]@0(4)", "2"), "");
+  EXPECT_EQ(master_for("gpu[2:8-10],big1@0(4)", "4"), "gpu08");
+  EXPECT_EQ(master_for("login,gpu[1:2-3,1]@0(4)", "3"), "");
 }
 
 TEST(Scheduler, MpichNeedsAMasterUnlessAllRanksAreHere) {

@@ -109,6 +109,27 @@ TEST(Links, AThinUplinkBetweenRacksCondemnsNobody) {
   }
 }
 
+TEST(Links, HalfOfTheNodesCanBeTheSlowOnes) {
+  EXPECT_EQ(verdicts(tested(4, slow_where([](Position from, Position to) { return std::max(from, to) >= 2; }))),
+            "error slow-node n[3-4]");
+}
+
+TEST(Links, ANodeThatIsSlowWithSomePartnersIsUndeterminedAndTheyAreNot) {
+  for (const Position partners : {3U, 6U}) {
+    const auto facts = tested(8, slow_where([&](Position from, Position to) { return from == 7 && to < partners; }));
+    EXPECT_EQ(verdicts(facts), "warning slow-link n8");
+    EXPECT_EQ(judge(facts).fitness->good.size(), 7U);
+  }
+}
+
+TEST(Fitness, AMinorityAdmitsAndCondemnsNobody) {
+  auto facts = smoke_run(2, sound());
+  facts.dropouts = {{{"a", Leaving::froze}, "n3", "n3"}};
+  EXPECT_EQ(judge(facts).fitness->bad, Strings{"n3"});
+  facts.dropouts.push_back({{"b", Leaving::froze}, "n4", "n4"});
+  EXPECT_EQ(judge(facts).fitness->undetermined, words("n1 n2 n3 n4"));
+}
+
 TEST(Links, BusyIsNotSlow) {
   const auto measure = slow_where([](Position from, Position /*to*/) { return from == 1; });
   auto facts = tested(5, measure);
