@@ -88,7 +88,7 @@ Presenter::Presenter(const Arguments& arguments, const Environment& environment)
 CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
   const bool is_shared = launch.shares_a_terminal();
   const bool speaks = is_shared ? launch.index.value == 0 : !launch.under_agent || launch.local_rank.value_or(0) == 0;
-  const auto aloud = [speaks](auto show) {
+  const auto aloud = [speaks](const auto& show) {
     return [speaks, show](const auto&... news) {
       if (speaks) show(news...);
     };

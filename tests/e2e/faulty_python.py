@@ -22,6 +22,8 @@ def spoiling_hook(_, bucket):
         raise ValueError("a broken \x1b[31m install")
     if calls == DUE and FAULT == "crash":
         ctypes.string_at(0)
+    if calls == DUE and FAULT == "killed":
+        os.kill(os.getpid(), 9)
     if calls == DUE and FAULT == "hang":
         time.sleep(100)
     dist.all_reduce(bucket.buffer())

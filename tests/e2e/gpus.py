@@ -12,7 +12,12 @@ NCCL = DOUBLES / "nccl/libnccl.so.2"
 
 def doubles(cuda="", nccl="", **more):
     """The variables that load them, with the knobs that their sources describe."""
-    return {"LD_LIBRARY_PATH": f"{CUDA.parent}:{NCCL.parent}:{CUBLAS.parent}", "GPU_DOUBLE": cuda, "NCCL_DOUBLE": nccl, **more}
+    return {
+        "LD_LIBRARY_PATH": f"{CUDA.parent}:{NCCL.parent}:{CUBLAS.parent}",
+        "GPU_DOUBLE": cuda,
+        "NCCL_DOUBLE": nccl,
+        **more,
+    }
 
 
 def run_group(hosts, *flags, env, odd=None, **options):

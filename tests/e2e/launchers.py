@@ -62,6 +62,9 @@ class Slurm:
         self.head = lab.host("head")
         self.head.plug("eth0", "lan", "10.7.0.200/24")
         nodes = {f"node{number}": host for number, host in enumerate(hosts, 1)}
+        node_lines = "\n".join(
+            f"NodeName={n} NodeHostname={h.name} NodeAddr={h.address} CPUs=2" for n, h in nodes.items()
+        )
         self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": SEARCH_PATH}
         (folder / "slurm.conf").write_text(f"""
 ClusterName=lab
@@ -80,7 +83,7 @@ SlurmdParameters=config_overrides
 MpiDefault=none
 ReturnToService=2
 {settings}
-{"".join(f"NodeName={name} NodeHostname={host.name} NodeAddr={host.address} CPUs=2{chr(10)}" for name, host in nodes.items())}
+{node_lines}
 PartitionName=all Nodes=ALL Default=YES State=UP
 """)
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # which needs no mount while it is unused

@@ -47,7 +47,9 @@ def test_a_sound_cluster_passes_every_stage(lab):
     report = smoke(hosts, "--good-hosts", good)
     report.assert_passed()
     assert report["findings"] == []
-    assert [report.stage(name)["status"] for name in ("support", "links", "compute", "collective", "train")] == ["pass"] * 5
+    assert [report.stage(name)["status"] for name in ("support", "links", "compute", "collective", "train")] == [
+        "pass"
+    ] * 5
     assert good.read_text() == "gpu1\ngpu2\ngpu3\n"
     links = report["smoke"]["links"]
     assert {(each["from"], each["to"]) for each in links} == {(a.name, b.name) for a in hosts for b in hosts if a != b}
@@ -181,6 +183,19 @@ def test_a_baseline_shows_a_cluster_that_is_slow_throughout(lab):
     assert "baseline" in report.blames("slow-node", "gpu1", "gpu2", "gpu3")["summary"]
 
 
+def test_a_baseline_of_schema_1_stays_readable(lab):
+    figures = {
+        "links": {"TCP": 1.25e9},
+        "compute": [{"model": "EPYC", "flops": 9e10}],
+        "group": "",
+        "bus_bandwidth": None,
+    }
+    saved = lab.new_file("json")
+    saved.write_text(json.dumps({"schema": 1, "command": "smoke", "verdict": "pass", "smoke": {"figures": figures}}))
+    report = smoke(shaped(lab, 2), *LINKS, "--baseline", saved)
+    assert "(baseline 10 Gbit/s)" in report.stage("links")["detail"]
+
+
 def test_a_small_budget_samples_and_says_so(lab):
     report = smoke(shaped(lab, 8), "--budget", 5, "--only", "links,train")
     assert not report.found("error"), report
@@ -217,7 +232,9 @@ def test_every_stage_on_gpu_doubles(lab):
     assert "NCCL on 2 ranks" in report.stage("collective")["detail"]
 
 
-@pytest.mark.parametrize(("product", "code"), [("wrong", "gpu-hardware"), ("hang", "gpu-hardware"), ("slow", "slow-compute")])
+@pytest.mark.parametrize(
+    ("product", "code"), [("wrong", "gpu-hardware"), ("hang", "gpu-hardware"), ("slow", "slow-compute")]
+)
 def test_a_faulty_gpu(lab, product, code):
     hosts = lab.cluster(2)
     odd = {hosts[1]: gpus(CUBLAS_DOUBLE=f"product={product}")}

@@ -121,6 +121,23 @@ def test_a_native_pass_beside_a_pytorch_failure_points_at_the_install(lab, torch
     assert "\x1b" not in report.text
 
 
+def test_a_rank_that_was_killed_says_nothing_about_the_install(lab, torch_python):
+    assert (
+        "install"
+        not in with_fault(lab, torch_python, "killed", "--engine", "both").blames("peer-died", "gpu2")["summary"]
+    )
+
+
+def test_an_import_that_outlasts_the_timeout_is_named(lab, torch_python):
+    (lab.folder / "slow").mkdir()
+    (lab.folder / "slow/torch.py").write_text("import time; time.sleep(100)")
+    python = lab.folder / "python"
+    python.write_text(f'#!/bin/sh\nmkdir probed || export PYTHONPATH=slow\nexec {torch_python} "$@"\n')
+    python.chmod(0o755)
+    report = Doctor(*lab.cluster(1), "--engine", "torch", "--python", python, command="train", timeout=15).report()
+    assert "import" in report.blames("rank-stalled", "gpu1")["summary"]
+
+
 def test_a_pytorch_rank_that_hangs_is_named(lab, torch_python):
     with_fault(lab, torch_python, "hang", "--engine", "torch", timeout=15).blames("rank-stalled", "gpu2")
 
