@@ -7,6 +7,7 @@
 #include "facts/limits.h"
 #include "probes/memory.h"
 #include "probes/port_holder.h"
+#include "probes/process_probe.h"
 #include "probes/profile.h"
 #include "probes/reach.h"
 #include "system/containers.h"
@@ -148,6 +149,12 @@ void Agent::start_queued_paths() {
 void Agent::run(const MemoryRequest& /*request*/, const Respond& respond) {
   const auto& launch = group_->self().launch;
   respond(launch.sweep || launch.training || launch.smoke ? Answer(memory_pools()) : Nothing{});
+}
+
+void Agent::run(const ProcessRequest& request, const Respond& respond) {
+  const auto interval = group_->self().launch.watch;
+  if (!interval) return respond(Nothing{});
+  start<ProcessProbe, ProcessList>(respond, *interval, bounded(request.limit));
 }
 
 }  // namespace ddpdoctor

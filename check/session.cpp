@@ -38,7 +38,24 @@ bool is_as_complete_as_it_gets(const Roster& roster) {
 }
 
 // Workloads that differ, or that the whole group can't run, are refused before any test traffic.
-bool is_worth_examining(const Roster& roster) { return workload_setting_findings({.roster = roster}).empty(); }
+bool is_worth_examining(const Roster& roster) {
+  return !roster.front().launch.watch && workload_setting_findings({.roster = roster}).empty();
+}
+
+// One member looks at each node.
+std::vector<ProcessList> list_processes(Inquiry& inquiry, Duration interval) {
+  std::vector<Pending<ProcessList>> answers;
+  std::set<std::string> nodes;
+  for (Position i = 0; i < inquiry.roster().size(); ++i) {
+    answers.push_back(nodes.insert(inquiry.roster()[i].node).second
+                          ? inquiry.ask(i, ProcessRequest{inquiry.timing().timeout})
+                          : std::make_shared<std::optional<ProcessList>>(ProcessList{.is_complete = true}));
+  }
+  inquiry.wait([&] { return all_in(answers); }, interval);
+  auto lists = inquiry.collect(answers);
+  std::ranges::replace_if(lists, std::not_fn(is_plausible_list), ProcessList{});
+  return lists;
+}
 
 class Session {
  public:
@@ -96,6 +113,11 @@ class Session {
     if (group_.self().launch.smoke) return smoke(inquiry, facts, last_arrival);
     group_.meeting().close();
     group_.coordinator().broadcast(CloseDoors{});
+    if (const auto interval = group_.self().launch.watch) {
+      facts.processes = list_processes(inquiry, *interval);
+      conclude(facts);
+      return true;
+    }
     if (!cut_short()) examine_devices(inquiry, facts);
     if (timing_.idle > 0s && !cut_short()) {
       group_.coordinator().broadcast(Share{facts});

@@ -39,6 +39,10 @@ void declare(CLI::App& app, const Command& command) {
   subcommand.footer(fmt::format("{}\n\n{}", command.examples, exit_codes));
   if (command.name == "bench")
     subcommand.add_option("COLLECTIVE", "What to measure; see below")->expected(-1)->type_name("");
+  if (command.name == "explain")
+    subcommand.add_option("LOG", "Files, folders, - for standard input, or one finding's code")
+        ->expected(-1)
+        ->type_name("");
   for (const auto& group : command.groups) {
     for (const auto& flag : group.flags) {
       // tidy() leaves only long names, so short ones are declared just for help.
@@ -105,7 +109,13 @@ TidyLine tidy(const Command& command, const Strings& words) {
   TidyLine line{.words = {words.front()}};
   for (std::size_t i = 1; i < words.size() && !line.script; ++i) {
     const auto& word = words[i];
-    if (word == "--") {
+    if (command.name == "explain" && word == "--") {
+      line.operands.insert(line.operands.end(), words.begin() + static_cast<std::ptrdiff_t>(i) + 1, words.end());
+      break;
+    }
+    if (command.name == "explain" && (word == "-" || !word.starts_with('-'))) {
+      line.operands.push_back(word);
+    } else if (word == "--") {
       line.script = i + 1 < words.size() ? words[i + 1] : word;
     } else if (!word.starts_with('-')) {
       const bool is_operand = command.name == "bench" && !word.ends_with(".py") && !word.ends_with(".sh");
@@ -151,6 +161,8 @@ Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine
   arguments.no_colour = own.contains("--no-color");
   if (command.name == "bench") arguments.sweep = read_sweep(line.operands, own);
   if (command.name == "train") arguments.training = read_training(own);
+  if (command.name == "explain") arguments.logs = line.operands;
+  if (command.name == "ps") arguments.watch = parse_seconds("--interval", value("--interval").value_or("1"));
   if (own.contains("--train")) arguments.training = {.follows_check = true};
   if (command.name == "smoke") arguments.smoke = read_smoke(own);
   // Threads that wait for each other spin, which is many times slower on a busy node.

@@ -16,6 +16,8 @@ struct Arguments {
   std::optional<Sweep> sweep;        // with `bench`
   std::optional<Training> training;  // with `train`, --train or `smoke`
   std::optional<Smoke> smoke;
+  std::optional<Duration> watch;  // with `ps`
+  Strings logs;                   // with `explain`
   std::optional<int> ranks_a_process;
   std::optional<int> slots;  // from a host file
   std::optional<std::string> hosts;

@@ -12,6 +12,12 @@
 
 namespace ddpdoctor {
 
+bool may_use_colour(const Arguments& arguments, const Environment& environment) {
+  // mpirun gives each rank a terminal, wherever its own output goes.
+  return !arguments.no_colour && value_of(environment, "NO_COLOR").empty() && value_of(environment, "TERM") != "dumb" &&
+         !environment.contains("OMPI_COMM_WORLD_RANK");
+}
+
 TerminalStyle style_for(int fd, bool colour_allowed, bool verbose) {
   constexpr std::size_t widest = 120;
   TerminalStyle style{.colour = colour_allowed && ::isatty(fd) != 0, .verbose = verbose, .width = widest};

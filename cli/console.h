@@ -1,9 +1,11 @@
 #pragma once
 
+#include "cli/arguments.h"
 #include "report/terminal.h"
 
 namespace ddpdoctor {
 
+bool may_use_colour(const Arguments& arguments, const Environment& environment);
 // How text should look on this descriptor.
 TerminalStyle style_for(int fd, bool colour_allowed, bool verbose);
 

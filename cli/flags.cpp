@@ -54,14 +54,25 @@ constexpr auto ignored_flags = std::to_array<Flag>({
     {"--local-rank", "N"},
 });
 
+constexpr auto report_flags = std::to_array<Flag>({
+    {"--json", "FILE", "Write the report as JSON; - is standard output"},
+    {"--strict", "", "Exit 1 on a warning too"},
+    {"--verbose,-v", "", "Show every node, path, line and setting"},
+    {"--no-color", "", "Plain text (or NO_COLOR)"},
+});
+
 constexpr auto doctor_flags = std::to_array<Flag>({
     {"--timeout,-T", "SECONDS", "The longest wait for absent peers or one stalled step (30)"},
-    {"--json", "FILE", "Write the report as JSON; - is standard output"},
     {"--emit-env", "FILE", "Write the fixes as a script to source on every node"},
     {"--token", "TEXT", "Admit only doctors that have it (or DDPDOCTOR_TOKEN)"},
-    {"--strict", "", "Exit 1 on a warning too"},
-    {"--verbose,-v", "", "Show every node, path and setting"},
-    {"--no-color", "", "Plain text (or NO_COLOR)"},
+});
+
+constexpr auto explain_flags = std::to_array<Flag>({
+    {"--timeout,-T", "SECONDS", "The longest wait for a silent pipe or file system (30)"},
+});
+
+constexpr auto ps_flags = std::to_array<Flag>({
+    {"--interval", "SECONDS", "How long the ranks are watched (1)"},
 });
 
 constexpr auto ssh_flags = std::to_array<Flag>({
@@ -180,6 +191,21 @@ constexpr std::string_view smoke_examples = R"(Examples:
   ddpdoctor smoke --hosts n100,n108 --baseline sound.json
       One new node beside an old one.)";
 
+constexpr std::string_view explain_examples = R"(Examples:
+  ddpdoctor explain slurm-1234.out
+  ddpdoctor explain logs/
+      All ranks' logs say more than one; gzip and torchrun's --log-dir are read as they are.
+  dmesg | ddpdoctor explain - node3.log
+  ddpdoctor explain loopback-address
+      What a finding's code means.)";
+
+constexpr std::string_view ps_examples = R"(Examples:
+  ddpdoctor ps
+      This node's ranks. With py-spy installed, their Python stacks too.
+  ddpdoctor ps --hosts 'node[1-4]'
+  srun --overlap --jobid 1234 --ntasks-per-node 1 ddpdoctor ps
+      All nodes of the job.)";
+
 }  // namespace
 
 const std::vector<Command>& commands() {
@@ -188,11 +214,12 @@ const std::vector<Command>& commands() {
                                torchrun_flags};
   constexpr FlagGroup ignored{"", FlagUse::ignored, ignored_flags};
   constexpr FlagGroup doctor{"The doctor", FlagUse::doctor, doctor_flags};
+  constexpr FlagGroup report{doctor.title, FlagUse::doctor, report_flags};
   constexpr FlagGroup ssh{"Over ssh, from one machine", FlagUse::doctor, ssh_flags};
   static const std::vector<Command> all{
       {"check",
        "Will my job start and communicate on these hosts?",
-       {job, ssh, torchrun, doctor, {doctor.title, FlagUse::doctor, check_flags}, ignored},
+       {job, ssh, torchrun, doctor, report, {doctor.title, FlagUse::doctor, check_flags}, ignored},
        check_examples},
       {"bench",
        "How fast are the collectives, and is that good for this network?",
@@ -203,16 +230,22 @@ const std::vector<Command>& commands() {
         ssh,
         torchrun,
         doctor,
+        report,
         ignored},
        bench_examples},
       {"train",
        "Does a real DDP model converge here?",
-       {{"The run", FlagUse::doctor, training_flags}, job, ssh, torchrun, doctor, ignored},
+       {{"The run", FlagUse::doctor, training_flags}, job, ssh, torchrun, doctor, report, ignored},
        train_examples},
       {"smoke",
        "Are these nodes fit for a job? Which one should I leave out?",
-       {{"The test", FlagUse::doctor, smoke_flags}, ssh, job, torchrun, doctor, ignored},
+       {{"The test", FlagUse::doctor, smoke_flags}, ssh, job, torchrun, doctor, report, ignored},
        smoke_examples},
+      {"explain", "Why did my job fail?", {{doctor.title, FlagUse::doctor, explain_flags}, report}, explain_examples},
+      {"ps",
+       "My job hangs right now: which rank? Is anything left of the last one?",
+       {{doctor.title, FlagUse::doctor, ps_flags}, doctor, report, ssh, job, torchrun, ignored},
+       ps_examples},
   };
   return all;
 }

@@ -13,4 +13,6 @@ ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Envir
 // Runs as a member that ssh_start() has started.
 ExitCode remote_member();
 
+ExitCode explain_command(const Arguments& arguments, const Environment& environment);
+
 }  // namespace ddpdoctor

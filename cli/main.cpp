@@ -23,6 +23,7 @@ ExitCode run(int count, char** words) noexcept {
     const Strings line(words + std::min(count, 1), words + count);
     if (line.size() == 1 && line.front() == remote_flag) return remote_member();
     const auto arguments = parse_arguments(line);
+    if (arguments.command == "explain") return explain_command(arguments, process_environment());
     if (arguments.hosts || arguments.host_file) return ssh_start(arguments, line, process_environment());
     if (arguments.answer.empty()) return group_command(arguments, process_environment());
     write_all(STDOUT_FILENO, arguments.answer);

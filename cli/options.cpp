@@ -58,10 +58,11 @@ void add_training(Training training, const Host& host, Instant deadline, Launch&
 CheckOptions options_from(const Arguments& arguments, const Environment& environment) {
   // The others wait one timeout for this doctor, so a driver or a disk that hangs may have only a part of it.
   const auto deadline = Clock::now() + arguments.timeout * 5 / 6;
-  CheckOptions options{.host = inspect_host(environment, arguments.timeout * 2 / 3),
-                       .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
-                       .timeout = arguments.timeout,
-                       .idle = arguments.idle};
+  CheckOptions options{
+      .host = arguments.watch ? inspect_network(environment) : inspect_host(environment, arguments.timeout * 2 / 3),
+      .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
+      .timeout = arguments.timeout,
+      .idle = arguments.idle};
   // The tasks of an srun that was typed in Slurm's interactive shell inherit that shell's variables.
   auto own = environment;
   if (::isatty(STDIN_FILENO) == 0) own.erase("SLURM_PTY_PORT");
@@ -72,6 +73,10 @@ CheckOptions options_from(const Arguments& arguments, const Environment& environ
   // MPI's slots are often cores, and no more ranks than GPUs can work.
   if (const auto slots = arguments.slots; slots && !arguments.job_flags.contains("--nproc-per-node"))
     options.launch.local_ranks = options.host.gpus > 0 ? std::min(*slots, options.host.gpus) : *slots;
+  // A few variables left in the shell are no reason to wait for peers.
+  if (arguments.watch && arguments.job_flags.empty() && !options.launch.problems.empty())
+    options.launch = read_launch({}, {}, options.host);
+  options.launch.watch = arguments.watch;
   options.launch.smoke = arguments.smoke;
   if (arguments.baseline_file) options.launch.smoke->baseline = read_baseline(arguments);
   options.launch.ignored = arguments.ignored;

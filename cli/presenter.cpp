@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 #include <utility>
 
 #include <fmt/format.h>
@@ -17,58 +16,8 @@
 #include "report/smoke_report.h"
 #include "report/training_report.h"
 #include "system/files.h"
-#include "system/usage_error.h"
 
 namespace ddpdoctor {
-namespace {
-
-using OutputFile = std::optional<std::string>;
-
-std::string write_failure(const std::string& path, int error) {
-  return fmt::format("can't write {}: {}", shown(path), error_text(error));
-}
-
-void require_writable(const OutputFile& file) {
-  if (!file || file == "-") return;
-  if (const int error = check_writable(*file); error != 0) throw UsageError(write_failure(*file, error));
-}
-
-bool write_output(const std::string& path, const std::string& content) {
-  const int error = path == "-" ? write_all(STDOUT_FILENO, content) : replace_file(path, content);
-  if (error != 0) write_all(STDERR_FILENO, fmt::format("ddpdoctor: {}\n", write_failure(path, error)));
-  return error == 0;
-}
-
-ExitCode exit_code_for(const Diagnosis& diagnosis, bool strict) {
-  const bool warned = std::ranges::count(diagnosis.findings, Severity::warning, &Finding::severity) > 0;
-  if (diagnosis.verdict == Verdict::fail || (strict && warned)) return ExitCode::failed;
-  return diagnosis.verdict == Verdict::incomplete ? ExitCode::incomplete : ExitCode::passed;
-}
-
-// Whether one of them is standard output.
-bool check_output_files(const Arguments& arguments) {
-  std::map<std::string, std::string_view> flags;
-  for (const auto& [flag, file] : {std::pair{"--json", arguments.json_file},
-                                   {"--emit-env", arguments.env_file},
-                                   {"--csv", arguments.csv_file},
-                                   {"--good-hosts", arguments.good_hosts_file}}) {
-    require_writable(file);
-    if (!file) continue;
-    std::error_code unresolved;
-    const auto real = std::filesystem::weakly_canonical(std::filesystem::absolute(*file, unresolved), unresolved);
-    const auto [earlier, is_new] = flags.emplace(file == "-" || unresolved ? *file : real.string(), flag);
-    if (!is_new) throw UsageError(fmt::format("{} and {} name the same file", earlier->second, flag));
-  }
-  return flags.contains("-");
-}
-
-bool may_use_colour(const Environment& environment) {
-  // mpirun gives each rank a terminal, wherever its own output goes.
-  return value_of(environment, "NO_COLOR").empty() && value_of(environment, "TERM") != "dumb" &&
-         !environment.contains("OMPI_COMM_WORLD_RANK");
-}
-
-}  // namespace
 
 bool is_spokesman(const RunFacts& facts, Position self) {
   const auto has_left = [&](const Member& member) {
@@ -81,7 +30,7 @@ bool is_spokesman(const RunFacts& facts, Position self) {
 
 Presenter::Presenter(const Arguments& arguments, const Environment& environment)
     : arguments_(arguments),
-      colour_(!arguments.no_colour && may_use_colour(environment)),
+      colour_(may_use_colour(arguments, environment)),
       report_fd_(check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO),
       progress_(style_for(STDERR_FILENO, colour_, arguments.verbose)) {}
 
@@ -127,7 +76,7 @@ void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
   if (!arguments_.smoke) diagnosis.fitness.reset();
   progress_.clear();
   exit_code_ = exit_code_for(diagnosis, arguments_.strict);
-  const auto save = [&](const OutputFile& file, const auto& content) {
+  const auto save = [&](const std::optional<std::string>& file, const auto& content) {
     if (file && may_save_ && (speaks || file != "-") && !write_output(*file, content()))
       exit_code_ = ExitCode::unusable;
   };

@@ -3,11 +3,10 @@
 #include "check/session.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/output_files.h"
 #include "report/bench_table.h"
 
 namespace ddpdoctor {
-
-enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incomplete = 3 };
 
 // What one doctor, or the starter of many, shows and saves.
 class Presenter {

@@ -33,7 +33,7 @@ void Meeting::on_lookup(Lookup lookup) {
   if (!self_.master_led_to.empty()) return;
   listen();
   for (const auto& address : master_->addresses) {
-    if (!launch.agent_store) seeker_.seek_master({address, launch.port.value});
+    if (!launch.spares_job_port()) seeker_.seek_master({address, launch.port.value});
     seeker_.seek_master({address, side_port(launch.port.value)});
   }
   // The name of a pod or a container may appear, or move, only once that has started.
@@ -54,7 +54,7 @@ void Meeting::listen() {
       master_ && std::ranges::any_of(master_->addresses, [&](const IpAddress& a) { return self_.host.is_local(a); });
   // Behind NAT nobody owns the address, and with no ranks any node may be the one.
   const bool may_be_behind_nat = !launch.index.value && since(start_) > time_to_find_the_master;
-  if (!launch.agent_store && (launch.index.value == 0 || owns_address || may_be_behind_nat))
+  if (!launch.spares_job_port() && (launch.index.value == 0 || owns_address || may_be_behind_nat))
     door_.open(launch.port.value);
 }
 

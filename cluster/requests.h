@@ -181,13 +181,20 @@ struct ProductRequest {
   DDPDOCTOR_FIELDS(gpu, length, limit)
 };
 
+// Declined unless the member itself was asked for `ps`.
+struct ProcessRequest {
+  using Answer = ProcessList;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(limit)
+};
+
 using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
                              PathRequest, OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest,
                              NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest,
-                             VitalsRequest, LinkListenRequest, LinkRequest, ProductRequest>;
+                             VitalsRequest, LinkListenRequest, LinkRequest, ProductRequest, ProcessRequest>;
 using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, RanksOpened, GroupRun,
                             std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews, Vitals,
-                            LinkResult, Product>;
+                            LinkResult, Product, ProcessList>;
 
 // A limit that a peer asked for, made fit to wait on.
 inline Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }

@@ -74,6 +74,13 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {link_errors, "link-errors", ""},
     {node_busy, "node-busy", ""},
     {node_mismatch, "node-mismatch", ""},
+    {local_rank_flag, "local-rank-flag", ""},
+    {index_out_of_range, "index-out-of-range", "a device-side assertion, then any CUDA, cuBLAS or cuDNN error"},
+    {unused_parameters, "unused-parameters", ""},
+    {marked_ready_twice, "marked-ready-twice", ""},
+    {hangup, "hangup", ""},
+    {job_cancelled, "job-cancelled", ""},
+    {orphan_process, "orphan-process", R"("Address already in use", or GPU memory that is taken, in the next job)"},
 });
 
 }  // namespace

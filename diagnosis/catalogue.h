@@ -70,6 +70,13 @@ enum class Code : std::uint8_t {
   link_errors,
   node_busy,
   node_mismatch,
+  local_rank_flag,
+  index_out_of_range,
+  unused_parameters,
+  marked_ready_twice,
+  hangup,
+  job_cancelled,
+  orphan_process,
 };
 
 struct CatalogueEntry {

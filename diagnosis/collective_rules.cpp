@@ -17,6 +17,7 @@ std::string failure_text(const Roster& roster, const RankFailure& failure) {
 }
 
 Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend) {
+  if (auto known = known_cause(roster, failures)) return {std::move(*known)};
   struct Kind {
     RankFault fault;
     Code code;

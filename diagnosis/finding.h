@@ -12,7 +12,7 @@ DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
 DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench, links,
-               compute, collective, train)
+               compute, collective, train, logs, processes)
 
 struct Fix {
   std::string text;
@@ -45,6 +45,12 @@ struct Finding {
   bool is_about_pytorch = false;            // rather than about the hosts
   bool is_undetermined = false;             // the fault may lie with any of its nodes, or with none
   std::optional<std::string_view> symptom;  // in place of the catalogue's
+
+  // From logs and running jobs.
+  std::set<int> ranks;             // those at fault
+  std::vector<Code> alternatives;  // what else the evidence allows, the likeliest first
+  Strings symptoms;                // what the fault did to others
+  std::string confirm;             // a command of the doctor's
 
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }
 };

@@ -7,6 +7,7 @@
 #include "diagnosis/fitness.h"
 #include "diagnosis/launch_line.h"
 #include "diagnosis/merge.h"
+#include "diagnosis/process_rules.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/stages.h"
 #include "diagnosis/training_plan.h"
@@ -152,6 +153,7 @@ Findings all_findings(const RunFacts& facts) {
 }
 
 Findings interim_findings(const RunFacts& facts) {
+  if (facts.roster.front().launch.watch) return {};
   auto findings = all_findings(facts);
   // Until the master's doctor starts, a refusal is just what a sound cluster gives.
   const auto& approach = facts.approach;
@@ -181,30 +183,32 @@ bool can_train(RunFacts facts, Engine engine) {
   return why_no_training(facts, all_findings(facts), engine).empty();
 }
 
+void conclude(Diagnosis& diagnosis, const std::string& gap, const std::string& summary_of_pass) {
+  const auto count = [&](Severity severity) {
+    return static_cast<std::size_t>(std::ranges::count(diagnosis.findings, severity, &Finding::severity));
+  };
+  const auto [errors, warnings] = std::pair(count(Severity::error), count(Severity::warning));
+  diagnosis.verdict = errors > 0     ? Verdict::fail
+                      : !gap.empty() ? Verdict::incomplete
+                      : warnings > 0 ? Verdict::warn
+                                     : Verdict::pass;
+  diagnosis.summary = errors > 0 ? count_of(errors, "error") : !gap.empty() ? gap : summary_of_pass;
+  if (warnings > 0 && diagnosis.verdict != Verdict::incomplete)
+    diagnosis.summary += ", with " + count_of(warnings, "warning");
+}
+
 Diagnosis judge(const RunFacts& facts) {
   if (facts.roster.empty()) return judge_absentees(facts);
   const auto& launch = facts.roster[facts.coordinator].launch;
+  if (launch.watch) return judge_processes(facts);
   Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);
   diagnosis.support = support_matrix(facts);
   if (facts.bench && !facts.bench->rows.empty()) diagnosis.speed = speed_of(facts);
-  const auto count = [&](Severity severity) {
-    return static_cast<std::size_t>(std::ranges::count(diagnosis.findings, severity, &Finding::severity));
-  };
-  const auto gap = gap_in(facts, diagnosis.stages);
-  if (count(Severity::error) > 0) {
-    diagnosis.verdict = Verdict::fail;
-    diagnosis.summary = count_of(count(Severity::error), "error");
-  } else if (!gap.empty()) {
-    diagnosis.summary = gap;
-  } else {
-    diagnosis.verdict = count(Severity::warning) > 0 ? Verdict::warn : Verdict::pass;
-    diagnosis.summary = summary_of_pass(facts, diagnosis);
-    if (launch.is_check()) diagnosis.launch = launch_lines(facts);
-  }
+  conclude(diagnosis, gap_in(facts, diagnosis.stages), summary_of_pass(facts, diagnosis));
+  if (diagnosis.verdict < Verdict::fail && launch.is_check()) diagnosis.launch = launch_lines(facts);
   if (launch.smoke) diagnosis.fitness = fitness_of(facts, diagnosis);
   if (diagnosis.verdict == Verdict::incomplete) return diagnosis;
-  if (count(Severity::warning) > 0) diagnosis.summary += ", with " + count_of(count(Severity::warning), "warning");
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {
     diagnosis.summary += fmt::format("; no count was given, so this covers the {} that came",
                                      count_of(node_names(facts.roster).size(), "node"));

@@ -46,6 +46,10 @@ struct Diagnosis {
 // The facts must be consistent, or have only absentees.
 Diagnosis judge(const RunFacts& facts);
 
+// Sets the verdict and its summary from the findings. `gap` is why no error would be no proof; it is empty if there is
+// none.
+void conclude(Diagnosis& diagnosis, const std::string& gap, const std::string& summary_of_pass);
+
 // All that the rules find, root causes first.
 Findings all_findings(const RunFacts& facts);
 // Empty where the group has a sweep and can run it.

@@ -92,7 +92,7 @@ std::vector<Detour> NcclReadiness::assumed(const Positions& members) const {
 }
 
 std::optional<Detour> NcclReadiness::next_to_retry(const NcclTrial& trial) const {
-  if (known_nccl_cause(trial.run)) return std::nullopt;
+  if (is_past_detours(trial.run)) return std::nullopt;
   const auto& members = trial.members;
   const auto any_has = [&](const auto& holds) {
     return std::ranges::any_of(members,

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include <fmt/format.h>
 
@@ -86,9 +85,7 @@ class RunRules {
   }
 
   Finding failure(const NcclTrial& trial) const {
-    auto finding =
-        known_nccl_cause(trial.run).value_or(rank_failure_findings(roster_, trial.run.failures, Backend::nccl).front());
-    finding.evidence = evidence_of(trial.run);
+    auto finding = rank_failure_findings(roster_, trial.run.failures, Backend::nccl).front();
     Strings settings;
     for (const auto detour : trial.retried) {
       for (const auto& [name, value] : changes_for(facts_, detour, trial.members.front())) add_unique(settings, name);
@@ -195,37 +192,6 @@ class RunRules {
 };
 
 }  // namespace
-
-std::optional<Finding> known_nccl_cause(const GroupRun& run) {
-  struct Cause {
-    std::string_view words;
-    Code code;
-    std::string_view summary;
-    std::string_view advice;
-  };
-  constexpr std::string_view other_build = "Install a PyTorch whose CUDA version supports this GPU.";
-  constexpr std::array causes{
-      Cause{"driver version is insufficient", Code::gpu_driver,
-            "The driver is too old for the CUDA that this NCCL was built with",
-            "Install a PyTorch for an older CUDA, or ask the administrator for a newer driver."},
-      Cause{"no kernel image is available", Code::nccl_version, "This NCCL was not built for this GPU", other_build},
-      Cause{"invalid device function", Code::nccl_version, "This NCCL was not built for this GPU", other_build},
-      Cause{"Mismatched NCCL version", Code::nccl_version, "The ranks have different versions of NCCL",
-            "Give every node the same PyTorch."},
-      Cause{"Duplicate GPU detected", Code::gpu_assignment, "NCCL sees two ranks on one GPU",
-            "Give each rank a whole GPU: parts of a MIG GPU count as one."},
-      Cause{"CUDA_ERROR_OUT_OF_MEMORY", Code::gpu_out_of_memory, "NCCL ran out of GPU memory",
-            "See with nvidia-smi who holds it."},
-      Cause{"'out of memory'", Code::gpu_out_of_memory, "NCCL ran out of GPU memory",
-            "See with nvidia-smi who holds it."},
-  };
-  const auto* cause = first_where(causes, [&](const Cause& each) { return mentions(run, each.words); });
-  if (cause == nullptr) return std::nullopt;
-  return Finding{.code = cause->code,
-                 .summary = std::string(cause->summary),
-                 .fix = {.text = std::string(cause->advice)},
-                 .symptom = ""};
-}
 
 std::string nccl_proof(const GroupRun& run) {
   return fmt::format("NCCL passes on {}{}", count_of(static_cast<std::size_t>(run.ranks), "rank"),

@@ -80,8 +80,11 @@ std::string nccl_proof(const GroupRun& run);
 std::string store_proof(const Roster& roster, const StoreTrial& trial);
 std::string failure_text(const Roster& roster, const RankFailure& failure);
 Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend);
-// Where NCCL's own words name the cause, so that no retry is needed.
-std::optional<Finding> known_nccl_cause(const GroupRun& run);
+// Where a library's own words name the cause.
+std::optional<Finding> known_cause(const std::string& message);
+std::optional<Finding> known_cause(const Roster& roster, const std::vector<RankFailure>& failures);
+// Whether they name one that no other setting of NCCL's can get around, so that no retry is needed.
+bool is_past_detours(const GroupRun& run);
 // False, with the finding unchanged, where no other GID was shown to work.
 bool add_gid_remedy(const RunFacts& facts, Finding& finding);
 // Whether another interface is the whole cure, rather than a way around a fault that remains.

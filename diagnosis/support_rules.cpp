@@ -27,10 +27,13 @@ class SupportRules {
     const auto& torch = facts_.exam.torch[member];
     if (torch.version.empty()) {
       if (torch.timed_out || torch.error.empty()) return std::nullopt;
-      return Finding{.code = Code::backend_unavailable,
-                     .summary = fmt::format("{} has no PyTorch that can be imported", shown(launch.python)),
-                     .evidence = {fmt::format("{}: {}", node, torch.error)},
-                     .fix = {.text = "Give --python the job's own interpreter, or install PyTorch there."}};
+      auto finding =
+          known_cause(torch.error)
+              .value_or(Finding{.code = Code::backend_unavailable,
+                                .summary = fmt::format("{} has no PyTorch that can be imported", shown(launch.python)),
+                                .fix = {.text = "Give --python the job's own interpreter, or install PyTorch there."}});
+      finding.evidence = {fmt::format("{}: {}", node, torch.error)};
+      return finding;
     }
     auto wanted = backends_named(launch);
     std::erase_if(wanted, [&](const std::string& name) {
@@ -61,12 +64,15 @@ class SupportRules {
              is_one_of(each.collective, {Collective::allreduce, Collective::broadcast});
     });
     if (gap == nullptr) return std::nullopt;
-    return Finding{.code = Code::tensor_unsupported,
-                   .summary = fmt::format("The job's PyTorch can't run {} on {} tensors with {}",
-                                          name_of(gap->collective), name_of(tensors_), name_of(backend_)),
-                   .evidence = {fmt::format("{}: {}", roster_[member].node, gap->reason)},
-                   .fix = {.text = "Read its message, and reinstall PyTorch in a build that suits this node."},
-                   .symptom = ""};
+    auto finding = known_cause(gap->reason)
+                       .value_or(Finding{
+                           .code = Code::tensor_unsupported,
+                           .summary = fmt::format("The job's PyTorch can't run {} on {} tensors with {}",
+                                                  name_of(gap->collective), name_of(tensors_), name_of(backend_)),
+                           .fix = {.text = "Read its message, and reinstall PyTorch in a build that suits this node."},
+                           .symptom = ""});
+    finding.evidence = {fmt::format("{}: {}", roster_[member].node, gap->reason)};
+    return finding;
   }
 
   std::optional<Finding> wrong_values(Position member) const {

@@ -74,6 +74,7 @@ class TrainingRules {
     constexpr std::string_view if_stalled = "See whether that node is suspended, overloaded or swapping.";
     for (const auto& found : {naming(Code::gpu_out_of_memory, is(RankFault::out_of_gpu_memory), "ran out of GPU memory",
                                      "Lower --batch-size, or see with nvidia-smi what else uses that GPU."),
+                              known_cause(roster_, all),
                               naming(Code::peer_died, is(RankFault::crashed), "died",
                                      "See dmesg there for the out-of-memory killer, and the scheduler's log."),
                               naming(Code::rank_stalled, is(RankFault::stalled), "stopped running", if_stalled),
@@ -164,9 +165,12 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
     auto found = TrainingRules(facts.roster, run).findings();
     const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
     if (run.engine == Engine::native) has_native_passed = run.correct && std::ranges::none_of(found, is_error);
+    const auto known = known_cause(facts.roster, run.failures);
+    const bool is_of_host = known && !is_one_of(known->code, {Code::backend_unavailable, Code::tensor_unsupported,
+                                                              Code::nccl_version, Code::gpu_driver});
     for (auto& finding : found) {
       finding.stage = Stage::train;
-      finding.is_about_pytorch = run.engine == Engine::torch && is_error(finding) &&
+      finding.is_about_pytorch = run.engine == Engine::torch && is_error(finding) && !is_of_host &&
                                  !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory,
                                                            Code::rank_stalled, Code::collective_timeout}) &&
                                  std::ranges::none_of(run.failures, was_killed);

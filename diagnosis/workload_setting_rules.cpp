@@ -11,7 +11,9 @@ namespace {
 Strings asked_of(const Member& member) {
   const auto& launch = member.launch;
   if (launch.smoke) return settings_of(*launch.smoke);
-  return launch.sweep ? settings_of(*launch.sweep) : launch.training ? settings_of(*launch.training) : Strings{"check"};
+  return launch.sweep      ? settings_of(*launch.sweep)
+         : launch.training ? settings_of(*launch.training)
+                           : Strings{std::string(launch.command())};
 }
 
 Findings differences(const RunFacts& facts) {

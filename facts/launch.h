@@ -66,6 +66,7 @@ struct Launch {
   std::optional<Sweep> sweep;        // with `bench`
   std::optional<Training> training;  // with `train`, --train or `smoke`
   std::optional<Smoke> smoke;
+  std::optional<Duration> watch;  // with `ps`: how long processes are watched
   Starter starter = Starter::user;
   std::string listed_as;  // this node's name to the starter
   std::string node_list;  // Slurm's, of all nodes
@@ -75,15 +76,19 @@ struct Launch {
   Environment variables;  // only those of reported_variables()
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
-                   nccl_library, sweep, training, problems, ignored, variables, smoke, starter, listed_as, node_list)
+                   nccl_library, sweep, training, problems, ignored, variables, smoke, starter, listed_as, node_list,
+                   watch)
 
   std::string_view command() const {
+    if (watch) return "ps";
     return smoke ? "smoke" : sweep ? "bench" : training && !training->follows_check ? "train" : "check";
   }
   bool is_check() const { return command() == "check"; }
   bool tests_support() const { return smoke ? smoke->has(SmokeStage::check) : is_check(); }
   // Whether the launcher gathers what all doctors print.
   bool shares_a_terminal() const { return starter == Starter::slurm || starter == Starter::mpi; }
+  // Whether a live job has the port, so that the doctors must neither take it nor knock at it.
+  bool spares_job_port() const { return agent_store || watch; }
   bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
   // Whether the user numbers the processes, rather than the rendezvous.
   bool is_numbered() const { return launcher == Launcher::ranks || launcher == Launcher::torchrun_static; }

@@ -28,6 +28,8 @@ constexpr int threads = 1024;
 constexpr int least_image_side = 4;
 constexpr int image_side = 256;
 constexpr Bytes data_set = Bytes{2} << 30U;  // unpacked
+constexpr int job_ranks = 1 << 18;           // a larger rank or world size in a log or a process is not believed
+constexpr std::size_t processes = 1024;      // listed for one host
 constexpr Duration least_budget = 5s;
 constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout, --idle and --budget
 

@@ -118,6 +118,7 @@ bool is_consistent(const RunFacts& facts) {
          (!facts.bench || fits(*facts.bench, facts)) &&
          (!facts.smoke ||
           (facts.roster[facts.coordinator].launch.smoke && ddpdoctor::fits(*facts.smoke, facts.roster))) &&
+         is_one_a_member(facts.processes, size) && std::ranges::all_of(facts.processes, is_plausible_list) &&
          facts.fit_part.size() <= 1 && std::ranges::all_of(facts.fit_part, is_a_sound_part) &&
          std::ranges::all_of(facts.training, [&](const TrainRun& run) { return ddpdoctor::fits(run, facts.roster); });
 }

@@ -5,6 +5,7 @@
 #include "facts/bench.h"
 #include "facts/devices.h"
 #include "facts/paths.h"
+#include "facts/process.h"
 #include "facts/smoke_run.h"
 #include "facts/store.h"
 #include "facts/train_run.h"
@@ -55,8 +56,9 @@ struct RunFacts {
   std::vector<Absentee> absentees;
   // At most one: a smoke test's collective and training on the nodes that it found fit, unless those are all.
   std::vector<RunFacts> fit_part;
+  std::vector<ProcessList> processes;  // with `ps`, by member; one member a node has them
   DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, approach, departures, turned_away, waited,
-                   patience, idle, smoke, dropouts, absentees, fit_part)
+                   patience, idle, smoke, dropouts, absentees, fit_part, processes)
 
   // Where the tests of the whole group are.
   const RunFacts& team() const { return fit_part.empty() ? *this : fit_part.front(); }

@@ -1,4 +1,5 @@
 // What probes pass between a doctor and its child processes, or leave in a card.
+#include "facts/process.h"
 #include "facts/smoke_run.h"
 #include "probes/card_keeper.h"
 #include "probes/rank_process.h"
@@ -30,5 +31,6 @@ DDPDOCTOR_CODEC(RdmaNews)
 DDPDOCTOR_CODEC(Vitals)
 DDPDOCTOR_CODEC(LinkResult)
 DDPDOCTOR_CODEC(Product)
+DDPDOCTOR_CODEC(ProcessList)
 
 }  // namespace ddpdoctor

@@ -95,15 +95,10 @@ std::vector<ListedAddress> list_addresses() {
   return listed;
 }
 
-Host inspect_host(const Environment& environment, Duration limit) {
+Host inspect_network(const Environment& environment) {
   utsname names{};
   ::uname(&names);
-  Host host{.hostname = names.nodename,
-            .interfaces = list_interfaces(),
-            .resources = inspect_resources(),
-            .cuda = inspect_gpus(environment, limit * 3 / 4),
-            .rdma = inspect_rdma(limit / 4)};
-  host.gpus = gpu_count(host.cuda, environment);
+  Host host{.hostname = names.nodename, .interfaces = list_interfaces()};
   host.network_stack = network_stack_of(host);
   host.identity = sign("host", host.network_stack + host.hostname).substr(0, random_id_length);
   host.names_come_late = runs_in_a_container(environment);
@@ -111,6 +106,15 @@ Host inspect_host(const Environment& environment, Duration limit) {
     host.first_ephemeral_port = static_cast<Port>(parse_integer(range[0]).value_or(0));
     host.last_ephemeral_port = static_cast<Port>(parse_integer(range[1]).value_or(0));
   }
+  return host;
+}
+
+Host inspect_host(const Environment& environment, Duration limit) {
+  auto host = inspect_network(environment);
+  host.resources = inspect_resources();
+  host.cuda = inspect_gpus(environment, limit * 3 / 4);
+  host.rdma = inspect_rdma(limit / 4);
+  host.gpus = gpu_count(host.cuda, environment);
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) host.cpus = CPU_COUNT(&allowed);
   return host;

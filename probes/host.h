@@ -6,7 +6,9 @@
 
 namespace ddpdoctor {
 
-// With every interface and address, however many. It waits at most `limit` for the GPU and RDMA drivers.
+// With every interface and address, however many, and without touching a device.
+Host inspect_network(const Environment& environment);
+// The same with its resources and devices. It waits at most `limit` for the GPU and RDMA drivers.
 Host inspect_host(const Environment& environment, Duration limit);
 
 std::vector<Interface> list_interfaces();

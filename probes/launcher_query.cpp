@@ -1,6 +1,7 @@
 #include "probes/launcher_query.h"
 
 #include "probes/lookup.h"
+#include "system/command_output.h"
 #include "system/containers.h"
 #include "system/library.h"
 #include "system/relay.h"
@@ -32,15 +33,6 @@ std::string ask_pmix() {
   std::string name = has_name && value->text != nullptr ? value->text : "";
   finalize(nullptr, 0);  // or mpirun takes the rank's exit for a crash
   return name;
-}
-
-std::string output_of(const Strings& command, Instant deadline) {
-  EventLoop loop;
-  bool has_ended = false;
-  const Child child(loop, [&](const ParentPipe& /*parent*/) { become(command); },
-                    {[](const std::string& /*frame*/) {}, [&](const std::string& /*how*/) { has_ended = true; }});
-  loop.run_until([&] { return has_ended; }, deadline);
-  return child.output();
 }
 
 }  // namespace

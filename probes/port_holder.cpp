@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include "probes/greeting.h"
+#include "probes/process_sockets.h"
 #include "system/containers.h"
 #include "system/files.h"
 #include "system/netlink.h"
@@ -21,30 +22,6 @@
 
 namespace ddpdoctor {
 namespace {
-
-struct TcpEntry {
-  bool on_port = false;  // otherwise it is connected to the port
-  bool listening = false;
-  bool established = false;
-  std::string uid;
-  std::string link;  // how /proc/PID/fd shows it
-};
-
-std::vector<TcpEntry> sockets_around(Port port) {
-  constexpr std::size_t largest_table = 16 << 20;
-  const auto suffix = fmt::format(":{:04X}", port);
-  std::vector<TcpEntry> entries;
-  for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
-    for (const auto& line : split(read_file(table, largest_table).value_or(""), '\n')) {
-      const auto column = words(line);
-      if (column.size() < 10 || !(column[1].ends_with(suffix) || column[2].ends_with(suffix))) continue;
-      if (column[9] == "0") continue;  // closed, or not accepted: no process has it
-      entries.push_back({column[1].ends_with(suffix), column[3] == "0A", column[3] == "01", column[7],
-                         fmt::format("socket:[{}]", column[9])});
-    }
-  }
-  return entries;
-}
 
 // Doctors that knock wait for a greeting, so they look like clients. Their small segments and silence give them away.
 // They come and go, so the rest are counted in the same look. Nothing where the kernel doesn't answer.
@@ -73,16 +50,6 @@ std::optional<int> clients_other_than_doctors(Port port) {
   return count;
 }
 
-Strings open_files(const std::string& pid) {
-  Strings links;
-  const auto folder = fmt::format("/proc/{}/fd/", pid);
-  for (const auto& fd : list_folder(folder)) {
-    std::array<char, 64> target{};
-    if (::readlink((folder + fd).c_str(), target.data(), target.size() - 1) > 0) links.emplace_back(target.data());
-  }
-  return links;
-}
-
 std::string user_name(const std::string& uid) {
   const passwd* entry = ::getpwuid(static_cast<uid_t>(parse_integer(uid).value_or(0)));
   return entry != nullptr ? entry->pw_name : "uid " + uid;
@@ -91,19 +58,13 @@ std::string user_name(const std::string& uid) {
 void describe_process(const std::string& pid, PortHolder& holder) {
   holder.pid = static_cast<int>(parse_integer(pid).value_or(0));
   holder.command = command_summary(read_file(fmt::format("/proc/{}/cmdline", pid)).value_or(""));
-  holder.is_torchrun = std::ranges::any_of(words(holder.command), [](const std::string& word) {
-    return word == "torchrun" || word == "torch.distributed.run" || word == "torch.distributed.launch";
-  });
+  holder.is_torchrun = is_torchrun(holder.command);
   const auto field = process_stat(pid);
   constexpr std::size_t parent = 1;
-  constexpr std::size_t start_ticks = 19;
-  if (field.size() <= start_ticks) return;
+  if (field.size() <= parent) return;
   const auto parent_name = read_file(fmt::format("/proc/{}/comm", field[parent])).value_or("");
   holder.orphaned = field[parent] == "1" || trim(parent_name) == "systemd";
-  timespec uptime{};
-  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const auto started = parse_integer(field[start_ticks]).value_or(0) / ::sysconf(_SC_CLK_TCK);
-  holder.age = std::chrono::seconds(std::max<std::int64_t>(0, uptime.tv_sec - started));
+  holder.age = process_age(field);
 }
 
 }  // namespace
@@ -121,10 +82,17 @@ std::string command_summary(std::string_view cmdline) {
   return program;
 }
 
+bool is_torchrun(const std::string& summary) {
+  return std::ranges::any_of(words(summary), [](const std::string& word) {
+    return word == "torchrun" || word == "torch.distributed.run" || word == "torch.distributed.launch";
+  });
+}
+
 std::optional<PortHolder> find_port_holder(Port port) {
-  const auto entries = sockets_around(port);
-  const TcpEntry* main = first_where(entries, [](const TcpEntry& entry) { return entry.on_port && entry.listening; });
-  if (main == nullptr) main = first_where(entries, [](const TcpEntry& entry) { return entry.on_port; });
+  const auto entries = tcp_sockets("self");
+  const auto is_on_port = [&](const TcpSocket& entry) { return entry.port == port; };
+  const auto* main = first_where(entries, [&](const TcpSocket& entry) { return is_on_port(entry) && entry.listening; });
+  if (main == nullptr) main = first_where(entries, is_on_port);
   if (main == nullptr) return std::nullopt;
 
   PortHolder holder{.owner = user_name(main->uid), .listening = main->listening};
@@ -140,8 +108,8 @@ std::optional<PortHolder> find_port_holder(Port port) {
   int accepted = 0;
   int own = 0;
   for (const auto& entry : entries) {
-    if (entry.established && entry.on_port) ++accepted;
-    if (entry.established && !entry.on_port && contains(held, entry.link)) ++own;
+    if (entry.established && is_on_port(entry)) ++accepted;
+    if (entry.established && !is_on_port(entry) && entry.peer_port == port && contains(held, entry.link)) ++own;
   }
   holder.clients = holder.listening ? std::max(0, clients_other_than_doctors(port).value_or(accepted) - own) : 0;
   return holder;

@@ -1,5 +1,6 @@
 #include "report/json_report.h"
 
+#include "diagnosis/running_jobs.h"
 #include "facts/detours.h"
 #include "report/smoke_json.h"
 #include "report/training_json.h"
@@ -102,10 +103,58 @@ Json nodes_json(const RunFacts& facts) {
 }
 
 Json finding_json(const Finding& finding) {
-  return {{"code", entry_for(finding.code).id}, {"severity", name_of(finding.severity)},
-          {"stage", name_of(finding.stage)},    {"nodes", finding.nodes},
-          {"summary", finding.summary},         {"evidence", finding.evidence},
-          {"fix", save_json(finding.fix)}};
+  Json json{{"code", entry_for(finding.code).id}, {"severity", name_of(finding.severity)},
+            {"stage", name_of(finding.stage)},    {"nodes", finding.nodes},
+            {"summary", finding.summary},         {"evidence", finding.evidence},
+            {"fix", save_json(finding.fix)}};
+  if (finding.stage != Stage::logs && finding.stage != Stage::processes) return json;
+  Json alternatives = Json::array();
+  for (const auto code : finding.alternatives) alternatives.push_back(entry_for(code).id);
+  json.update({{"ranks", finding.ranks},
+               {"alternatives", alternatives},
+               {"symptoms", finding.symptoms},
+               {"confirm", finding.confirm}});
+  return json;
+}
+
+Json common_json(std::string_view command, const Diagnosis& diagnosis, Json nodes) {
+  Json findings = Json::array();
+  for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
+  return {{"schema", report_schema},
+          {"command", command},
+          {"version", DDPDOCTOR_VERSION},
+          {"verdict", name_of(diagnosis.verdict)},
+          {"summary", diagnosis.summary},
+          {"nodes", std::move(nodes)},
+          {"stages", save_json(diagnosis.stages)},
+          {"findings", findings},
+          {"launch", save_json(diagnosis.launch)},
+          {"notes", diagnosis.notes}};
+}
+
+// It also gives each node the job's ranks, in place of the doctors'.
+void add_processes(const RunFacts& facts, Json& report) {
+  auto& rows = report["processes"] = Json::array();
+  std::map<std::string, std::set<int>> ranks;
+  for (const auto& job : running_jobs(facts)) {
+    for (const auto& each : job.ranks.empty() ? job.launchers : job.ranks) {
+      if (each.rank && !each.is_launcher) ranks[each.node].insert(*each.rank);
+      rows.push_back({{"node", each.node},
+                      {"pid", each.pid},
+                      {"kind", each.is_launcher ? "launcher"
+                               : each.is_orphan ? "orphan"
+                                                : "rank"},
+                      {"rank", save_json(each.rank)},
+                      {"world_size", save_json(each.world_size)},
+                      {"master", each.master},
+                      {"command", each.command},
+                      {"state", name_of(each.activity)},
+                      {"cpus", each.cpus},
+                      {"io_bytes", each.io},
+                      {"stack", save_json(each.stack)}});
+    }
+  }
+  for (auto& node : report["nodes"]) node["ranks"] = ranks[node["name"].get<std::string>()];
 }
 
 Json gigabytes_json(const std::optional<Rate>& rate) { return rate ? Json(rate->gigabytes()) : Json(); }
@@ -182,25 +231,37 @@ std::string json_report(std::string_view command, const RunFacts& facts, const D
       return member.launch.command() == command && static_cast<bool>(std::invoke(holds, member.launch));
     });
   };
-  Json findings = Json::array();
-  for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
-  Json report{{"schema", report_schema},
-              {"command", command},
-              {"version", DDPDOCTOR_VERSION},
-              {"verdict", name_of(diagnosis.verdict)},
-              {"summary", diagnosis.summary},
-              {"nodes", facts.roster.empty() ? Json::array() : nodes_json(facts)},
-              {"stages", save_json(diagnosis.stages)},
-              {"findings", findings},
-              {"launch", save_json(diagnosis.launch)},
-              {"notes", diagnosis.notes}};
+  auto report = common_json(command, diagnosis, facts.roster.empty() ? Json::array() : nodes_json(facts));
   const auto* trial = whole_nccl_trial(facts);
   report["nccl_transports"] = trial != nullptr && trial->has_passed() ? Json(trial->outcome().transports) : Json();
   if (command == "check" || asked(&Launch::tests_support)) report["support"] = support_json(diagnosis.support);
   if (command == "bench") report["bench"] = bench_json(facts, diagnosis);
   if (command == "train" || asked(&Launch::training)) report["train"] = training_json(facts.team());
   if (diagnosis.fitness) report["smoke"] = smoke_json(facts, diagnosis);
+  if (command == "ps") add_processes(facts, report);
   report["facts"] = save_json(facts);
+  return json_text(report, 2) + "\n";
+}
+
+std::string json_report(const Explanation& explanation) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json nodes = Json::array();
+  for (const auto& host : explanation.hosts) {
+    nodes.push_back(
+        {{"name", host.name},
+         {"ranks", host.ranks},
+         {"gloo", nullptr},
+         {"nccl", host.interface.empty() ? Json() : Json{{"interface", host.interface}, {"address", host.address}}},
+         {"nccl_version", or_null(host.version)},
+         {"nccl_network", or_null(host.transport)}});
+  }
+  Json files = Json::array();
+  for (const auto& file : explanation.files)
+    files.push_back({{"name", file.name}, {"lines", file.lines}, {"bytes", file.size}});
+  auto report = common_json("explain", explanation.diagnosis, std::move(nodes));
+  report["explain"] = {{"files", files},
+                       {"first_error", or_null(explanation.first_error)},
+                       {"next_step", or_null(explanation.next_step)}};
   return json_text(report, 2) + "\n";
 }
 

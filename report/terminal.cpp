@@ -6,7 +6,7 @@
 
 #include "report/env_script.h"
 #include "report/member_report.h"
-#include "report/page.h"
+#include "report/process_report.h"
 #include "report/smoke_report.h"
 #include "report/support_report.h"
 #include "report/training_report.h"
@@ -24,7 +24,9 @@ Colour colour_of(Severity severity) {
 }
 
 std::string as_sentence(std::string text) {
-  if (text.starts_with("rank") || text.starts_with("node rank")) text[0] = text[0] == 'r' ? 'R' : 'N';
+  for (const auto* start : {"rank", "node rank", "local rank", "a rank"}) {
+    if (text.starts_with(start)) text[0] = static_cast<char>(std::toupper(text[0]));
+  }
   return text.ends_with('?') || text.ends_with('.') ? text : text + ".";
 }
 
@@ -45,7 +47,50 @@ void write_stage(Page& page, const StageResult& stage) {
   page.paragraph(2, stage.detail, fmt::format("{}  {:<12} ", mark, name_of(stage.name)), colour);
 }
 
-// Nodes with the same line share it, and the reader's own node is never among those cut.
+void write_fix(Page& page, const Fix& fix, bool shown_above, const std::string& own_node, bool verbose) {
+  const bool has_changes = !fix.env.empty() || !fix.flags.empty();
+  const auto state = !fix.tried.empty() ? fmt::format(" (tried: {})", fix.tried) : has_changes ? " (not tried)" : "";
+  page.line(2, "Fix" + state, fix.tried.empty() ? Colour::bold : Colour::green);
+  page.paragraph(4, shown_above ? fix.text + " The change is the same as above." : fix.text);
+  std::vector<LaunchLine> lines;
+  lines.reserve(fix.env.size() + fix.flags.size());
+  for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
+  for (const auto& [node, changes] : fix.flags) {
+    Strings flags;
+    for (const auto& [flag, value] : changes) flags.push_back(shell_word(flag + "=" + value.value_or("")));
+    lines.push_back({node, "pass " + join(flags, " ")});
+  }
+  if (!shown_above) write_node_lines(page, lines, own_node, verbose);
+  for (const auto& command : fix.commands) page.line(4, command);
+}
+
+void write_list(Page& page, std::size_t indent, const Strings& items, bool verbose) {
+  const auto all = items.size();
+  const auto listed = verbose || all <= most_evidence + 1 ? all : most_evidence - 1;
+  for (std::size_t i = 0; i < listed; ++i) page.paragraph(indent, items[i], "- ");
+  if (listed < all) page.line(indent, fmt::format("- ... and {} more (-v)", all - listed), Colour::dim);
+}
+
+// What follows the fix in a finding about a log or a running job.
+void write_sequel(Page& page, const Finding& finding, bool verbose) {
+  if (!finding.confirm.empty()) {
+    page.line(2, "To confirm", Colour::bold);
+    page.line(4, finding.confirm);
+  }
+  if (finding.symptoms.empty()) return;
+  page.line(2, "Symptoms", Colour::bold);
+  auto symptoms = finding.symptoms;
+  for (auto& symptom : symptoms) {
+    // The end says how many ranks had it.
+    constexpr std::size_t head = 150;
+    constexpr std::size_t tail = 50;
+    if (!verbose && symptom.size() > head + tail + 5) symptom.replace(head, symptom.size() - head - tail, " ... ");
+  }
+  write_list(page, 4, symptoms, verbose);
+}
+
+}  // namespace
+
 void write_node_lines(Page& page, const std::vector<LaunchLine>& lines, const std::string& own_node, bool verbose) {
   std::vector<std::pair<std::string, Strings>> groups;
   std::map<std::string_view, std::size_t> group_of;
@@ -65,23 +110,6 @@ void write_node_lines(Page& page, const std::vector<LaunchLine>& lines, const st
   if (groups.size() < all) page.line(4, fmt::format("... and {} more (-v)", all - groups.size()), Colour::dim);
 }
 
-void write_fix(Page& page, const Fix& fix, bool shown_above, const std::string& own_node, bool verbose) {
-  const bool has_changes = !fix.env.empty() || !fix.flags.empty();
-  const auto state = !fix.tried.empty() ? fmt::format(" (tried: {})", fix.tried) : has_changes ? " (not tried)" : "";
-  page.line(2, "Fix" + state, fix.tried.empty() ? Colour::bold : Colour::green);
-  page.paragraph(4, shown_above ? fix.text + " The change is the same as above." : fix.text);
-  std::vector<LaunchLine> lines;
-  lines.reserve(fix.env.size() + fix.flags.size());
-  for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
-  for (const auto& [node, changes] : fix.flags) {
-    Strings flags;
-    for (const auto& [flag, value] : changes) flags.push_back(shell_word(flag + "=" + value.value_or("")));
-    lines.push_back({node, "pass " + join(flags, " ")});
-  }
-  if (!shown_above) write_node_lines(page, lines, own_node, verbose);
-  for (const auto& command : fix.commands) page.line(4, command);
-}
-
 void write_findings(Page& page, const Findings& findings, const std::string& own_node, bool verbose) {
   const Fix* previous = nullptr;
   for (const auto& finding : findings) {
@@ -90,10 +118,11 @@ void write_findings(Page& page, const Findings& findings, const std::string& own
     page.line(0, trim(fmt::format("{}[{}] {}", name_of(finding.severity), entry.id, host_list(finding.nodes))),
               colour_of(finding.severity));
     page.paragraph(2, as_sentence(finding.summary));
-    const auto all = finding.evidence.size();
-    const auto listed = verbose || all <= most_evidence + 1 ? all : most_evidence - 1;
-    for (std::size_t i = 0; i < listed; ++i) page.paragraph(2, finding.evidence[i], "- ");
-    if (listed < all) page.line(2, fmt::format("- ... and {} more (-v)", all - listed), Colour::dim);
+    write_list(page, 2, finding.evidence, verbose);
+    Strings alternatives;
+    for (const auto code : finding.alternatives) alternatives.emplace_back(entry_for(code).id);
+    if (!alternatives.empty())
+      page.paragraph(2, fmt::format("It could also be, in this order: {}.", join(alternatives, ", ")));
     if (const auto symptom = finding.symptom.value_or(entry.symptom);
         finding.severity == Severity::error && !symptom.empty()) {
       page.paragraph(2, fmt::format("In PyTorch this shows as {}.", symptom));
@@ -102,11 +131,18 @@ void write_findings(Page& page, const Findings& findings, const std::string& own
     const bool shown_above =
         previous != nullptr && !fix.env.empty() && fix.env == previous->env && fix.flags == previous->flags;
     write_fix(page, fix, shown_above, own_node, verbose);
+    write_sequel(page, finding, verbose);
     previous = &fix;
   }
 }
 
-}  // namespace
+void write_verdict(Page& page, const Diagnosis& diagnosis) {
+  page.blank();
+  for (const auto& note : diagnosis.notes) page.paragraph(0, as_sentence(note));
+  constexpr std::array colours{Colour::green, Colour::yellow, Colour::red, Colour::yellow};
+  page.paragraph(0, diagnosis.summary, fmt::format("{}: ", name_of(diagnosis.verdict)),
+                 colours.at(static_cast<std::size_t>(diagnosis.verdict)));
+}
 
 std::string terminal_findings(const Findings& findings, const std::string& own_node, const TerminalStyle& style) {
   Page page(style.colour, style.width);
@@ -118,6 +154,12 @@ std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, P
                             const TerminalStyle& style) {
   const auto own_node = facts.roster.empty() ? "" : facts.roster.at(self).node;
   Page page(style.colour, style.width);
+  if (!facts.roster.empty() && facts.roster[facts.coordinator].launch.watch) {
+    write_processes(page, facts, style.verbose);
+    write_findings(page, diagnosis.findings, own_node, style.verbose);
+    write_verdict(page, diagnosis);
+    return page.text();
+  }
   page.line(0, headline(facts.roster, facts.coordinator), Colour::bold);
   page.blank();
   for (const auto& stage : diagnosis.stages) write_stage(page, stage);
@@ -143,11 +185,7 @@ std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, P
     write_node_lines(page, diagnosis.launch, own_node, style.verbose);
   }
   if (diagnosis.fitness) write_fitness(page, *diagnosis.fitness);
-  page.blank();
-  for (const auto& note : diagnosis.notes) page.paragraph(0, as_sentence(note));
-  constexpr std::array colours{Colour::green, Colour::yellow, Colour::red, Colour::yellow};
-  page.paragraph(0, diagnosis.summary, fmt::format("{}: ", name_of(diagnosis.verdict)),
-                 colours.at(static_cast<std::size_t>(diagnosis.verdict)));
+  write_verdict(page, diagnosis);
   return page.text();
 }
 

@@ -23,6 +23,12 @@ auto first_where(Range& range, const Predicate& predicate) {
   return found == std::end(range) ? nullptr : &*found;
 }
 
+template <class Value, class Predicate>
+std::vector<Value> those(std::vector<Value> values, const Predicate& holds) {
+  std::erase_if(values, [&](const Value& each) { return !holds(each); });
+  return values;
+}
+
 template <class Value>
 void add_unique(std::vector<Value>& values, const Value& value) {
   if (!contains(values, value)) values.push_back(value);

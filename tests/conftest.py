@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from lab import Lab, obstacle
+from lab import SEARCH_PATH, Lab, obstacle
 
 
 def skip_outside_ci(reason):
@@ -34,3 +34,12 @@ def nccl_wheels():
     if not folder:
         skip_outside_ci("NCCL_WHEELS does not name the folder that scripts/nccl-wheels prints")
     return {path.parents[3].name: path for path in sorted(Path(folder).glob("*/nvidia/nccl/lib/libnccl.so.2"))}
+
+
+@pytest.fixture(scope="session")
+def py_spy():
+    """Variables with which the doctor finds it."""
+    program = os.environ.get("PY_SPY")
+    if not program:
+        skip_outside_ci("PY_SPY does not name the program that scripts/py-spy prints")
+    return {"PATH": f"{Path(program).parent}:{SEARCH_PATH}"}

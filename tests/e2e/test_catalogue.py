@@ -12,6 +12,7 @@ def test_the_manual_lists_exactly_the_catalogue():
 
 
 def test_every_code_is_expected_by_some_test():
-    tests = "".join(path.read_text() for path in [*ROOT.glob("tests/*/test_*.py"), *ROOT.glob("tests/unit/*.cpp")])
+    patterns = ["*/test_*.py", "e2e/log_samples.py", "unit/*.cpp"]
+    tests = "".join(path.read_text() for pattern in patterns for path in (ROOT / "tests").glob(pattern))
     assert CODES
     assert [code for code in CODES if not re.search(rf'("|error |warning ){code}\b', tests)] == []

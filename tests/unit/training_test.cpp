@@ -208,11 +208,20 @@ TEST(Training, ANativePassDoesNotClearTheGpus) {
   auto facts = trained(2);
   auto& torch = facts.training.emplace_back(unstarted_run(facts, Engine::torch));
   torch.tensors = Tensors::cuda;
-  torch.failures = {{1, RankFault::exception, "step 1", "CUDA error: uncorrectable ECC error", 1}};
+  torch.failures = {{1, RankFault::exception, "step 1", "CUDA error: unspecified launch failure", 1}};
   EXPECT_TRUE(judge(facts).findings.at(0).summary.ends_with("the PyTorch install or the GPU"));
   torch.failures.push_back({0, RankFault::stalled, "step 1", "stopped", 0});
   EXPECT_EQ(verdicts(facts), "error rank-stalled n1");
   EXPECT_EQ(judge(facts).findings.at(0).summary.find("install"), std::string::npos);
+}
+
+TEST(Training, WhatPyTorchSaysOfAHostIsNotBlamedOnItsInstall) {
+  auto facts = trained(2);
+  auto& torch = facts.training.emplace_back(unstarted_run(facts, Engine::torch));
+  torch.failures = {{0, RankFault::exception, "step 1", "Connection closed by peer", 0},
+                    {1, RankFault::exception, "step 1", "CUDA error: uncorrectable ECC error", 1}};
+  EXPECT_EQ(verdicts(facts), "error gpu-hardware n2");
+  EXPECT_EQ(judge(facts).findings.at(0).summary, "A GPU reports a hardware fault");
 }
 
 TEST(Training, PyTorchIsTheDefaultOnlyWhereEveryNodeHasAGpuAndCuda) {

@@ -1,0 +1,18 @@
+// The files that flags name, and the exit code.
+#pragma once
+
+#include "cli/arguments.h"
+#include "diagnosis/judge.h"
+
+namespace ddpdoctor {
+
+enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incomplete = 3 };
+
+ExitCode exit_code_for(const Diagnosis& diagnosis, bool strict);
+
+// Whether one of them is standard output. Throws UsageError where one can't be written.
+bool check_output_files(const Arguments& arguments);
+// It says why not, where it can't.
+bool write_output(const std::string& path, const std::string& content);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "diagnosis/judge.h"
+#include "diagnosis/log_facts.h"
+
+namespace ddpdoctor {
+
+struct LoggedHost {
+  std::string name;
+  std::vector<int> ranks;
+  // From NCCL_DEBUG=INFO, and otherwise empty.
+  std::string version;
+  std::string interface;
+  std::string address;
+  std::string transport;
+};
+
+struct Explanation {
+  Diagnosis diagnosis;
+  std::vector<LogFile> files;
+  std::vector<LoggedHost> hosts;
+  // Where there is an error and no known cause.
+  std::string first_error;
+  std::string next_step;
+};
+
+Explanation explain(LogFacts facts);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,18 @@
+#include "diagnosis/log_facts.h"
+
+#include "facts/limits.h"
+#include "system/environment.h"
+
+namespace ddpdoctor {
+
+std::string Sighting::value(const std::string& name) const { return value_of(values, name); }
+
+std::optional<int> Sighting::number(const std::string& name) const { return rank_from(value(name)); }
+
+std::optional<int> rank_from(std::string_view digits) {
+  const auto number = parse_integer(digits);
+  return number && *number >= 0 && *number <= limits::job_ranks ? std::optional(static_cast<int>(*number))
+                                                                : std::nullopt;
+}
+
+}  // namespace ddpdoctor

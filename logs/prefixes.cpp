@@ -1,0 +1,131 @@
+#include "logs/prefixes.h"
+
+#include <re2/re2.h>
+
+#include <deque>
+
+#include "system/containers.h"
+
+namespace ddpdoctor {
+namespace {
+
+// `starts` has the characters that it can begin with, or is empty for letters and digits.
+struct Form {
+  std::string_view starts;
+  const char* regex;
+};
+
+constexpr std::string_view digits = "0123456789";
+constexpr std::array forms{
+    Form{"[", R"(\[rank(?P<rank>\d+)\]:?)"},
+    Form{"[", R"(\[rank: (?P<task>\d+)\])"},                                           // Lightning
+    Form{"[", R"(\[[\w@.-]+,(?P<task>\d+)\]<std\w+>:)"},                               // mpirun --tag-output
+    Form{"[", R"(\[pod/(?P<host>[^/\] ]+)/[^\] ]+\])"},                                // kubectl --prefix
+    Form{"[", R"(\[[a-z_]+(?P<local>\d+)\]:)"},                                        // torchrun --tee
+    Form{"[IWEF", R"(\[?[IWEF](?P<time>\d{3,4} [\d:.]{8,}) (?:\d+ )?\S+\])"},          // glog
+    Form{"[", R"(\[[IWEF] \w+\.\w+:\d+\])"},                                           // PyTorch 1.x
+    Form{"[", R"(\[ ?\d+\.\d+\]|\[\w{3} \w{3} \d+ [\d:]{8} \d{4}\]|\[[\d:.]{8,}\])"},  // dmesg, and bare times
+    Form{
+        "[12",
+        R"(\[?(?P<time>\d{4}-\d\d-\d\d[T _][\d:]{8}(?:[.,]\d+)?)(?:Z|[-+][\d:]{4,5})?\]?(?: std(?:out|err) [FP]\b)?(?: [-|])?)"},
+    Form{"EIW", R"((?:ERROR|INFO|WARNING) \d\d-\d\d [\d:.]{8,} \[?[\w./]+:\d+\])"},                         // vLLM
+    Form{"(", R"(\((?P<label>[\w.:<>/-]+(?: rank=(?P<rank>\d+))? pid=\d+)(?:, ip=(?P<host>[\w.:]+))?\))"},  // Ray
+    Form{digits, R"((?P<task>\d+):(?: |$))"},  // srun --label
+    Form{"r", R"(rank(?P<rank>\d+):(?: |$))"},
+    Form{"", R"((?P<host>\w[\w.-]*):(?P<pid>\d+):\d+ \[\d+\])"},             // NCCL
+    Form{"", R"((?:[A-Z]\w\w \d+ [\d:]{8} )?(?P<host>\w[\w.-]*) kernel:)"},  // syslog
+    Form{
+        "",
+        R"((?:mlx\d|python[\d.]+):|(?P<host>[a-z][a-z.-]*\d[a-z\d.-]*|\d+\.\d+\.\d+\.\d+)(?::| \|)(?: |$))"},  // pdsh,
+                                                                                                               // Compose
+    Form{">", R"(>(?: |$))"},
+};
+
+const RE2& regex_of(std::size_t form) {
+  static const auto all = [] {
+    std::deque<RE2> compiled;
+    for (const auto& each : forms) compiled.emplace_back(each.regex, RE2::Latin1);
+    return compiled;
+  }();
+  return all[form];
+}
+
+void note(const std::string& name, std::string_view value, Prefixes& prefixes) {
+  auto& speaker = prefixes.speaker;
+  if (name == "rank") speaker.rank = rank_from(value);
+  if (name == "task") speaker.task = rank_from(value);
+  if (name == "local") speaker.local_rank = rank_from(value);
+  if (name == "pid") speaker.pid = static_cast<int>(parse_integer(value).value_or(0));
+  if (name == "host") speaker.host = value.substr(0, 255);
+  if (name == "label") speaker.label = value.substr(0, 100);
+  if (name == "time" && !prefixes.time) prefixes.time = time_from(value);
+}
+
+bool take_one(std::string_view& line, Prefixes& prefixes) {
+  constexpr std::size_t longest = 300;
+  const re2::StringPiece head(line.data(), std::min(line.size(), longest));
+  const bool starts_word = std::isalnum(static_cast<unsigned char>(line.front())) != 0;
+  for (std::size_t i = 0; i < forms.size(); ++i) {
+    if (forms[i].starts.empty() ? !starts_word : !contains(forms[i].starts, line.front())) continue;
+    const auto& regex = regex_of(i);
+    std::array<re2::StringPiece, 4> groups;
+    if (!regex.Match(head, 0, head.size(), RE2::ANCHOR_START, groups.data(), regex.NumberOfCapturingGroups() + 1))
+      continue;
+    for (const auto& [name, index] : regex.NamedCapturingGroups()) {
+      if (const auto& group = groups.at(static_cast<std::size_t>(index)); !group.empty())
+        note(name, {group.data(), group.size()}, prefixes);
+    }
+    prefixes.has_rank |= i == 0;
+    prefixes.is_present |= line.front() != '>';  // a quotation has that before wrapped lines too
+    line = trim(line.substr(groups.front().size()));
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Prefixes take_prefixes(std::string_view& line) {
+  constexpr int most = 8;
+  Prefixes prefixes;
+  for (int taken = 0; taken < most && !line.empty() && take_one(line, prefixes);) ++taken;
+  return prefixes;
+}
+
+Speaker speaker_of_file(const std::string& path) {
+  static const RE2 torchrun(R"(attempt_\d+/(\d+)/[^/]+$)", RE2::Latin1);
+  static const RE2 ranked(R"((?i)(?:^|[^a-z])(local_?|node_?)?rank[-_.]?(\d+)[^/]*(?:/std[^/]*)?$)", RE2::Latin1);
+  std::string kind;
+  std::string number;
+  if (RE2::PartialMatch(path, torchrun, &number)) return {.local_rank = rank_from(number)};
+  if (RE2::PartialMatch(path, ranked, &kind, &number) && kind.empty()) return {.task = rank_from(number)};
+  return {};
+}
+
+std::optional<int> rank_in_message(std::string_view message) {
+  static const RE2 form(R"(\[(?:PG (?:ID )?0\b[^\]]*)?Rank (\d+)\])", RE2::Latin1);
+  std::string number;
+  return RE2::PartialMatch({message.data(), message.size()}, form, &number) ? rank_from(number) : std::nullopt;
+}
+
+std::size_t start_of_next_speaker(std::string_view line) {
+  static const RE2 form(R"(\[rank\d+\]:|\[default\d+\]:|Traceback \(most recent call last\):)", RE2::Latin1);
+  re2::StringPiece found;
+  const bool has_one =
+      line.size() > 1 && form.Match({line.data(), line.size()}, 1, line.size(), RE2::UNANCHORED, &found, 1);
+  return has_one ? static_cast<std::size_t>(found.data() - line.data()) : line.size();
+}
+
+std::optional<double> time_from(std::string_view text) {
+  static const RE2 form(R"((?:\d{4}-)?(\d\d?)-?(\d\d)[T _](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?)", RE2::Latin1);
+  std::array<int, 5> parts{};
+  std::string fraction;
+  auto& [month, day, hour, minute, second] = parts;
+  if (!RE2::PartialMatch({text.data(), text.size()}, form, &month, &day, &hour, &minute, &second, &fraction))
+    return std::nullopt;
+  fraction.resize(9, '0');
+  return (((((((month * 31.0) + day) * 24) + hour) * 60) + minute) * 60) + second +
+         (static_cast<double>(parse_integer(fraction).value_or(0)) / 1e9);
+}
+
+}  // namespace ddpdoctor

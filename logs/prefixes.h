@@ -1,0 +1,27 @@
+// What launchers, containers and loggers put before a line.
+#pragma once
+
+#include "diagnosis/log_facts.h"
+
+namespace ddpdoctor {
+
+struct Prefixes {
+  Speaker speaker;
+  std::optional<double> time;
+  bool has_rank = false;
+  bool is_present = false;
+};
+
+// Takes them off the line.
+Prefixes take_prefixes(std::string_view& line);
+
+// From a name such as rank3.log, or torchrun's attempt_0/3/stderr.log.
+Speaker speaker_of_file(const std::string& path);
+// From "[Rank 3]" in a message of the default group's.
+std::optional<int> rank_in_message(std::string_view message);
+// Where another process's line starts in the middle of this one; its size if none does.
+std::size_t start_of_next_speaker(std::string_view line);
+// From "2026-12-25 23:59:01.5" and the like, or glog's "1225 23:59:01.5".
+std::optional<double> time_from(std::string_view text);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,17 @@
+// What a process's launcher told it about its place in a job.
+#pragma once
+
+#include "facts/process.h"
+#include "system/address.h"
+#include "system/environment.h"
+
+namespace ddpdoctor {
+
+// From /proc/PID/environ.
+Environment parse_environment(std::string_view bytes);
+
+// These fill in the job, the master and the numbers, and return the master's port where it is known.
+std::optional<Port> identify_rank(const Environment& environment, JobProcess& process);
+std::optional<Port> identify_torchrun(const Strings& arguments, const Environment& environment, JobProcess& process);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,49 @@
+"""Runs `ddpdoctor explain`, and real jobs that give it and `ps` something to look at."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from doctor import BINARY, EXIT_CODES, Report
+
+JOB = Path(__file__).with_name("faulty_job.py")
+
+
+def run(*arguments, **options):
+    return subprocess.run([BINARY, "explain", *arguments], capture_output=True, timeout=60, check=False, **options)
+
+
+def explain(*paths, **options):
+    done = run("--json", "-", *paths, **options)
+    assert done.stdout, done.stderr
+    report = Report(json.loads(done.stdout), done.stderr.decode())
+    assert done.returncode == EXIT_CODES[report["verdict"]], report
+    return report
+
+
+def explain_text(text, *flags):
+    return explain("-", *flags, input=text if isinstance(text, bytes) else text.encode())
+
+
+def answer(report):
+    """The verdict, and the code, ranks and nodes of each error and warning."""
+    findings = [each for each in report["findings"] if each["severity"] != "info"]
+    return report["verdict"], [(each["code"], each["ranks"], each["nodes"]) for each in findings]
+
+
+def torchrun(hosts, python, *job, ranks=1, nodes=None, flags=()):
+    """`ranks` on each host."""
+    group = [f"--nnodes={nodes or len(hosts)}", f"--nproc-per-node={ranks}", f"--master-addr={hosts[0].address}"]
+    line = [python, "-m", "torch.distributed.run", *group, *flags]
+    env = {"OMP_NUM_THREADS": "1", "API_KEY": "secret-variable"}
+    return [host.start(*line, f"--node-rank={i}", JOB, *job, env=env) for i, host in enumerate(hosts)]
+
+
+def save_logs(processes):
+    """A folder with each host's output, once all have ended."""
+    folder = processes[0].host.lab.new_file("logs")
+    folder.mkdir()
+    for process in processes:
+        process.wait()
+        (folder / f"{process.host.name}.log").write_text(process.out + process.err)
+    return folder

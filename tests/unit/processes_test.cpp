@@ -1,0 +1,69 @@
+#include <gtest/gtest.h>
+
+#include "probes/process_identity.h"
+#include "tests/unit/sample.h"
+
+namespace ddpdoctor {
+namespace {
+
+// One rank on each node, with these shares of a CPU.
+RunFacts job_using(const std::vector<double>& cpus, bool has_nccl) {
+  const auto size = static_cast<int>(cpus.size());
+  auto facts = sound_run(size);
+  for (auto& member : facts.roster) member.launch.watch = 1s;
+  for (int rank = 0; const double share : cpus) {
+    const JobProcess process{.pid = 100,
+                             .job = "a",
+                             .master = "n1:29500",
+                             .rank = rank++,
+                             .world_size = size,
+                             .age = 600s,
+                             .cpus = share,
+                             .has_group = true,
+                             .has_nccl = has_nccl,
+                             .connections = 3};
+    facts.processes.push_back({.is_complete = true, .processes = {process}});
+  }
+  return facts;
+}
+
+TEST(ProcessRules, WithNcclTheIdleRankIsTheOneAwaited) {
+  EXPECT_EQ(verdicts(job_using({1, 1, 0, 1}, true)), "warning rank-stalled n3");
+  EXPECT_EQ(verdicts(job_using({1, 1, 1, 1}, true)), "");
+}
+
+TEST(ProcessRules, WithGlooTheBusyRankIs) {
+  EXPECT_EQ(verdicts(job_using({0, 1, 0, 0}, false)), "warning rank-stalled n2");
+  EXPECT_EQ(verdicts(job_using({1, 1, 0, 1}, false)), "");
+}
+
+TEST(ProcessRules, ARankStuckInTheKernelIsAnError) {
+  auto facts = job_using({1, 1, 1, 0}, true);
+  facts.processes[3].processes[0].blocked_pid = 101;
+  EXPECT_EQ(verdicts(facts), "error rank-stalled n4");
+}
+
+TEST(ProcessRules, WhereAllWaitNoneIsBlamed) {
+  const auto facts = job_using({0, 0, 0}, false);
+  EXPECT_EQ(verdicts(facts), "");
+  EXPECT_EQ(judge(facts).verdict, Verdict::incomplete);
+}
+
+TEST(RankIdentity, ComesFromTheInnermostLauncher) {
+  JobProcess process;
+  identify_rank({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"SLURM_PROCID", "1"}, {"SLURM_STEP_NUM_TASKS", "2"}}, process);
+  EXPECT_EQ(process.rank, 5);
+  EXPECT_EQ(process.world_size, 8);
+}
+
+TEST(RankIdentity, AScriptsFlagsAreNotTorchruns) {
+  JobProcess process;
+  identify_torchrun(words("python /bin/torchrun --nnodes 2:4 --node_rank=1 --master-addr n1 a.py --nnodes=9"), {},
+                    process);
+  EXPECT_EQ(process.world_size, 2);
+  EXPECT_EQ(process.rank, 1);
+  EXPECT_EQ(process.master, "n1:29500");
+}
+
+}  // namespace
+}  // namespace ddpdoctor
