@@ -75,7 +75,9 @@ def main() -> None:
         for name, maker, sizes in CASES:
             for size in sizes:
                 write_log(path, maker, size)
-                runs = [(measure("wc", "-l", path), measure(options.doctor, "explain", path)) for _ in range(options.runs)]
+                runs = [
+                    (measure("wc", "-l", path), measure(options.doctor, "explain", path)) for _ in range(options.runs)
+                ]
                 assert all("error[gpu-out-of-memory]" in own[2] for _, own in runs)
                 plain, seconds = (statistics.median(run[side][0] for run in runs) for side in (0, 1))
                 peak = max(own[1] for _, own in runs)

@@ -10,18 +10,12 @@
 namespace ddpdoctor {
 namespace {
 
-bool is_failure(const Sighting& line) {
-  if (line.role() == Role::exit) return line.value("status") != "0";
-  return line.role() == Role::exception || line.role() == Role::forced_exit ||
-         (line.role() < Role::exit && !is_one_of(line.role(), {Role::passing, Role::warning}));
-}
-
 class Explainer {
  public:
-  explicit Explainer(LogFacts facts) : story_(std::move(facts)), nccl_hosts_(nccl_hosts(story_)) {
-    const auto all = story_.where(is_failure);
-    has_gone_on_ = std::ranges::all_of(all, [&](const Sighting* each) { return story_.was_outlived(*each); });
-    failures_ = that_count(all);
+  explicit Explainer(LogFacts facts) : story_(std::move(facts)) {
+    story_.forget(distractions(story_));
+    nccl_hosts_ = nccl_hosts(story_);
+    failures_ = story_.where([](const Sighting& each) { return each.is_failure(); });
   }
 
   Explanation explanation() const {
@@ -56,32 +50,24 @@ class Explainer {
   }
 
  private:
-  // Without the exceptions that were caught, and some library's bare "ERROR".
-  Lines that_count(Lines lines) const {
-    return those(std::move(lines), [&](const Sighting* each) {
-      if (!story_.was_outlived(*each)) return true;
-      if (each->role() == Role::vague) return !each->rule->fix.empty();
-      const bool was_caught = each->role() == Role::exception || each->depth == Depth::own_code;
-      return !was_caught || (each->role() == Role::cause && !has_gone_on_);
-    });
-  }
-
   // By meaning first, since a cause can print later than its symptom.
   Cases root_causes() const {
-    auto causes = cases_from_table(story_, that_count(story_.with({Role::cause})));
+    auto causes = cases_from_table(story_, story_.with({Role::cause}));
     const auto own = exception_case(story_);
     if (own && (causes.empty() || comes_before_all(*own, causes))) causes.push_back(*own);
     if (!causes.empty()) return in_order(std::move(causes));
 
-    auto suspects = has_gone_on_ ? Lines{} : that_count(story_.with({Role::suspect}));
+    auto suspects = story_.with({Role::suspect});
+    if (std::ranges::all_of(failures_, [&](const Sighting* each) { return story_.was_outlived(*each); }))
+      suspects.clear();
     append(suspects, lasting_troubles(story_));
     const auto from_table = cases_from_table(story_, suspects);
     const auto ending = cases_from_table(story_, story_.with({Role::ending}));
     const bool was_ended = !ending.empty() && is_first_failure(*ending.front().lines.front());
-    for (const auto& found :
-         {was_ended ? std::nullopt : signal_case(story_), misconfigured_nccl(), announcement_case(story_),
-          first_of(from_table), interrupted_wait_case(story_), was_ended ? first_of(ending) : std::nullopt,
-          timeout_case(story_), has_unknown_cause() ? std::nullopt : loss_case(story_)}) {
+    for (const auto& found : {was_ended ? std::nullopt : signal_case(story_), device_error_case(story_),
+                              misconfigured_nccl(), announcement_case(story_), first_of(from_table),
+                              interrupted_wait_case(story_), was_ended ? first_of(ending) : std::nullopt,
+                              timeout_case(story_), has_unknown_cause() ? std::nullopt : loss_case(story_)}) {
       if (found) return {*found};
     }
     return {};
@@ -116,6 +102,7 @@ class Explainer {
     return std::ranges::none_of(failures_, [&](const Sighting* other) {
       if (is_one_of(other->role(), {Role::ending, Role::aftermath, Role::forced_exit}) || story_.was_outlived(*other))
         return false;
+      if (other->role() == Role::vague && other->rule->fix.empty()) return false;
       if (other->role() == Role::exit && is_one_of(signal_of(*other), {SIGTERM, SIGINT})) return false;
       return Story::is_before(*other, ending).value_or(other->role() != Role::loss);
     });
@@ -184,6 +171,11 @@ class Explainer {
         copies.push_back(line);
     }
     result.first_error = story_.cite(copies);
+    const auto* detail = first_where(failures_, [&](const Sighting* line) {
+      return line != &first && line->rule == first.rule && line->speaker == first.speaker &&
+             line->values.contains("detail");
+    });
+    if (detail != nullptr) result.first_error += " ... " + (*detail)->text;
     result.next_step = !first.rule->fix.empty() ? first.rule->fix
                        : weight(&first).second == 2
                            ? "This only says that a rank ended. Give this the ranks' own output, of all nodes; "
@@ -204,7 +196,6 @@ class Explainer {
 
   Story story_;
   std::vector<NcclHost> nccl_hosts_;
-  bool has_gone_on_ = false;  // after every error
   Lines failures_;
 };
 

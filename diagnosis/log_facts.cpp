@@ -5,6 +5,12 @@
 
 namespace ddpdoctor {
 
+bool Sighting::is_failure() const {
+  if (role() == Role::exit) return value("status") != "0";
+  return role() == Role::exception || role() == Role::forced_exit ||
+         (role() < Role::exit && role() != Role::passing && role() != Role::warning);
+}
+
 std::string Sighting::value(const std::string& name) const { return value_of(values, name); }
 
 std::optional<int> Sighting::number(const std::string& name) const { return rank_from(value(name)); }

@@ -32,12 +32,14 @@ struct Sighting {
   std::optional<double> time;  // in seconds from the start of some year
   Speaker speaker;
   bool has_rank_prefix = false;  // which PyTorch puts before an exception only if nothing caught it
+  bool is_remark = false;        // written as a warning, by a program that went on
   LogValues values;
   std::string text;
   Depth depth = Depth::unknown;
   std::string user_code;  // the traceback's last frame in it
 
   Role role() const { return rule->role; }
+  bool is_failure() const;
   std::string value(const std::string& name) const;
   // Nothing where it is absent, negative or past the limit on ranks.
   std::optional<int> number(const std::string& name) const;

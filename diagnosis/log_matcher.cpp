@@ -55,8 +55,9 @@ Strings LogMatcher::all_keys() {
       wording_of_key_.push_back(i);
     }
   }
-  // Python's exceptions have no wording.
-  for (const char* key : {"Exception: ", "AssertionError", "MemoryError"}) keys.emplace_back(key);
+  // Python's exceptions have no wording, and a shell's "Killed" is a whole line.
+  for (const char* key : {"Exception: ", "AssertionError", "MemoryError", "Killed\n", "Killed\r"})
+    keys.emplace_back(key);
   return keys;
 }
 

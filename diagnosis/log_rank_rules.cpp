@@ -27,7 +27,13 @@ std::set<int> silent_ranks(const Story& story, const Lines& lines) {
   const bool is_anonymous = std::ranges::any_of(lines, [](const Sighting* each) { return !each->speaker.rank; });
   auto silent = story.ranks();
   std::erase_if(silent, [&](int rank) { return loud.contains(rank); });
-  return is_anonymous || story.facts().is_abridged || silent.size() > loud.size() ? std::set<int>{} : silent;
+  std::set<std::string> loud_hosts{""};
+  for (const int rank : loud) loud_hosts.insert(story.host_of_rank(rank));
+  const bool are_apart =
+      std::ranges::none_of(silent, [&](int rank) { return loud_hosts.contains(story.host_of_rank(rank)); });
+  const bool are_few =
+      silent.size() < loud.size() || (silent.size() == loud.size() && (silent.size() == 1 || are_apart));
+  return are_few && !is_anonymous && !story.facts().is_abridged ? silent : std::set<int>{};
 }
 
 // Names them, unless it may only be that their logs are not here.
@@ -140,6 +146,24 @@ std::optional<Case> exception_case(const Story& story) {
   return found;
 }
 
+std::optional<Case> device_error_case(const Story& story) {
+  const auto victims = story.with({Role::timeout, Role::loss, Role::suspect});
+  const auto loud = ranks_of(victims);
+  const auto lines = story.where([&](const Sighting& each) {
+    return each.role() == Role::vague && each.rule->code == Code::rank_exception && each.speaker.rank &&
+           !loud.contains(*each.speaker.rank) && !story.was_outlived(each);
+  });
+  if (lines.empty() || loud.empty() || Story::is_before(*victims.front(), *lines.front()).value_or(false))
+    return std::nullopt;
+  Case found{{.code = Code::rank_exception,
+              .fix = {.text = std::string(lines.front()->rule->fix)},
+              .alternatives = {Code::gpu_hardware}},
+             lines};
+  for (const auto* line : lines) Story::blame(found.finding, line->speaker);
+  found.finding.summary = Story::culprits_of(found.finding) + " failed with a CUDA error, and the others only after it";
+  return found;
+}
+
 std::optional<Case> signal_case(const Story& story) {
   std::set<int> forced;
   for (const auto* line : forced_exits(story)) forced.insert(line->speaker.pid.value_or(0));
@@ -207,9 +231,9 @@ std::optional<Case> timeout_case(const Story& story) {
   found = {{.code = Code::collective_timeout}, lines};
   if (blame_silent(story, silent_ranks(story, victims), found.finding)) {
     const bool are_here = std::ranges::all_of(found.finding.ranks, [&](int rank) { return story.has_written(rank); });
-    found.finding.summary =
-        fmt::format("{} never printed the timeout that the others did, so it is the one they waited for{}",
-                    Story::culprits_of(found.finding), are_here ? "" : ", unless its log is elsewhere");
+    found.finding.summary = fmt::format(
+        "{} never printed the timeout that the others did, so the wait was for {}{}", Story::culprits_of(found.finding),
+        found.finding.ranks.size() == 1 ? "it" : "them", are_here ? "" : ", unless its log is elsewhere");
     found.finding.fix.text =
         "See what it did last. A longer timeout helps only if it was at work by itself, as on an evaluation or a "
         "checkpoint.";
@@ -228,6 +252,11 @@ std::optional<Case> timeout_case(const Story& story) {
   if (auto split = split_case(lines, in_call)) return split;
   // The first to give up cuts off the others, wherever they wait.
   if (auto split = split_case(victims, in_code)) return split;
+  if (lines.front()->values.contains("name")) {
+    found.finding.summary = "Ranks waited in vain for the first rank of their group, usually rank 0, to call NCCL";
+    found.finding.fix.text = "Read that rank's log: it had ended, or was still busy with something of its own.";
+    return found;
+  }
   found.finding.summary = "Ranks waited in a collective until it timed out, and nothing here shows for whom";
   found.finding.alternatives = {Code::collective_mismatch, Code::rank_stalled, Code::mtu_black_hole,
                                 Code::gpu_peer_access};

@@ -7,6 +7,9 @@ namespace ddpdoctor {
 
 using Cases = std::vector<Case>;
 
+// Alarming lines that are no part of a failure: the job survived them, or they are another program's.
+Lines distractions(const Story& story);
+
 // What the table says of these lines: one case for each code, in the table's order.
 Cases cases_from_table(const Story& story, const Lines& lines);
 // Lines of a passing kind that the job did not get past.
@@ -17,6 +20,8 @@ std::optional<Case> announcement_case(const Story& story);
 std::optional<Case> interrupted_wait_case(const Story& story);
 
 std::optional<Case> exception_case(const Story& story);
+// A CUDA error in one rank, after which others timed out or lost it.
+std::optional<Case> device_error_case(const Story& story);
 // A signal that says why a rank ended.
 std::optional<Case> signal_case(const Story& story);
 std::optional<Case> timeout_case(const Story& story);

@@ -38,7 +38,8 @@ Story::Story(LogFacts facts) : facts_(std::move(facts)), failure_lines_(facts_.f
   place_ranks();
   count_ranks();
   for (const auto& each : facts_.sightings) {
-    if (is_one_of(each.role(), {Role::timeout, Role::loss, Role::aftermath, Role::exit}))
+    if (is_one_of(each.role(), {Role::timeout, Role::aftermath, Role::exit}) ||
+        (each.role() == Role::loss && !each.is_remark))
       failure_lines_[each.file].insert({each.line, each.last_line});
     if (each.role() == Role::nccl_detail && !each.speaker.host.empty())
       address_hosts_[each.value("address")].insert(each.speaker.host);
@@ -143,6 +144,11 @@ Strings Story::hosts() const {
   return sorted;
 }
 
+void Story::forget(const Lines& lines) {
+  const std::set<const Sighting*> gone(lines.begin(), lines.end());
+  std::erase_if(facts_.sightings, [&](const Sighting& each) { return gone.contains(&each); });
+}
+
 Lines Story::with(std::initializer_list<Role> roles) const {
   return where([&](const Sighting& each) { return is_one_of(each.role(), roles); });
 }
@@ -192,11 +198,11 @@ std::string Story::cite(const Lines& copies) const {
 
 Strings Story::cite_each_kind(const Lines& lines) const {
   std::vector<Lines> kinds;
-  std::map<std::pair<const LogRule*, std::size_t>, std::size_t> index_of;
+  std::map<std::tuple<const LogRule*, std::size_t, std::string>, std::size_t> index_of;
   std::set<std::pair<std::size_t, std::uint64_t>> places;
   for (const auto* line : lines) {
     if (!places.emplace(line->file, line->line).second) continue;
-    const auto [entry, is_new] = index_of.try_emplace({line->rule, line->wording}, kinds.size());
+    const auto [entry, is_new] = index_of.try_emplace({line->rule, line->wording, line->value("status")}, kinds.size());
     if (is_new) kinds.emplace_back();
     kinds[entry->second].push_back(line);
   }

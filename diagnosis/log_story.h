@@ -37,6 +37,7 @@ class Story {
     }
     return in_order(std::move(lines));
   }
+  void forget(const Lines& lines);
   Lines with(std::initializer_list<Role> roles) const;
   static Lines in_order(Lines lines);
   // Nothing where they are in different files and lack a time.
@@ -48,7 +49,7 @@ class Story {
   static std::string who(const Speaker& speaker);
   // "FILE:LINE (who): text", and how many more there are like it.
   std::string cite(const Lines& copies) const;
-  // One for each wording.
+  // One for each wording, and each exit code.
   Strings cite_each_kind(const Lines& lines) const;
   static void blame(Finding& finding, const Speaker& speaker);
   void blame(Finding& finding, int rank) const { blame(finding, {.host = host_of_rank(rank), .rank = rank}); }

@@ -17,7 +17,7 @@ enum class Role : std::uint8_t {
   ending,     // the job was ended from outside, which is the cause unless something failed before
   timeout,    // a rank waited in vain
   loss,       // a rank's peer went away
-  vague,      // an error that doesn't say why
+  vague,      // an error that doesn't say why; with the code rank_exception, one that arises in the rank itself
   aftermath,  // what any failure leads to
   // The rest are clues, which the rules across ranks put together.
   exit,
@@ -29,6 +29,7 @@ enum class Role : std::uint8_t {
   local_start,
   frame,
   traceback,
+  ignored,
   chain,
   exception,
 };

@@ -3,6 +3,7 @@
 
 #include "logs/ledger.h"
 #include "logs/passage.h"
+#include "logs/traceback.h"
 
 namespace ddpdoctor {
 
@@ -18,20 +19,11 @@ class LogReader {
   void finish();
 
  private:
-  // One speaker's, so far.
-  struct Traceback {
-    std::uint64_t line = 0;  // of its last frame
-    Depth depth = Depth::unknown;
-    std::string user_code;
-    std::optional<int> local_rank;  // mp.spawn tells the traceback of one of its processes
-    bool was_known = false;         // the last exception was one of the table's
-    bool is_chained = false;
-  };
-
   void read_passage(bool is_all);
-  void read_record(const Record& record, std::span<const LogMatch> matches, std::size_t offset);
-  static void follow(Traceback& traceback, const LogMatch& match, std::uint64_t line);
-  Sighting sighting_of(const Record& record, const LogMatch& match, std::size_t start) const;
+  // The matches are in `text`, where the record starts at `offset`.
+  void read_record(const Record& record, std::span<const LogMatch> matches, std::string_view text, std::size_t offset);
+  // `text` starts with the record, and the match's positions count from there.
+  Sighting sighting_of(const Record& record, const LogMatch& match, std::string_view text) const;
 
   LogMatcher& matcher_;
   Ledger& ledger_;

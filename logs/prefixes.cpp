@@ -13,31 +13,33 @@ namespace {
 struct Form {
   std::string_view starts;
   const char* regex;
+  bool is_of_kernel = false;  // whose lines go on with the name of a device, and not of a host
 };
 
 constexpr std::string_view digits = "0123456789";
 constexpr std::array forms{
     Form{"[", R"(\[rank(?P<rank>\d+)\]:?)"},
-    Form{"[", R"(\[rank: (?P<task>\d+)\])"},                                           // Lightning
-    Form{"[", R"(\[[\w@.-]+,(?P<task>\d+)\]<std\w+>:)"},                               // mpirun --tag-output
-    Form{"[", R"(\[pod/(?P<host>[^/\] ]+)/[^\] ]+\])"},                                // kubectl --prefix
-    Form{"[", R"(\[[a-z_]+(?P<local>\d+)\]:)"},                                        // torchrun --tee
-    Form{"[IWEF", R"(\[?[IWEF](?P<time>\d{3,4} [\d:.]{8,}) (?:\d+ )?\S+\])"},          // glog
-    Form{"[", R"(\[[IWEF] \w+\.\w+:\d+\])"},                                           // PyTorch 1.x
-    Form{"[", R"(\[ ?\d+\.\d+\]|\[\w{3} \w{3} \d+ [\d:]{8} \d{4}\]|\[[\d:.]{8,}\])"},  // dmesg, and bare times
+    Form{"[", R"(\[rank: (?P<task>\d+)\])"},                                              // Lightning
+    Form{"[", R"(\[[\w@.-]+,(?P<task>\d+)\]<std\w+>:)"},                                  // mpirun --tag-output
+    Form{"[", R"(\[pod/(?P<host>[^/\] ]+)/[^\] ]+\])"},                                   // kubectl --prefix
+    Form{"[", R"(\[[a-z_]+(?P<local>\d+)\]:)"},                                           // torchrun --tee
+    Form{"[IWEF", R"(\[?(?P<level>[IWEF])(?P<time>\d{3,4} [\d:.]{8,}) (?:\d+ )?\S+\])"},  // glog
+    Form{"[", R"(\[(?P<level>[IWEF]) \w+\.\w+:\d+\])"},                                   // PyTorch 1.x
+    Form{"[", R"(\[ ?\d+\.\d+\]|\[\w{3} (?P<time>\w{3} \d+ [\d:]{8}) \d{4}\])", true},    // dmesg
+    Form{"[", R"(\[[\d:.]{8,}\])"},
     Form{
         "[12",
         R"(\[?(?P<time>\d{4}-\d\d-\d\d[T _][\d:]{8}(?:[.,]\d+)?)(?:Z|[-+][\d:]{4,5})?\]?(?: std(?:out|err) [FP]\b)?(?: [-|])?)"},
-    Form{"EIW", R"((?:ERROR|INFO|WARNING) \d\d-\d\d [\d:.]{8,} \[?[\w./]+:\d+\])"},                         // vLLM
+    Form{"EIW", R"((?P<level>ERROR|INFO|WARNING) \d\d-\d\d [\d:.]{8,} \[?[\w./]+:\d+\])"},                  // vLLM
     Form{"(", R"(\((?P<label>[\w.:<>/-]+(?: rank=(?P<rank>\d+))? pid=\d+)(?:, ip=(?P<host>[\w.:]+))?\))"},  // Ray
     Form{digits, R"((?P<task>\d+):(?: |$))"},  // srun --label
     Form{"r", R"(rank(?P<rank>\d+):(?: |$))"},
-    Form{"", R"((?P<host>\w[\w.-]*):(?P<pid>\d+):\d+ \[\d+\])"},             // NCCL
-    Form{"", R"((?:[A-Z]\w\w \d+ [\d:]{8} )?(?P<host>\w[\w.-]*) kernel:)"},  // syslog
+    Form{"", R"((?P<host>\w[\w.-]*):(?P<pid>\d+):\d+ \[\d+\])"},                             // NCCL
+    Form{"", R"((?:(?P<time>[A-Z]\w\w \d+ [\d:]{8}) )?(?P<host>\w[\w.-]*) kernel:)", true},  // syslog
     Form{
         "",
-        R"((?:mlx\d|python[\d.]+):|(?P<host>[a-z][a-z.-]*\d[a-z\d.-]*|\d+\.\d+\.\d+\.\d+)(?::| \|)(?: |$))"},  // pdsh,
-                                                                                                               // Compose
+        R"((?:mlx\d|collect2|python[\d.]+):|(?P<host>[a-z][a-z.-]*\d[a-z\d.-]*|\d+\.\d+\.\d+\.\d+)(?::| \|)(?: |$))"},  // pdsh,
+                                                                                                                        // Compose
     Form{">", R"(>(?: |$))"},
 };
 
@@ -58,9 +60,11 @@ void note(const std::string& name, std::string_view value, Prefixes& prefixes) {
   if (name == "pid") speaker.pid = static_cast<int>(parse_integer(value).value_or(0));
   if (name == "host") speaker.host = value.substr(0, 255);
   if (name == "label") speaker.label = value.substr(0, 100);
+  if (name == "level") prefixes.is_warning = value.starts_with('W');
   if (name == "time" && !prefixes.time) prefixes.time = time_from(value);
 }
 
+// Whether another may follow.
 bool take_one(std::string_view& line, Prefixes& prefixes) {
   constexpr std::size_t longest = 300;
   const re2::StringPiece head(line.data(), std::min(line.size(), longest));
@@ -78,7 +82,7 @@ bool take_one(std::string_view& line, Prefixes& prefixes) {
     prefixes.has_rank |= i == 0;
     prefixes.is_present |= line.front() != '>';  // a quotation has that before wrapped lines too
     line = trim(line.substr(groups.front().size()));
-    return true;
+    return !forms[i].is_of_kernel;
   }
   return false;
 }
@@ -118,11 +122,19 @@ std::size_t start_of_next_speaker(std::string_view line) {
 
 std::optional<double> time_from(std::string_view text) {
   static const RE2 form(R"((?:\d{4}-)?(\d\d?)-?(\d\d)[T _](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?)", RE2::Latin1);
+  static const RE2 named(R"(([A-Z][a-z]{2}) (\d\d?) (\d\d):(\d\d):(\d\d))", RE2::Latin1);
+  constexpr std::string_view months = "JanFebMarAprMayJunJulAugSepOctNovDec";
   std::array<int, 5> parts{};
   std::string fraction;
   auto& [month, day, hour, minute, second] = parts;
-  if (!RE2::PartialMatch({text.data(), text.size()}, form, &month, &day, &hour, &minute, &second, &fraction))
-    return std::nullopt;
+  const re2::StringPiece piece(text.data(), text.size());
+  if (!RE2::PartialMatch(piece, form, &month, &day, &hour, &minute, &second, &fraction)) {
+    std::string name;
+    if (!RE2::FullMatch(piece, named, &name, &day, &hour, &minute, &second) ||
+        months.find(name) == std::string_view::npos)
+      return std::nullopt;
+    month = static_cast<int>(months.find(name) / 3) + 1;
+  }
   fraction.resize(9, '0');
   return (((((((month * 31.0) + day) * 24) + hour) * 60) + minute) * 60) + second +
          (static_cast<double>(parse_integer(fraction).value_or(0)) / 1e9);

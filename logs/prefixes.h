@@ -9,6 +9,7 @@ struct Prefixes {
   Speaker speaker;
   std::optional<double> time;
   bool has_rank = false;
+  bool is_warning = false;  // by its level
   bool is_present = false;
 };
 
@@ -21,7 +22,7 @@ Speaker speaker_of_file(const std::string& path);
 std::optional<int> rank_in_message(std::string_view message);
 // Where another process's line starts in the middle of this one; its size if none does.
 std::size_t start_of_next_speaker(std::string_view line);
-// From "2026-12-25 23:59:01.5" and the like, or glog's "1225 23:59:01.5".
+// From "2026-12-25 23:59:01.5" and the like, glog's "1225 23:59:01.5" or "Dec 25 23:59:01".
 std::optional<double> time_from(std::string_view text);
 
 }  // namespace ddpdoctor

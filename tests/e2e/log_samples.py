@@ -95,6 +95,11 @@ LINES = [
     ("Loss.cu:250: block: [0,0,0], thread: [3,0,0] Assertion `t >= 0 && t < n_classes` failed.", "index-out-of-range"),
     ("Exception: Current loss scale already at minimum - cannot decrease scale anymore. Exiting run.", "not-converged"),
     ("RuntimeError: [Rank 0]: Ranks 3 failed to pass monitoredBarrier in 2000 ms", "rank-stalled"),
+    ("job.sh: line 14: 4711 Killed                  python train.py", "host-out-of-memory"),
+    ("Killed", "host-out-of-memory"),
+    ("YOUR APPLICATION TERMINATED WITH THE EXIT STRING: Killed (signal 9)", "host-out-of-memory"),
+    ("Bus error (core dumped)", "shm-too-small"),
+    ("=>> PBS: job killed: walltime 3620 exceeded limit 3600", "job-cancelled"),
     ("srun: error: Node failure on n3", "peer-died"),
     ("slurmstepd: error: *** JOB 12 ON n0 CANCELLED AT 2026-12-25T10:00:00 DUE TO TIME LIMIT ***", "job-cancelled"),
     ("torch.distributed.elastic.multiprocessing.api.SignalException: Process 77 got signal: 1", "hangup"),
@@ -111,5 +116,8 @@ n0:9:9 [0] NCCL INFO NET/IB : No device found.
 E1225 10:00:00.1 77 cuda_dnn.cc:8310] Unable to register cuDNN factory: Attempting to register factory for plugin cuDNN
 UserWarning: find_unused_parameters=True was specified in DDP constructor, but did not find any unused parameters
 [INFO] [launch.py:351:main] Process 4711 exits successfully.
+n0:9:9 [0] init.cc:161 NCCL WARN Missing "iommu=pt" from kernel command line
+collect2: error: ld returned 1 exit status
+valid: error: 3.2%
 validation error: 0.031, timeout=1800, failed samples: 0
 """

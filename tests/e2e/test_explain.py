@@ -26,22 +26,6 @@ def test_a_healthy_log_with_alarming_lines():
     assert (report["verdict"], report["findings"]) == ("pass", []), report
 
 
-def caught(error):
-    return f'Traceback (most recent call last):\n  File "/a/log.py", line 3, in send\n{error}\n' + progress(1000)
-
-
-UNRESOLVED = "socket.gaierror: [Errno -2] Name or service not known"
-
-
-@pytest.mark.parametrize("error", ["ConnectionError: retrying", UNRESOLVED, "RuntimeError: CUDA out of memory."])
-def test_an_exception_that_the_job_outlived(error):
-    assert answer(explain_text(caught(error))) == ("pass", [])
-
-
-def test_a_loggers_trouble_is_not_the_cause_of_a_later_timeout():
-    assert codes(explain_text(caught(UNRESOLVED) + watchdog(0))) == ["collective-timeout"]
-
-
 def test_equal_lines_are_not_one_wrapped_line():
     log = "initializing ddp: GLOBAL_RANK: 1, MEMBER: 2/4\n" * 2 + "initializing ddp: GLOBAL_RANK: 0, MEMBER: 1/4\n"
     assert answer(explain_text(log)) == ("fail", [("duplicate-rank", [1], [])])

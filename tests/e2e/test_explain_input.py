@@ -155,5 +155,7 @@ def test_shuffled_pieces_of_logs_never_crash_it():
     words = re.split(r"(\W)", "".join(log[-900:] for log, *_ in LOGS.values()) + str(samples.LINES))
     for _ in range(40):
         starts = (chance.randrange(len(words)) for _ in range(300))
-        log = "".join("".join(words[i : i + chance.randrange(60)]) + chance.choice(["\n", "", "9" * 30]) for i in starts)
+        log = "".join(
+            "".join(words[i : i + chance.randrange(60)]) + chance.choice(["\n", "", "9" * 30]) for i in starts
+        )
         assert answer(explain_text(log))[0] in ("fail", "incomplete")
