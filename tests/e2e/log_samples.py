@@ -1,5 +1,7 @@
 """Made-up logs, in upstream's wordings, of failures that need GPUs or other launchers."""
 
+# ruff: noqa: E501
+
 LOST = "RuntimeError: [../gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.7.0.3]:41234"
 
 

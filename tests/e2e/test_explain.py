@@ -4,8 +4,8 @@ import shlex
 
 import log_samples as samples
 import pytest
+from explaining import answer, explain, explain_text, run
 from log_samples import LOST, UNHANDLED, nccl_start, progress, traceback, watchdog
-from logs import answer, explain, explain_text, run
 from test_catalogue import CODES
 
 
@@ -37,9 +37,13 @@ def test_equal_lines_are_not_one_wrapped_line():
         (UNHANDLED, "unhandled system error", "NCCL_DEBUG=INFO"),
         ("RuntimeError: CUDA error: device-side assert triggered", "device-side assert", "CUDA_LAUNCH_BLOCKING"),
         ("FrobnicationError: the widget is upside down", "upside down", "other nodes' logs"),
-        ("ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 7)", "exitcode", "--tee"),
+        (
+            "ERROR:torch.distributed.elastic.multiprocessing.api:failed (exitcode: 1) local_rank: 0 (pid: 7)",
+            "exitcode",
+            "--tee",
+        ),
     ],
-)  # fmt: skip
+)
 def test_no_guess_at_a_generic_or_unknown_error(log, first, step):
     report = explain_text(progress(3) + log + "\n")
     assert (report["verdict"], report["findings"]) == ("incomplete", []), report

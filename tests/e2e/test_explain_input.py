@@ -12,7 +12,7 @@ import textwrap
 import log_samples as samples
 import pytest
 from doctor import BINARY
-from logs import answer, explain, explain_text, run
+from explaining import answer, explain, explain_text, run
 
 
 def each_line(change):
@@ -104,9 +104,14 @@ def test_torchruns_folders(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(b"", "is empty"), (b"\n \n", "is empty"), (random.Random(1).randbytes(9000), "is binary"), (b"\xfd7zXZ\0", "xzcat")],
+    [
+        (b"", "is empty"),
+        (b"\n \n", "is empty"),
+        (random.Random(1).randbytes(9000), "is binary"),
+        (b"\xfd7zXZ\0", "xzcat"),
+    ],
     ids=["empty", "blank", "binary", "xz"],
-)  # fmt: skip
+)
 def test_what_is_no_log(tmp_path, content, words):
     (tmp_path / "log").write_bytes(content)
     done = run(tmp_path / "log")
@@ -146,7 +151,9 @@ def test_log_text_stays_text(tmp_path):
     report = explain(path)
     assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", report.text)
     confirm = report["findings"][0]["confirm"]
-    printed = subprocess.run(["sh", "-c", f"ddpdoctor() {{ printf '%s\\n' \"$@\"; }}; {confirm}"], capture_output=True, text=True, check=True)  # fmt: skip
+    printed = subprocess.run(
+        ["sh", "-c", f"ddpdoctor() {{ printf '%s\\n' \"$@\"; }}; {confirm}"], capture_output=True, text=True, check=True
+    )
     assert printed.stdout.splitlines() == shlex.split(confirm, comments=True)[1:]
 
 

@@ -1,8 +1,8 @@
 """Alarming lines that `explain` must not take for the cause."""
 
 import pytest
+from explaining import answer, explain, explain_text
 from log_samples import UNHANDLED, nccl_start, progress, traceback, watchdog
-from logs import answer, explain, explain_text
 
 WAIT_FOR_2 = "".join(f"[rank{rank}]: ready\n" for rank in range(4)) + watchdog(0) + watchdog(1) + watchdog(3)
 BLAMES_2 = ("fail", [("collective-timeout", [2], [])])
@@ -10,7 +10,7 @@ TIME_LIMIT = "slurmstepd: error: *** JOB 12 ON n0 CANCELLED AT 2026-12-25T10:00:
 
 
 def exited(status):
-    return f"E1225 10:00:09.0 9 torch/distributed/elastic/api.py:869] failed (exitcode: {status}) local_rank: 1 (pid: 11)\n"
+    return f"E1225 10:00:09.0 9 elastic/api.py:869] failed (exitcode: {status}) local_rank: 1 (pid: 11)\n"
 
 
 def raised(error, function="send"):
@@ -76,8 +76,11 @@ def test_a_download_that_fails_is_no_fault_of_the_hostname():
 
 @pytest.mark.parametrize(
     "before",
-    ["make: error: no target\n", traceback(1, "RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated.")],
-)  # fmt: skip
+    [
+        "make: error: no target\n",
+        traceback(1, "RuntimeError: DataLoader worker (pid 7) is killed by signal: Terminated."),
+    ],
+)
 def test_a_time_limit_is_not_lost(before):
     assert answer(explain_text(before + TIME_LIMIT)) == ("fail", [("job-cancelled", [], [])])
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import faults
 import pytest
 from doctor import Job
+from explaining import JOB, answer, explain, explain_text, save_logs, torchrun
 from lab import wait_for
-from logs import JOB, answer, explain, explain_text, save_logs, torchrun
 
 SMALL_JOB = Path(__file__).with_name("allreduce_job.py")
 PATIENT = 60

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from doctor import BINARY, Doctor, agreed, wait_for_listener
+from explaining import JOB, answer, torchrun
 from lab import SEARCH_PATH, wait_for
 from launchers import AS_USER, Ssh
-from logs import JOB, answer, torchrun
 
 FOREVER = 10**9
 PATIENT = 300
