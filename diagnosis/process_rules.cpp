@@ -117,13 +117,14 @@ std::optional<Finding> gone(const RunningJob& job) {
 }
 
 bool is_in_rendezvous(const RunningProcess& process) {
-  if (process.cpus >= 0.3 || process.world_size == 1) return false;
+  constexpr Bytes loading = 1 << 20;  // a rank may read its data before it joins
+  if (process.activity == Activity::busy || process.io > loading || process.world_size == 1) return false;
   if (process.is_launcher) return !process.had_workers && process.workers == 0;
   const auto is_start = [](const CodePlace& frame) { return frame.function == "init_process_group"; };
   if (!process.stack.empty()) return std::ranges::any_of(process.stack, is_start);
   if (process.store_clients)
     return process.world_size ? process.store_clients < process.world_size && !process.has_group : !process.has_group;
-  return process.world_size && process.connections == 0 && process.activity != Activity::busy && !process.has_nccl;
+  return process.world_size && process.connections == 0 && !process.has_nccl;
 }
 
 std::optional<Finding> unformed(const RunningJob& job) {

@@ -43,6 +43,17 @@ TEST(ProcessRules, ARankStuckInTheKernelIsAnError) {
   EXPECT_EQ(verdicts(facts), "error rank-stalled n4");
 }
 
+TEST(ProcessRules, ARankThatStillLoadsIsNotWaitingInRendezvous) {
+  auto facts = job_using({0}, false);
+  auto& rank = facts.processes[0].processes[0];
+  rank.world_size = 2;
+  rank.has_group = false;
+  rank.connections = 0;
+  EXPECT_EQ(verdicts(facts), "error missing-ranks");
+  rank.io = 100 << 20;
+  EXPECT_EQ(verdicts(facts), "");
+}
+
 TEST(ProcessRules, WhereAllWaitNoneIsBlamed) {
   const auto facts = job_using({0, 0, 0}, false);
   EXPECT_EQ(verdicts(facts), "");
