@@ -42,9 +42,9 @@ void add(const char* name, const RunFacts& facts) {
   const auto run = [facts](benchmark::State& state) {
     std::string text;
     for ([[maybe_unused]] auto iteration : state) {
-      const auto diagnosis = judge(facts);
-      text = terminal_report(facts, diagnosis, 0, {.width = 120});
-      benchmark::DoNotOptimize(json_report(facts.roster.front().launch.command(), facts, diagnosis));
+      const auto report = report_of(facts);
+      text = terminal_report(report, "", {.width = 120});
+      benchmark::DoNotOptimize(json_report(report));
     }
     state.counters["lines"] = static_cast<double>(std::ranges::count(text, '\n'));
     state.SetLabel(verdicts(facts));

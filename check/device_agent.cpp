@@ -39,8 +39,7 @@ bool is_asked_of(const Member& member, const RankPlace& place) {
   return (training.engines.empty() || contains(training.engines, *place.engine)) &&
          (place.engine == Engine::native || !launch.python.empty()) && place.threads >= 1 &&
          place.threads <= training.threads.value_or(member.host.cpus) &&
-         (!training.files || training.files->error.empty()) && steps_an_epoch(training, place.world_size) > 0 &&
-         planned_steps(training, place.world_size) <= limits::steps;
+         (!training.files || training.files->error.empty()) && suits(training, place.world_size);
 }
 
 const Gid* gid_of(const Member* member, const Rail& rail) {

@@ -24,11 +24,10 @@ Bytes largest_size(Inquiry& inquiry, const RunFacts& facts) {
 GroupTest test_group(Inquiry& inquiry, const RunFacts& facts, Duration time, const Callback& meanwhile) {
   const auto start = Clock::now();
   const auto& roster = facts.roster;
-  GroupTest test{.backend = uses_nccl(roster) ? Backend::nccl : Backend::gloo};
+  GroupTest test{.backend = backend_of(roster)};
   const auto largest = largest_size(inquiry, facts);
   meanwhile();
-  test.failures =
-      start_job_ranks(inquiry, facts, test.backend, uses_cuda(roster) ? Tensors::cuda : Tensors::cpu).failures;
+  test.failures = start_job_ranks(inquiry, facts, test.backend, tensors_of(roster)).failures;
   for (Bytes size = 1 << 20; test.failures.empty() && !inquiry.is_disturbed(); size *= 4) {
     const auto row_start = Clock::now();
     const auto step = Step::fitting({Collective::allreduce}, size, total_ranks(roster));

@@ -84,7 +84,9 @@ class LinkRun {
     is_rdma_ ? measure_rdma(edges, is_alone) : measure_tcp(edges, is_alone);
   }
 
-  void measure_tcp(const std::vector<Edge>& edges, bool is_alone) {
+  void measure_tcp(std::vector<Edge> edges, bool is_alone) {
+    // A doctor that could not start its listener says nothing about the network. Its node stays untested.
+    std::erase_if(edges, [&](const Edge& edge) { return ports_[edge.from] == 0 || ports_[edge.to] == 0; });
     std::vector<Pending<LinkResult>> asked;
     asked.reserve(edges.size());
     for (const auto [from, to] : edges) {

@@ -5,8 +5,6 @@
 namespace ddpdoctor {
 namespace {
 
-Duration wall_clock() { return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()); }
-
 std::vector<Counter> rises(const std::vector<Counter>& before, const std::vector<Counter>& after) {
   std::vector<Counter> risen;
   for (const auto& counter : after) {

@@ -37,8 +37,7 @@ class SweepRun {
         sweep_(*agreed_sweep(roster_)),
         ranks_(total_ranks(roster_)),
         first_rank_(first_ranks(roster_)),
-        bench_(facts.bench.emplace(BenchFacts{.backend = uses_nccl(roster_) ? Backend::nccl : Backend::gloo,
-                                              .tensors = uses_cuda(roster_) ? Tensors::cuda : Tensors::cpu})) {}
+        bench_(facts.bench.emplace(BenchFacts{.backend = backend_of(roster_), .tensors = tensors_of(roster_)})) {}
 
   void run() {
     bench_.memory = tightest_memory(roster_, memory_pools(), buffers_needed(sweep_));

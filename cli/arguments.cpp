@@ -10,15 +10,13 @@
 #include "cli/sweep_flags.h"
 #include "cli/training_flags.h"
 #include "cli/values.h"
+#include "cli/version.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
 namespace {
-
-constexpr std::string_view exit_codes =
-    "Exit codes: 0 passed, 1 found an error, 2 bad command line, 3 could not test what was asked.";
 
 struct FoundFlag {
   const Flag* flag = nullptr;
@@ -37,12 +35,10 @@ FoundFlag find_flag(const Command& command, std::string_view name) {
 void declare(CLI::App& app, const Command& command) {
   auto& subcommand = *app.add_subcommand(std::string(command.name), std::string(command.help));
   subcommand.footer(fmt::format("{}\n\n{}", command.examples, exit_codes));
-  if (command.name == "bench")
-    subcommand.add_option("COLLECTIVE", "What to measure; see below")->expected(-1)->type_name("");
-  if (command.name == "explain")
-    subcommand.add_option("LOG", "Files, folders, - for standard input, or one finding's code")
-        ->expected(-1)
-        ->type_name("");
+  if (const auto& operand = command.operand; !operand.value.empty()) {
+    const std::string help(operand.help);
+    subcommand.add_option(std::string(operand.value), help)->expected(-1)->type_name("");
+  }
   for (const auto& group : command.groups) {
     for (const auto& flag : group.flags) {
       // tidy() leaves only long names, so short ones are declared just for help.
@@ -109,11 +105,11 @@ TidyLine tidy(const Command& command, const Strings& words) {
   TidyLine line{.words = {words.front()}};
   for (std::size_t i = 1; i < words.size() && !line.script; ++i) {
     const auto& word = words[i];
-    if (command.name == "explain" && word == "--") {
+    if (command.reads_files() && word == "--") {
       line.operands.insert(line.operands.end(), words.begin() + static_cast<std::ptrdiff_t>(i) + 1, words.end());
       break;
     }
-    if (command.name == "explain" && (word == "-" || !word.starts_with('-'))) {
+    if (command.reads_files() && (word == "-" || !word.starts_with('-'))) {
       line.operands.push_back(word);
     } else if (word == "--") {
       line.script = i + 1 < words.size() ? words[i + 1] : word;
@@ -145,7 +141,9 @@ Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine
     return own.contains(name) ? std::optional(own.at(name)) : std::nullopt;
   };
   arguments.token = value("--token");
-  arguments.json_file = value("--json");
+  for (const auto format : all_values<Format>()) {
+    if (const auto file = value(flag_for(format))) arguments.report_files[format] = *file;
+  }
   arguments.env_file = value("--emit-env");
   arguments.csv_file = value("--csv");
   arguments.good_hosts_file = value("--good-hosts");
@@ -161,7 +159,9 @@ Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine
   arguments.no_colour = own.contains("--no-color");
   if (command.name == "bench") arguments.sweep = read_sweep(line.operands, own);
   if (command.name == "train") arguments.training = read_training(own);
-  if (command.name == "explain") arguments.logs = line.operands;
+  if (command.reads_files()) arguments.inputs = line.operands;
+  arguments.compares = own.contains("--compare");
+  arguments.redacts = own.contains("--redact");
   if (command.name == "ps") arguments.watch = parse_seconds("--interval", value("--interval").value_or("1"));
   if (own.contains("--train")) arguments.training = {.follows_check = true};
   if (command.name == "smoke") arguments.smoke = read_smoke(own);
@@ -182,8 +182,7 @@ Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine
 }  // namespace
 
 Arguments parse_arguments(const Strings& words) {
-  CLI::App app("Finds out why a distributed PyTorch job won't start or is slow: which host, why, and what fixes it.",
-               "ddpdoctor");
+  CLI::App app(std::string(purpose), "ddpdoctor");
   app.set_version_flag("--version", "ddpdoctor " DDPDOCTOR_VERSION);
   app.footer(fmt::format("{}\n\n{}", commands().front().examples, exit_codes));
   app.get_formatter()->column_width(34);
@@ -193,7 +192,7 @@ Arguments parse_arguments(const Strings& words) {
     names.emplace_back(command.name);
   }
   if (words.empty()) throw UsageError("no command was given; try `ddpdoctor check`, or see --help");
-  if (words[0] == "--version") return {.answer = app.version() + "\n"};
+  if (words[0] == "--version") return {.answer = version_text()};
   if (words[0] == "-h" || words[0] == "--help") return {.answer = app.help()};
   const auto* command = first_where(commands(), [&](const Command& each) { return each.name == words[0]; });
   if (command == nullptr) refuse_unknown("command", words[0], names);

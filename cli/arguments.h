@@ -7,6 +7,11 @@
 
 namespace ddpdoctor {
 
+// Each has a flag of its name.
+DDPDOCTOR_ENUM(Format, json, html, markdown, junit, prometheus)
+
+inline std::string flag_for(Format format) { return "--" + std::string(name_of(format)); }
+
 struct Arguments {
   std::string command;
   std::string answer;  // if not empty, print this help or version text and do nothing else
@@ -17,7 +22,9 @@ struct Arguments {
   std::optional<Training> training;  // with `train`, --train or `smoke`
   std::optional<Smoke> smoke;
   std::optional<Duration> watch;  // with `ps`
-  Strings logs;                   // with `explain`
+  Strings inputs;                 // with `explain` or `report`
+  bool compares = false;
+  bool redacts = false;
   std::optional<int> ranks_a_process;
   std::optional<int> slots;  // from a host file
   std::optional<std::string> hosts;
@@ -26,7 +33,7 @@ struct Arguments {
   Duration timeout = 30s;
   Duration idle{};
   std::optional<std::string> token;
-  std::optional<std::string> json_file;
+  std::map<Format, std::string> report_files;
   std::optional<std::string> env_file;
   std::optional<std::string> csv_file;
   std::optional<std::string> good_hosts_file;

@@ -55,10 +55,22 @@ constexpr auto ignored_flags = std::to_array<Flag>({
 });
 
 constexpr auto report_flags = std::to_array<Flag>({
-    {"--json", "FILE", "Write the report as JSON; - is standard output"},
     {"--strict", "", "Exit 1 on a warning too"},
     {"--verbose,-v", "", "Show every node, path, line and setting"},
     {"--no-color", "", "Plain text (or NO_COLOR)"},
+});
+
+constexpr auto format_flags = std::to_array<Flag>({
+    {"--json", "FILE", "All of it, for scripts and for `ddpdoctor report`"},
+    {"--html", "FILE", "One page with charts, which works offline"},
+    {"--markdown", "FILE", "For a bug report"},
+    {"--junit", "FILE", "JUnit XML, for a CI system"},
+    {"--prometheus", "FILE", "For node_exporter's textfile collector"},
+});
+
+constexpr auto saved_flags = std::to_array<Flag>({
+    {"--compare", "", "Of two reports, OLD NEW: changed settings, new findings and regressions"},
+    {"--redact", "", "Replace host names, users, paths and addresses"},
 });
 
 constexpr auto doctor_flags = std::to_array<Flag>({
@@ -67,7 +79,7 @@ constexpr auto doctor_flags = std::to_array<Flag>({
     {"--token", "TEXT", "Admit only doctors that have it (or DDPDOCTOR_TOKEN)"},
 });
 
-constexpr auto explain_flags = std::to_array<Flag>({
+constexpr auto reading_flags = std::to_array<Flag>({
     {"--timeout,-T", "SECONDS", "The longest wait for a silent pipe or file system (30)"},
 });
 
@@ -206,7 +218,24 @@ constexpr std::string_view ps_examples = R"(Examples:
   srun --overlap --jobid 1234 --ntasks-per-node 1 ddpdoctor ps
       All nodes of the job.)";
 
+constexpr std::string_view report_examples = R"(Examples:
+  ddpdoctor report run.json --html run.html
+  ddpdoctor report run.json --redact --markdown -
+      For a bug report.
+  ddpdoctor report node1.json node2.json
+      From nodes that could not reach each other: one diagnosis.
+  ddpdoctor report --compare monday.json today.json)";
+
 }  // namespace
+
+std::vector<const Flag*> Command::listed_flags() const {
+  std::vector<const Flag*> flags;
+  for (const auto& group : groups) {
+    if (group.title.empty()) continue;
+    for (const auto& flag : group.flags) flags.push_back(&flag);
+  }
+  return flags;
+}
 
 const std::vector<Command>& commands() {
   constexpr FlagGroup job{"The job", FlagUse::job, group_flags};
@@ -215,11 +244,13 @@ const std::vector<Command>& commands() {
   constexpr FlagGroup ignored{"", FlagUse::ignored, ignored_flags};
   constexpr FlagGroup doctor{"The doctor", FlagUse::doctor, doctor_flags};
   constexpr FlagGroup report{doctor.title, FlagUse::doctor, report_flags};
+  constexpr FlagGroup formats{"Saving the report (- is standard output)", FlagUse::doctor, format_flags};
+  constexpr FlagGroup reading{doctor.title, FlagUse::doctor, reading_flags};
   constexpr FlagGroup ssh{"Over ssh, from one machine", FlagUse::doctor, ssh_flags};
   static const std::vector<Command> all{
       {"check",
        "Will my job start and communicate on these hosts?",
-       {job, ssh, torchrun, doctor, report, {doctor.title, FlagUse::doctor, check_flags}, ignored},
+       {job, ssh, torchrun, doctor, report, {doctor.title, FlagUse::doctor, check_flags}, formats, ignored},
        check_examples},
       {"bench",
        "How fast are the collectives, and is that good for this network?",
@@ -231,21 +262,32 @@ const std::vector<Command>& commands() {
         torchrun,
         doctor,
         report,
+        formats,
         ignored},
-       bench_examples},
+       bench_examples,
+       {"", "COLLECTIVE", "What to measure; see the examples"}},
       {"train",
        "Does a real DDP model converge here?",
-       {{"The run", FlagUse::doctor, training_flags}, job, ssh, torchrun, doctor, report, ignored},
+       {{"The run", FlagUse::doctor, training_flags}, job, ssh, torchrun, doctor, report, formats, ignored},
        train_examples},
       {"smoke",
        "Are these nodes fit for a job? Which one should I leave out?",
-       {{"The test", FlagUse::doctor, smoke_flags}, ssh, job, torchrun, doctor, report, ignored},
+       {{"The test", FlagUse::doctor, smoke_flags}, ssh, job, torchrun, doctor, report, formats, ignored},
        smoke_examples},
-      {"explain", "Why did my job fail?", {{doctor.title, FlagUse::doctor, explain_flags}, report}, explain_examples},
+      {"explain",
+       "Why did my job fail?",
+       {reading, report, formats},
+       explain_examples,
+       {"", "LOG", "Files, folders, - for standard input, or one finding's code"}},
       {"ps",
        "My job hangs right now: which rank? Is anything left of the last one?",
-       {{doctor.title, FlagUse::doctor, ps_flags}, doctor, report, ssh, job, torchrun, ignored},
+       {{doctor.title, FlagUse::doctor, ps_flags}, doctor, report, formats, ssh, job, torchrun, ignored},
        ps_examples},
+      {"report",
+       "Show, merge, compare or redact saved results",
+       {{doctor.title, FlagUse::doctor, saved_flags}, reading, report, formats},
+       report_examples,
+       {"", "REPORT", "Files that --json wrote, or - for standard input"}},
   };
   return all;
 }

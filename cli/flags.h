@@ -1,6 +1,7 @@
 // Each command's flags and help text.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,7 +30,17 @@ struct Command {
   std::string_view help;
   std::vector<FlagGroup> groups;  // where two have a short name, the earlier has it
   std::string_view examples;
+  Flag operand;  // what it takes beside flags, if anything; it has no names
+
+  // Those that help shows.
+  std::vector<const Flag*> listed_flags() const;
+  bool reads_files() const { return name == "explain" || name == "report"; }
 };
+
+constexpr std::string_view purpose =
+    "Finds out why a distributed PyTorch job won't start or is slow: which host, why, and what fixes it.";
+constexpr std::string_view exit_codes =
+    "Exit codes: 0 passed, 1 found an error, 2 bad command line, 3 could not test what was asked.";
 
 const std::vector<Command>& commands();
 

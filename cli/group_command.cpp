@@ -1,9 +1,8 @@
-#include "cli/group_command.h"
-
 #include <unistd.h>
 
 #include <fmt/format.h>
 
+#include "cli/commands.h"
 #include "cli/options.h"
 #include "system/child.h"
 #include "system/files.h"

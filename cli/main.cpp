@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "cli/group_command.h"
+#include "cli/commands.h"
 #include "cli/openmp_variables.h"
 #include "cluster/remote.h"
 #include "system/files.h"
@@ -24,6 +24,7 @@ ExitCode run(int count, char** words) noexcept {
     if (line.size() == 1 && line.front() == remote_flag) return remote_member();
     const auto arguments = parse_arguments(line);
     if (arguments.command == "explain") return explain_command(arguments, process_environment());
+    if (arguments.command == "report") return report_command(arguments, process_environment());
     if (arguments.hosts || arguments.host_file) return ssh_start(arguments, line, process_environment());
     if (arguments.answer.empty()) return group_command(arguments, process_environment());
     write_all(STDOUT_FILENO, arguments.answer);

@@ -12,7 +12,6 @@
 #include "report/bench_table.h"
 #include "report/csv_report.h"
 #include "report/env_script.h"
-#include "report/json_report.h"
 #include "report/smoke_report.h"
 #include "report/training_report.h"
 #include "system/files.h"
@@ -72,7 +71,8 @@ void Presenter::show_rows(const RunFacts& facts) {
 }
 
 void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
-  auto diagnosis = judge(facts);
+  Report report{.command = arguments_.command, .diagnosis = judge(facts), .groups = {{facts, wall_clock()}}};
+  auto& diagnosis = report.diagnosis;
   if (!arguments_.smoke) diagnosis.fitness.reset();
   progress_.clear();
   exit_code_ = exit_code_for(diagnosis, arguments_.strict);
@@ -80,7 +80,7 @@ void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
     if (file && may_save_ && (speaks || file != "-") && !write_output(*file, content()))
       exit_code_ = ExitCode::unusable;
   };
-  save(arguments_.json_file, [&] { return json_report(arguments_.command, facts, diagnosis); });
+  if (may_save_ && !save_report(report, arguments_, speaks)) exit_code_ = ExitCode::unusable;
   save(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });
   save(arguments_.csv_file, [&] { return csv_report(facts); });
   save(arguments_.good_hosts_file, [&] { return good_hosts_file(diagnosis.fitness.value_or(Fitness{})); });
@@ -90,8 +90,9 @@ void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
   const auto style = style_for(fd, colour_, arguments_.verbose);
   if (diagnosis.speed) write_table(table_.finish(facts, diagnosis));
   const bool in_full = !diagnosis.speed || arguments_.verbose;
-  write_all(fd, in_full ? terminal_report(facts, diagnosis, self, style)
-                        : terminal_findings(diagnosis.findings, facts.roster[self].node, style));
+  const auto own_node = facts.roster.empty() ? "" : facts.roster.at(self).node;
+  write_all(
+      fd, in_full ? terminal_report(report, own_node, style) : terminal_findings(diagnosis.findings, own_node, style));
 }
 
 }  // namespace ddpdoctor

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "cli/group_command.h"
+#include "cli/commands.h"
 #include "cli/options.h"
 #include "cluster/bundle.h"
 #include "cluster/remote.h"

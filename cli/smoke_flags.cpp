@@ -6,7 +6,7 @@
 
 #include "cli/values.h"
 #include "facts/limits.h"
-#include "report/smoke_json.h"
+#include "saved/baseline.h"
 #include "system/saved_text.h"
 #include "system/usage_error.h"
 
@@ -41,9 +41,11 @@ Smoke read_smoke(const JobFlags& flags) {
 std::optional<Figures> read_baseline(const Arguments& arguments) {
   if (!arguments.baseline_file) return std::nullopt;
   const auto& path = *arguments.baseline_file;
-  auto saved = saved_figures(read_saved_text("--baseline", path, 256 << 20, Clock::now() + arguments.timeout));
-  if (!saved.error.empty()) refuse("--baseline", path, saved.error);
-  return saved.figures;
+  try {
+    return baseline_in(read_saved_text("--baseline", path, largest_report, Clock::now() + arguments.timeout));
+  } catch (const UnusableReport& error) {
+    refuse("--baseline", path, error.what());
+  }
 }
 
 }  // namespace ddpdoctor

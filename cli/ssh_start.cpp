@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "check/inquiry.h"
-#include "cli/group_command.h"
+#include "cli/commands.h"
 #include "cli/smoke_flags.h"
 #include "cli/values.h"
 #include "cluster/fleet.h"

@@ -150,7 +150,7 @@ struct TaskRequest {
   DDPDOCTOR_FIELDS(task)
 };
 
-// These are declined unless the member itself was asked for a smoke test with their stage.
+// These are declined unless the member itself was asked for a smoke test, with their stage if they have one.
 struct VitalsRequest {
   using Answer = Vitals;
   std::string interface;

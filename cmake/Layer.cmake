@@ -9,6 +9,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 gives these falsely inside std::string, std::optional and std::variant (its bugs 105329 and 80635).
   target_compile_options(ddpdoctor_options INTERFACE -Wno-restrict -Wno-maybe-uninitialized)
 endif()
+if(DDPDOCTOR_SANITIZE)
+  add_compile_options(-O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 # Makes the library ddpdoctor_FOLDER from a folder's sources. The other arguments say what it links.
 function(add_layer folder)
@@ -16,6 +20,10 @@ function(add_layer folder)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(ddpdoctor_${folder} STATIC ${sources})
   target_link_libraries(ddpdoctor_${folder} PUBLIC ddpdoctor_options ${ARGN})
+  # The fuzzer needs to see into the parsers, and would only slow the arithmetic.
+  if(DDPDOCTOR_SANITIZE AND NOT folder MATCHES "collectives|workloads")
+    target_compile_options(ddpdoctor_${folder} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
 endfunction()
 
 # Lets the target's sources include "FILE.inc", which is that file as a string literal.

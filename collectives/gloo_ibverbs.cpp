@@ -1,7 +1,5 @@
 #include "collectives/gloo_ibverbs.h"
 
-#include <netinet/in.h>
-
 #include <cstring>
 
 #include <climits>
@@ -136,10 +134,8 @@ std::unique_ptr<Communicator> gloo_over_ibverbs(const RdmaPort& port, int gid_in
 std::optional<IpAddress> gid_in_ticket(const Ticket& ticket) {
   constexpr std::size_t gid_offset = 16;  // after the LID, the queue pair's number and the sequence number
   const auto bytes = from_hex(ticket).value_or("");
-  sockaddr_in6 raw{.sin6_family = AF_INET6};
-  if (bytes.size() != gid_offset + sizeof raw.sin6_addr) return std::nullopt;
-  std::memcpy(&raw.sin6_addr, &bytes[gid_offset], sizeof raw.sin6_addr);
-  return Endpoint::from(reinterpret_cast<const sockaddr*>(&raw)).value().address;
+  if (bytes.size() != gid_offset + IpAddress{}.bytes.size()) return std::nullopt;
+  return IpAddress::from_ipv6_bytes(&bytes[gid_offset]);
 }
 
 }  // namespace ddpdoctor

@@ -1,9 +1,6 @@
 #include "devices/verbs.h"
 
-#include <netinet/in.h>
-
 #include <cstdlib>
-#include <cstring>
 
 #include <fmt/format.h>
 
@@ -46,10 +43,8 @@ std::vector<Gid> gids_of(ibv_context* context, int port, int table_length) {
     if (::ibv_query_gid_ex(context, static_cast<std::uint32_t>(port), static_cast<std::uint32_t>(index), &entry, 0) !=
         0)
       continue;
-    sockaddr_in6 raw{.sin6_family = AF_INET6};
-    std::memcpy(&raw.sin6_addr, entry.gid.raw, sizeof raw.sin6_addr);
     const int version = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 : entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? 1 : 0;
-    gids.push_back({index, Endpoint::from(reinterpret_cast<const sockaddr*>(&raw)).value().address, version});
+    gids.push_back({index, IpAddress::from_ipv6_bytes(entry.gid.raw), version});
   }
   return gids;
 }

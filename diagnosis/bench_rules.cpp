@@ -7,8 +7,6 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr std::size_t most_evidence = 24;
-
 class BenchRules {
  public:
   explicit BenchRules(const RunFacts& facts)

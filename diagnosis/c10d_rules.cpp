@@ -18,9 +18,7 @@ Guess hosting_guess(const Member& member, const Profile& profile, const std::vec
   const auto& launch = member.launch;
   if (launch.is_host) return *launch.is_host ? Guess::hosts : Guess::client;
   const auto& endpoint = launch.host.value;
-  const auto literal = IpAddress::parse(endpoint);
-  if (endpoint == "localhost" || endpoint == member.host.hostname || (literal && literal->is_loopback()))
-    return Guess::hosts;
+  if (names_loopback(endpoint) || endpoint == member.host.hostname) return Guess::hosts;
   if (!profile.own_name || profile.own_name->timed_out) return Guess::unknown;
   const auto& own = *profile.own_name;
   if (own.addresses.empty()) return Guess::throws;

@@ -81,11 +81,18 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {hangup, "hangup", ""},
     {job_cancelled, "job-cancelled", ""},
     {orphan_process, "orphan-process", R"("Address already in use", or GPU memory that is taken, in the next job)"},
+    {regression, "regression", ""},
+    {setting_changed, "setting-changed", ""},
 });
 
 }  // namespace
 
 std::span<const CatalogueEntry> catalogue() { return entries; }
+
+std::optional<Code> code_with_id(std::string_view id) {
+  const auto* found = std::ranges::find(entries, id, &CatalogueEntry::id);
+  return found == entries.end() ? std::nullopt : std::optional(found->code);
+}
 
 const CatalogueEntry& entry_for(Code code) {
   return entries.at(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -77,6 +78,8 @@ enum class Code : std::uint8_t {
   hangup,
   job_cancelled,
   orphan_process,
+  regression,
+  setting_changed,
 };
 
 struct CatalogueEntry {
@@ -87,5 +90,6 @@ struct CatalogueEntry {
 
 std::span<const CatalogueEntry> catalogue();
 const CatalogueEntry& entry_for(Code code);
+std::optional<Code> code_with_id(std::string_view id);
 
 }  // namespace ddpdoctor

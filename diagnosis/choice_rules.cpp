@@ -124,9 +124,7 @@ class ChoiceRules {
   // A group that is on one node so far may be waiting for others.
   bool expects_other_nodes() const {
     const auto& launch = roster_.front().launch;
-    const auto literal = IpAddress::parse(launch.host.value);
-    const bool local_master = launch.host.value == "localhost" || (literal && literal->is_loopback());
-    return !has_quorum(roster_) && launch.has_master() && !local_master;
+    return !has_quorum(roster_) && launch.has_master() && !names_loopback(launch.host.value);
   }
 
   bool loopback_breaks_the_job(const Positions& members) const {

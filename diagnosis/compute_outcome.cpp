@@ -45,6 +45,8 @@ std::vector<DeviceSpeed> device_speeds(const RunFacts& facts) {
   return all;
 }
 
+std::string device_name(const Product& product) { return product.gpu ? fmt::format("cuda:{}", *product.gpu) : "cpu"; }
+
 std::string flops_text(double flops) {
   return flops >= 999.5e9 ? fmt::format("{:.3g} TFLOP/s", flops / 1e12) : fmt::format("{:.3g} GFLOP/s", flops / 1e9);
 }

@@ -23,6 +23,8 @@ struct DeviceSpeed {
 // Those that passed.
 std::vector<DeviceSpeed> device_speeds(const RunFacts& facts);
 
+// "cpu" or "cuda:0".
+std::string device_name(const Product& product);
 // "91 GFLOP/s".
 std::string flops_text(double flops);
 

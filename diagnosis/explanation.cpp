@@ -19,7 +19,8 @@ class Explainer {
   }
 
   Explanation explanation() const {
-    Explanation result{.diagnosis = {.notes = story_.facts().notes}, .files = story_.facts().files, .hosts = hosts()};
+    Explanation result{.diagnosis = {.notes = story_.facts().notes},
+                       .logs = {.files = story_.facts().files, .hosts = hosts()}};
     auto cases = root_causes();
     const bool has_cause = !cases.empty();
     const auto symptoms = symptoms_of(cases);
@@ -40,9 +41,9 @@ class Explainer {
     if (story_.facts().is_abridged)
       result.diagnosis.notes.emplace_back("Not every rank's lines were kept, so none is blamed for its silence");
     conclude(result.diagnosis,
-             !result.first_error.empty() ? "the logs show an error, but not its cause"
-             : story_.facts().is_partial ? "no failure in the part that could be read"
-                                         : "",
+             !result.logs.first_error.empty() ? "the logs show an error, but not its cause"
+             : story_.facts().is_partial      ? "no failure in the part that could be read"
+                                              : "",
              "no failure in these logs");
     if (result.diagnosis.verdict < Verdict::fail)
       result.diagnosis.notes.emplace_back("A job that hangs writes no error; `ddpdoctor ps` looks at it as it runs");
@@ -170,18 +171,19 @@ class Explainer {
       if (line != &first && line->rule == first.rule && line->wording == first.wording && line->values == first.values)
         copies.push_back(line);
     }
-    result.first_error = story_.cite(copies);
+    result.logs.first_error = story_.cite(copies);
     const auto* detail = first_where(failures_, [&](const Sighting* line) {
       return line != &first && line->rule == first.rule && line->speaker == first.speaker &&
              line->values.contains("detail");
     });
-    if (detail != nullptr) result.first_error += " ... " + (*detail)->text;
-    result.next_step = !first.rule->fix.empty() ? first.rule->fix
-                       : weight(&first).second == 2
-                           ? "This only says that a rank ended. Give this the ranks' own output, of all nodes; "
-                             "torchrun's --log-dir and --tee 3 keep it."
-                           : "Read what comes before that line, and add the other nodes' logs. `ddpdoctor check` and "
-                             "`ddpdoctor train` tell whether the hosts are sound.";
+    if (detail != nullptr) result.logs.first_error += " ... " + (*detail)->text;
+    result.logs.next_step =
+        !first.rule->fix.empty() ? first.rule->fix
+        : weight(&first).second == 2
+            ? "This only says that a rank ended. Give this the ranks' own output, of all nodes; "
+              "torchrun's --log-dir and --tee 3 keep it."
+            : "Read what comes before that line, and add the other nodes' logs. `ddpdoctor check` and "
+              "`ddpdoctor train` tell whether the hosts are sound.";
   }
 
   std::vector<LoggedHost> hosts() const {

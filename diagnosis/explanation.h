@@ -13,15 +13,21 @@ struct LoggedHost {
   std::string interface;
   std::string address;
   std::string transport;
+  DDPDOCTOR_FIELDS(name, ranks, version, interface, address, transport)
 };
 
-struct Explanation {
-  Diagnosis diagnosis;
+struct LogOverview {
   std::vector<LogFile> files;
   std::vector<LoggedHost> hosts;
   // Where there is an error and no known cause.
   std::string first_error;
   std::string next_step;
+  DDPDOCTOR_FIELDS(files, hosts, first_error, next_step)
+};
+
+struct Explanation {
+  Diagnosis diagnosis;
+  LogOverview logs;
 };
 
 Explanation explain(LogFacts facts);

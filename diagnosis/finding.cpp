@@ -19,6 +19,10 @@ void Fix::mark_tried(std::string what_passed) {
   verified = flags.empty() && !env.empty();
 }
 
+std::string Finding::shows_as() const {
+  return severity == Severity::error ? symptom.value_or(std::string(entry_for(code).symptom)) : "";
+}
+
 Strings names_at(const Roster& roster, Positions positions) {
   std::ranges::sort(positions);
   Strings names;

@@ -12,7 +12,7 @@ DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
 DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench, links,
-               compute, collective, train, logs, processes)
+               compute, collective, train, logs, processes, compare)
 
 struct Fix {
   std::string text;
@@ -42,9 +42,9 @@ struct Finding {
   Stage stage{};
   std::vector<Stage> later_stages;  // that the same cause trips too
   bool is_about_ephemeral_ports = false;
-  bool is_about_pytorch = false;            // rather than about the hosts
-  bool is_undetermined = false;             // the fault may lie with any of its nodes, or with none
-  std::optional<std::string_view> symptom;  // in place of the catalogue's
+  bool is_about_pytorch = false;       // rather than about the hosts
+  bool is_undetermined = false;        // the fault may lie with any of its nodes, or with none
+  std::optional<std::string> symptom;  // in place of the catalogue's
 
   // From logs and running jobs.
   std::set<int> ranks;             // those at fault
@@ -52,6 +52,8 @@ struct Finding {
   Strings symptoms;                // what the fault did to others
   std::string confirm;             // a command of the doctor's
 
+  // Completes "In PyTorch this shows as ..."; empty where there is nothing to say.
+  std::string shows_as() const;
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }
 };
 

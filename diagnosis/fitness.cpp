@@ -77,12 +77,11 @@ Positions linkable_nodes(const RunFacts& facts, const Findings& findings) {
 }
 
 std::string why_no_group_test(const RunFacts& team, const Findings& findings) {
-  const auto backend = uses_nccl(team.roster) ? Backend::nccl : Backend::gloo;
+  const auto backend = backend_of(team.roster);
   const auto is_earlier_error = [](const Finding& each) {
     return each.severity == Severity::error && each.stage < Stage::collective;
   };
-  return why_no_ranks(team, backend, uses_cuda(team.roster) ? Tensors::cuda : Tensors::cpu,
-                      std::ranges::any_of(findings, is_earlier_error));
+  return why_no_ranks(team, backend, tensors_of(team.roster), std::ranges::any_of(findings, is_earlier_error));
 }
 
 bool is_majority(const RunFacts& facts) {

@@ -173,8 +173,7 @@ std::string why_no_sweep(const RunFacts& facts) {
   const auto prevents_it = [](const Finding& finding) {
     return finding.severity == Severity::error && finding.code != Code::data_corruption;
   };
-  return why_no_ranks(facts, uses_nccl(roster) ? Backend::nccl : Backend::gloo,
-                      uses_cuda(roster) ? Tensors::cuda : Tensors::cpu,
+  return why_no_ranks(facts, backend_of(roster), tensors_of(roster),
                       std::ranges::any_of(all_findings(facts), prevents_it));
 }
 

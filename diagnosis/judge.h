@@ -29,6 +29,7 @@ struct Fitness {
   Strings good;
   Strings bad;
   Strings undetermined;
+  DDPDOCTOR_FIELDS(good, bad, undetermined)
 };
 
 struct Diagnosis {
@@ -41,6 +42,13 @@ struct Diagnosis {
   std::vector<SupportRow> support;
   std::optional<Speed> speed;  // where a sweep has rows
   std::optional<Fitness> fitness;
+};
+
+// What one group learnt.
+struct GroupRecord {
+  RunFacts facts;
+  std::optional<Duration> time;  // of its end, since 1970
+  DDPDOCTOR_FIELDS(time, facts)
 };
 
 // The facts must be consistent, or have only absentees.

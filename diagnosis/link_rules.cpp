@@ -7,8 +7,6 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr std::size_t most_evidence = 24;
-
 // What one finding is about. A node's two sides are told apart by whether it has both.
 enum class Scope : std::uint8_t { outbound, inbound, both_ways, pair, ambiguous_pair, all };
 using Suspects = std::vector<const LinkSuspect*>;

@@ -49,6 +49,7 @@ struct LogFile {
   std::string name;
   std::uint64_t lines = 0;
   Bytes size = 0;  // unpacked
+  DDPDOCTOR_FIELDS(name, lines, size)
 };
 
 struct LogFacts {

@@ -62,10 +62,9 @@ void weigh_unreached_master(const Story& story, Case& found) {
   const auto* dialled = first_where(found.lines, [](const Sighting* each) { return each->values.contains("master"); });
   if (servers.empty() || dialled == nullptr) return;
   const auto master = (*dialled)->value("master");
-  const auto address = IpAddress::parse(master);
   found.lines.push_back(servers.front());
   finding.summary += ", although the store was waiting";
-  if (master == "localhost" || (address && address->is_loopback())) {
+  if (names_loopback(master)) {
     finding.code = Code::master_not_local;
     finding.alternatives.clear();
     finding.summary += ". That address is each node's own";

@@ -117,11 +117,12 @@ void Story::count_ranks() {
   for_each_speaker(facts_, [&](std::size_t /*file*/, const Speaker& speaker) {
     if (speaker.rank) writers_.insert(*speaker.rank);
   });
+  std::optional<int> world_size;
   for (const auto& each : facts_.sightings) {
     const auto peers = each.number("peers");
-    world_size_ = std::max(world_size_, peers ? *peers + 1 : each.number("world"));
+    world_size = std::max(world_size, peers ? *peers + 1 : each.number("world"));
   }
-  const int count = std::max(world_size_.value_or(0), writers_.empty() ? 0 : *writers_.rbegin() + 1);
+  const int count = std::max(world_size.value_or(0), writers_.empty() ? 0 : *writers_.rbegin() + 1);
   for (int rank = 0; rank < count; ++rank) ranks_.insert(ranks_.end(), rank);
 }
 

@@ -19,7 +19,6 @@ class Story {
   explicit Story(LogFacts facts);
 
   const LogFacts& facts() const { return facts_; }
-  std::optional<int> world_size() const { return world_size_; }
   // Those that wrote something, or that the world size or a higher rank implies.
   const std::set<int>& ranks() const { return ranks_; }
   bool has_written(int rank) const { return writers_.contains(rank); }
@@ -63,7 +62,6 @@ class Story {
   void count_ranks();
 
   LogFacts facts_;
-  std::optional<int> world_size_;
   std::set<int> ranks_;
   std::set<int> writers_;
   std::map<int, std::string> rank_hosts_;

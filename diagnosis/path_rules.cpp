@@ -11,8 +11,6 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr std::size_t most_evidence = 24;
-
 using Faults = std::vector<const PathFault*>;
 
 // The faults that are put down to one cause, and who is to blame for them.

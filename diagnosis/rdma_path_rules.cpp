@@ -70,11 +70,8 @@ class RdmaPathRules {
   }
 
   bool is_for_lack_of_memlock(const RdmaTest& test) const {
-    const auto& attempt = roster_[test.failed_at_target ? test.to : test.from].host.rdma.registration;
-    return test.result.outcome == RdmaOutcome::cannot_open && attempt && !attempt->error.empty() &&
-           roster_[test.failed_at_target ? test.to : test.from]
-                   .host.resources.value_or(Resources{})
-                   .memlock.soft.value_or(attempt->size) < attempt->size;
+    return test.result.outcome == RdmaOutcome::cannot_open &&
+           roster_[test.failed_at_target ? test.to : test.from].host.lacks_memlock();
   }
 
   // NCCL picks among the ports by their place on the bus, so one that fails beside others that work may be unused.

@@ -79,9 +79,8 @@ class PortRules {
     constexpr Bytes too_low = 16 << 20;  // a few of NCCL's buffers
     const auto& [node, host] = std::tie(roster_[member].node, roster_[member].host);
     const auto& attempt = host.rdma.registration;
-    const auto limit = host.resources ? host.resources->memlock.soft : std::nullopt;
-    if (rails_[member].empty() || !attempt || attempt->error.empty() || !limit || *limit >= attempt->size)
-      return std::nullopt;
+    if (rails_[member].empty() || !host.lacks_memlock()) return std::nullopt;
+    const auto limit = host.resources->memlock.soft;
     Finding finding{
         .code = Code::memlock_limit,
         .severity = is_used() && *limit < too_low ? Severity::error : Severity::warning,

@@ -150,8 +150,7 @@ Strings absence_evidence(const RunFacts& facts) {
     if (why == Hindrance::kept_out) evidence.push_back(fmt::format("{}: {}", host, detail));
   }
   for (const auto& refusal : facts.turned_away) evidence.push_back("A doctor was turned away at " + refusal);
-  const auto literal = IpAddress::parse(launch.host.value);
-  if (launch.uses_tcp_store() && (launch.host.value == "localhost" || (literal && literal->is_loopback()))) {
+  if (launch.uses_tcp_store() && names_loopback(launch.host.value)) {
     evidence.push_back(
         fmt::format("The master address is {}, so only processes on this machine can join", launch.host.value));
     if (launch.is_torchrun() && launch.variables.contains("MASTER_ADDR")) {

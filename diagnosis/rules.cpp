@@ -45,6 +45,20 @@ std::string why_no_ranks(const RunFacts& facts, Backend backend, Tensors tensors
   return is_too_slow(*addresses) ? "a path is too slow for it; raise --timeout" : "";
 }
 
+void change_master(Fix& fix, const Member& member, const std::string& new_host, Port port) {
+  const auto& launch = member.launch;
+  const auto& host = new_host.empty() ? launch.host.value : new_host;
+  if (launch.host.name != launch.port.name) {
+    if (host != launch.host.value) fix.change(member.node, launch.host.name, host);
+    if (port != launch.port.value) fix.change(member.node, launch.port.name, std::to_string(port));
+  } else if (host != launch.host.value || port != launch.port.value) {
+    const auto query = launch.init_method.substr(std::min(launch.init_method.find('?'), launch.init_method.size()));
+    const auto endpoint = host_and_port(host, port);
+    fix.change(member.node, launch.host.name,
+               launch.host.name == "--init-method" ? "tcp://" + endpoint + query : endpoint);
+  }
+}
+
 std::string master_advice(const Member& member) {
   Strings choices;
   for (const auto& address : member.host.usable_addresses()) {

@@ -1,4 +1,4 @@
-// The rules: pure functions from facts to findings, one file for each. judge() calls them in this order.
+// The rules: pure functions from facts to findings. all_findings() calls them, root causes first.
 #pragma once
 
 #include "diagnosis/finding.h"
@@ -72,6 +72,8 @@ void word_for_starter(const RunFacts& facts, Findings& findings);
 
 // What the rules share.
 
+constexpr std::size_t most_evidence = 24;  // lines, where there is one for each pair or row
+
 // Whether the whole group completed rendezvous and collectives, with any remedies. A repaired setting or rank was in
 // use throughout, so this is what proves it.
 std::optional<std::string> proof_of_launch(const RunFacts& facts);
@@ -103,6 +105,9 @@ bool has_only_cpu_pytorch(const RunFacts& facts);
 const Strings& known_backends();
 // One that a member asked for and the doctor can't run, such as mpi; empty if there is none.
 std::string untested_backend(const Roster& roster);
+// Through the setting that the launcher really reads: an exported port does nothing against a flag. An empty host is
+// left as it is.
+void change_master(Fix& fix, const Member& member, const std::string& new_host, Port port);
 // Which address the master should be, for a host that might be it.
 std::string master_advice(const Member& member);
 // A lookup that works, but slowly enough to matter.

@@ -10,21 +10,6 @@
 namespace ddpdoctor {
 namespace {
 
-// Through the setting that the launcher really reads: an exported port does nothing against a flag.
-void change_master(Fix& fix, const Member& member, const std::string& new_host, Port port) {
-  const auto& launch = member.launch;
-  const auto& host = new_host.empty() ? launch.host.value : new_host;
-  if (launch.host.name != launch.port.name) {
-    if (host != launch.host.value) fix.change(member.node, launch.host.name, host);
-    if (port != launch.port.value) fix.change(member.node, launch.port.name, std::to_string(port));
-  } else if (host != launch.host.value || port != launch.port.value) {
-    const auto query = launch.init_method.substr(std::min(launch.init_method.find('?'), launch.init_method.size()));
-    const auto endpoint = host_and_port(host, port);
-    fix.change(member.node, launch.host.name,
-               launch.host.name == "--init-method" ? "tcp://" + endpoint + query : endpoint);
-  }
-}
-
 class StoreRules {
  public:
   StoreRules(const RunFacts& facts, const StoreTrial& trial)

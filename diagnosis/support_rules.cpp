@@ -17,8 +17,8 @@ class SupportRules {
   explicit SupportRules(const RunFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
-        backend_(uses_nccl(roster_) ? Backend::nccl : Backend::gloo),
-        tensors_(uses_cuda(roster_) ? Tensors::cuda : Tensors::cpu),
+        backend_(backend_of(roster_)),
+        tensors_(tensors_of(roster_)),
         needs_cuda_(!has_only_cpu_pytorch(facts)) {}
 
   std::optional<Finding> install(Position member) const {

@@ -41,4 +41,10 @@ std::vector<IpAddress> Host::usable_addresses() const {
   return usable;
 }
 
+bool Host::lacks_memlock() const {
+  const auto& attempt = rdma.registration;
+  return attempt && !attempt->error.empty() && resources &&
+         resources->memlock.soft.value_or(attempt->size) < attempt->size;
+}
+
 }  // namespace ddpdoctor

@@ -74,6 +74,8 @@ struct Host {
   const Interface* interface_with(const IpAddress& address) const;
   // Whether traffic from this host to the address stays on it.
   bool is_local(const IpAddress& address) const;
+  // Whether registering memory for RDMA failed, and the limit on locked memory is why.
+  bool lacks_memlock() const;
   // Those that other hosts could plausibly use, IPv4 first.
   std::vector<IpAddress> usable_addresses() const;
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "facts/roster.h"
+#include "facts/support.h"
 
 namespace ddpdoctor {
 
@@ -21,6 +22,8 @@ inline bool has_gpu(const Member& member) { return !member.host.cuda.gpus.empty(
 
 bool uses_nccl(const Roster& roster);
 bool uses_cuda(const Roster& roster);
+inline Backend backend_of(const Roster& roster) { return uses_nccl(roster) ? Backend::nccl : Backend::gloo; }
+inline Tensors tensors_of(const Roster& roster) { return uses_cuda(roster) ? Tensors::cuda : Tensors::cpu; }
 // A check tests Gloo whatever the back end, since frameworks open Gloo groups beside NCCL's. A sweep has one.
 bool tests_gloo(const Roster& roster);
 bool uses_gloo_over_rdma(const Roster& roster);

@@ -98,9 +98,7 @@ const Survey* addresses_for(const RunFacts& facts, Backend backend) {
   return exam.addresses ? &exam.addresses->survey : nullptr;
 }
 
-const Survey* sweep_addresses(const RunFacts& facts) {
-  return addresses_for(facts, uses_nccl(facts.roster) ? Backend::nccl : Backend::gloo);
-}
+const Survey* sweep_addresses(const RunFacts& facts) { return addresses_for(facts, backend_of(facts.roster)); }
 
 bool is_consistent(const RunFacts& facts) {
   const auto size = facts.roster.size();

@@ -45,9 +45,7 @@ const Training* agreed_training(const Roster& roster) {
     const auto& own = member.launch.training;
     return own && settings_of(*own) == settings && own->files == training->files;
   };
-  const int ranks = total_ranks(roster);
-  const bool fits = steps_an_epoch(*training, ranks) > 0 && planned_steps(*training, ranks) <= limits::steps;
-  return fits && std::ranges::all_of(roster, agrees) ? &*training : nullptr;
+  return suits(*training, total_ranks(roster)) && std::ranges::all_of(roster, agrees) ? &*training : nullptr;
 }
 
 bool fits(const TrainRun& run, const Roster& roster) {

@@ -73,4 +73,8 @@ std::int64_t planned_steps(const Training& training, int ranks) {
   return training.steps ? std::min<std::int64_t>(*training.steps, in_epochs) : in_epochs;
 }
 
+bool suits(const Training& training, int ranks) {
+  return steps_an_epoch(training, ranks) > 0 && planned_steps(training, ranks) <= limits::steps;
+}
+
 }  // namespace ddpdoctor

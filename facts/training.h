@@ -76,5 +76,7 @@ double peak_learning_rate(const Training& training, int ranks);
 int steps_an_epoch(const Training& training, int ranks);
 // The fewer of --steps and --epochs. It may be past the limit.
 std::int64_t planned_steps(const Training& training, int ranks);
+// Whether so many ranks have a step to take, and no more than the limit.
+bool suits(const Training& training, int ranks);
 
 }  // namespace ddpdoctor

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "facts/limits.h"
-#include "probes/port_holder.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
@@ -49,6 +48,25 @@ Environment torchrun_settings(const Strings& arguments, const Environment& envir
 }
 
 }  // namespace
+
+std::string command_summary(std::string_view cmdline) {
+  const auto arguments = split(cmdline, '\0');
+  const auto base_name = [](const std::string& path) { return path.substr(path.rfind('/') + 1); };
+  // A process that rewrote its title has all of it in the first argument.
+  auto program = base_name(arguments[0].substr(0, arguments[0].find(' ')));
+  if (!program.starts_with("python")) return program;
+  for (std::size_t i = 1; i < arguments.size() && arguments[i] != "-c" && !arguments[i].empty(); ++i) {
+    if (arguments[i] == "-m" && i + 1 < arguments.size()) return fmt::format("{} -m {}", program, arguments[i + 1]);
+    if (!arguments[i].starts_with('-')) return fmt::format("{} {}", program, base_name(arguments[i]));
+  }
+  return program;
+}
+
+bool is_torchrun(const std::string& summary) {
+  return std::ranges::any_of(words(summary), [](const std::string& word) {
+    return word == "torchrun" || word == "torch.distributed.run" || word == "torch.distributed.launch";
+  });
+}
 
 Environment parse_environment(std::string_view bytes) {
   Environment environment;

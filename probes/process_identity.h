@@ -1,4 +1,4 @@
-// What a process's launcher told it about its place in a job.
+// What a process is, and what its launcher told it about its place in a job.
 #pragma once
 
 #include "facts/process.h"
@@ -6,6 +6,10 @@
 #include "system/environment.h"
 
 namespace ddpdoctor {
+
+// "python train.py" from a /proc/PID/cmdline. Arguments are left out, since they can hold secrets.
+std::string command_summary(std::string_view cmdline);
+bool is_torchrun(const std::string& summary);
 
 // From /proc/PID/environ.
 Environment parse_environment(std::string_view bytes);

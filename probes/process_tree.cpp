@@ -9,7 +9,6 @@
 #include <fmt/format.h>
 
 #include "facts/limits.h"
-#include "probes/port_holder.h"
 #include "probes/process_identity.h"
 #include "system/containers.h"
 #include "system/files.h"

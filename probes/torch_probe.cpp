@@ -29,8 +29,8 @@ TorchProbe::TorchProbe(EventLoop& loop, const std::string& python, const std::ve
   for (const auto backend : backends) names.emplace_back(name_of(backend));
   const auto body = [&](const ParentPipe& /*parent*/) {
     change_process_environment(changes);
-    const int error = become_python(
-        python, script, {fmt::to_string(seconds(limit)), join(names, ","), fmt::to_string(fmt::join(gpus, ","))});
+    const int error = become(python_command(
+        python, script, {fmt::to_string(seconds(limit)), join(names, ","), fmt::to_string(fmt::join(gpus, ","))}));
     write_all(STDOUT_FILENO,
               fmt::format("{}{}\n", marker, encode(TorchView{.error = "it can't be run: " + error_text(error)})));
   };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "probes/python.h"
+#include "system/command_output.h"
 #include "system/relay.h"
 #include "workloads/dataset.h"
 
@@ -29,12 +30,7 @@ import importlib.util, os, re
 folder = os.path.dirname(importlib.util.find_spec("torch").origin)
 if re.search(r"(?m)^cuda\b.*= *['\"]\d", open(folder + "/version.py").read()): print("has CUDA")
 )";
-  EventLoop loop;
-  bool has_ended = false;
-  const Child child(loop, [&](const ParentPipe& /*parent*/) { become_python(python, script); },
-                    {[](const std::string& /*body*/) {}, [&](const std::string& /*how*/) { has_ended = true; }});
-  loop.run_until([&] { return has_ended; }, deadline);
-  return child.output().ends_with("has CUDA\n");
+  return output_of(python_command(python, script), deadline).ends_with("has CUDA\n");
 }
 
 }  // namespace ddpdoctor

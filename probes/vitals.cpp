@@ -145,7 +145,7 @@ Vitals read_vitals(const Host& host, const std::string& interface, const std::st
   const auto before = reader.totals();
   std::this_thread::sleep_for(200ms);
   vitals.load = load_between(before, reader.totals());
-  vitals.time = std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch());
+  vitals.time = wall_clock();
   return vitals;
 }
 

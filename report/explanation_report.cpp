@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "system/phrases.h"
-
 namespace ddpdoctor {
 namespace {
 
 constexpr std::string_view manual =
 #include "docs/findings.md.inc"
     ;
+
+}  // namespace
 
 void write_nccl_hosts(Page& page, const std::vector<LoggedHost>& hosts, bool verbose) {
   std::vector<LaunchLine> lines;
@@ -25,24 +25,13 @@ void write_nccl_hosts(Page& page, const std::vector<LoggedHost>& hosts, bool ver
   write_node_lines(page, lines, "", verbose);
 }
 
-}  // namespace
-
-std::string terminal_explanation(const Explanation& explanation, const TerminalStyle& style) {
-  Page page(style.colour, style.width);
-  std::size_t lines = 0;
-  for (const auto& file : explanation.files) lines += file.lines;
-  page.line(0, fmt::format("{}, {}", count_of(explanation.files.size(), "log"), count_of(lines, "line")), Colour::bold);
-  if (!explanation.first_error.empty()) {
-    page.blank();
-    page.line(0, "The first error, whose cause these logs don't show", Colour::yellow);
-    page.paragraph(2, explanation.first_error, "- ");
-    page.line(2, "Next step", Colour::bold);
-    page.paragraph(4, explanation.next_step);
-  }
-  write_findings(page, explanation.diagnosis.findings, "", style.verbose);
-  write_nccl_hosts(page, explanation.hosts, style.verbose);
-  write_verdict(page, explanation.diagnosis);
-  return page.text();
+void write_unknown_error(Page& page, const LogOverview& logs) {
+  if (logs.first_error.empty()) return;
+  page.blank();
+  page.line(0, unknown_error_title, Colour::yellow);
+  page.paragraph(2, logs.first_error, "- ");
+  page.line(2, "Next step", Colour::bold);
+  page.paragraph(4, logs.next_step);
 }
 
 std::string code_help(Code code, const TerminalStyle& style) {

@@ -5,7 +5,8 @@
 
 namespace ddpdoctor {
 
-std::string terminal_explanation(const Explanation& explanation, const TerminalStyle& style);
+void write_unknown_error(Page& page, const LogOverview& logs);
+void write_nccl_hosts(Page& page, const std::vector<LoggedHost>& hosts, bool verbose);
 
 // What the manual and the table of log lines say about a code.
 std::string code_help(Code code, const TerminalStyle& style);

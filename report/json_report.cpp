@@ -106,7 +106,7 @@ Json finding_json(const Finding& finding) {
   Json json{{"code", entry_for(finding.code).id}, {"severity", name_of(finding.severity)},
             {"stage", name_of(finding.stage)},    {"nodes", finding.nodes},
             {"summary", finding.summary},         {"evidence", finding.evidence},
-            {"fix", save_json(finding.fix)}};
+            {"fix", save_json(finding.fix)},      {"shows_as", finding.shows_as()}};
   if (finding.stage != Stage::logs && finding.stage != Stage::processes) return json;
   Json alternatives = Json::array();
   for (const auto code : finding.alternatives) alternatives.push_back(entry_for(code).id);
@@ -115,21 +115,6 @@ Json finding_json(const Finding& finding) {
                {"symptoms", finding.symptoms},
                {"confirm", finding.confirm}});
   return json;
-}
-
-Json common_json(std::string_view command, const Diagnosis& diagnosis, Json nodes) {
-  Json findings = Json::array();
-  for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
-  return {{"schema", report_schema},
-          {"command", command},
-          {"version", DDPDOCTOR_VERSION},
-          {"verdict", name_of(diagnosis.verdict)},
-          {"summary", diagnosis.summary},
-          {"nodes", std::move(nodes)},
-          {"stages", save_json(diagnosis.stages)},
-          {"findings", findings},
-          {"launch", save_json(diagnosis.launch)},
-          {"notes", diagnosis.notes}};
 }
 
 // It also gives each node the job's ranks, in place of the doctors'.
@@ -223,31 +208,33 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
   return json;
 }
 
-}  // namespace
-
-std::string json_report(std::string_view command, const RunFacts& facts, const Diagnosis& diagnosis) {
+void add_run(const Report& report, Json& json) {
+  const auto& [command, diagnosis, facts] = std::tie(report.command, report.diagnosis, report.groups.front().facts);
   const auto asked = [&](const auto& holds) {
-    return std::ranges::any_of(facts.roster, [&](const Member& member) {
-      return member.launch.command() == command && static_cast<bool>(std::invoke(holds, member.launch));
+    return std::ranges::any_of(report.groups.front().facts.roster, [&](const Member& member) {
+      return member.launch.command() == report.command && static_cast<bool>(std::invoke(holds, member.launch));
     });
   };
-  auto report = common_json(command, diagnosis, facts.roster.empty() ? Json::array() : nodes_json(facts));
+  for (const auto& group : report.groups) {
+    if (group.facts.roster.empty()) continue;
+    for (auto& node : nodes_json(group.facts)) json["nodes"].push_back(std::move(node));
+  }
   const auto* trial = whole_nccl_trial(facts);
-  report["nccl_transports"] = trial != nullptr && trial->has_passed() ? Json(trial->outcome().transports) : Json();
-  if (command == "check" || asked(&Launch::tests_support)) report["support"] = support_json(diagnosis.support);
-  if (command == "bench") report["bench"] = bench_json(facts, diagnosis);
-  if (command == "train" || asked(&Launch::training)) report["train"] = training_json(facts.team());
-  if (diagnosis.fitness) report["smoke"] = smoke_json(facts, diagnosis);
-  if (command == "ps") add_processes(facts, report);
-  report["facts"] = save_json(facts);
-  return json_text(report, 2) + "\n";
+  json["nccl_transports"] = trial != nullptr && trial->has_passed() ? Json(trial->outcome().transports) : Json();
+  if (command == "check" || asked(&Launch::tests_support)) json["support"] = support_json(diagnosis.support);
+  if (command == "bench") json["bench"] = bench_json(facts, diagnosis);
+  if (command == "train" || asked(&Launch::training)) json["train"] = training_json(facts.team());
+  if (diagnosis.fitness) json["smoke"] = smoke_json(facts, diagnosis);
+  if (command == "ps") add_processes(facts, json);
+  json["time"] = save_json(report.groups.front().time);
+  json["facts"] = save_json(facts);
+  for (const auto& group : std::span(report.groups).subspan(1)) json["other_groups"].push_back(save_json(group));
 }
 
-std::string json_report(const Explanation& explanation) {
+void add_logs(const LogOverview& logs, Json& json) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  Json nodes = Json::array();
-  for (const auto& host : explanation.hosts) {
-    nodes.push_back(
+  for (const auto& host : logs.hosts) {
+    json["nodes"].push_back(
         {{"name", host.name},
          {"ranks", host.ranks},
          {"gloo", nullptr},
@@ -256,13 +243,31 @@ std::string json_report(const Explanation& explanation) {
          {"nccl_network", or_null(host.transport)}});
   }
   Json files = Json::array();
-  for (const auto& file : explanation.files)
+  for (const auto& file : logs.files)
     files.push_back({{"name", file.name}, {"lines", file.lines}, {"bytes", file.size}});
-  auto report = common_json("explain", explanation.diagnosis, std::move(nodes));
-  report["explain"] = {{"files", files},
-                       {"first_error", or_null(explanation.first_error)},
-                       {"next_step", or_null(explanation.next_step)}};
-  return json_text(report, 2) + "\n";
+  json["explain"] = {
+      {"files", files}, {"first_error", or_null(logs.first_error)}, {"next_step", or_null(logs.next_step)}};
+}
+
+}  // namespace
+
+std::string json_report(const Report& report) {
+  const auto& diagnosis = report.diagnosis;
+  Json findings = Json::array();
+  for (const auto& finding : diagnosis.findings) findings.push_back(finding_json(finding));
+  Json json{{"schema", report_schema},
+            {"command", report.command},
+            {"version", report.version},
+            {"verdict", name_of(diagnosis.verdict)},
+            {"summary", diagnosis.summary},
+            {"nodes", Json::array()},
+            {"stages", save_json(diagnosis.stages)},
+            {"findings", std::move(findings)},
+            {"launch", save_json(diagnosis.launch)},
+            {"notes", diagnosis.notes}};
+  if (!report.groups.empty()) add_run(report, json);
+  if (report.logs) add_logs(*report.logs, json);
+  return json_text(json, 2) + "\n";
 }
 
 }  // namespace ddpdoctor

@@ -1,11 +1,8 @@
 #include "report/smoke_json.h"
 
-#include <fmt/format.h>
-
 #include "diagnosis/compute_outcome.h"
 #include "diagnosis/differences.h"
 #include "diagnosis/fitness.h"
-#include "report/json_report.h"
 #include "system/json.h"
 #include "system/phrases.h"
 
@@ -34,7 +31,7 @@ Json compute_json(const RunFacts& facts) {
   for (const auto& device : device_speeds(facts)) {
     const auto& product = device.best;
     devices.push_back({{"node", facts.roster[product.member].node},
-                       {"device", product.gpu ? fmt::format("cuda:{}", *product.gpu) : "cpu"},
+                       {"device", device_name(product)},
                        {"model", product.model},
                        {"gflops", product.flops / 1e9},
                        {"busy", device.is_busy}});
@@ -56,13 +53,6 @@ Json busyness_json(const RunFacts& facts) {
   return nodes;
 }
 
-bool is_plausible(const Figures& figures) {
-  constexpr std::size_t most = 64;  // they travel with each member
-  return figures.links.size() <= most && figures.compute.size() <= most &&
-         std::ranges::all_of(figures.links, [](const auto& link) { return link.second > Rate{}; }) &&
-         std::ranges::all_of(figures.compute, [](const ModelSpeed& each) { return each.flops > 0; });
-}
-
 }  // namespace
 
 Json smoke_json(const RunFacts& facts, const Diagnosis& diagnosis) {
@@ -77,28 +67,6 @@ Json smoke_json(const RunFacts& facts, const Diagnosis& diagnosis) {
           {"load", if_measured(busyness_json)},
           {"compute", if_measured(compute_json)},
           {"links", if_measured(links_json)}};
-}
-
-SavedFigures saved_figures(std::string_view report) {
-  constexpr std::string_view how = "; save one with ddpdoctor smoke --json FILE";
-  const auto json = json_detail::has_modest_shape(report) ? Json::parse(report, nullptr, false) : Json();
-  if (!json.is_object() || !json.contains("schema"))
-    return {.error = fmt::format("it is not a whole JSON report{}", how)};
-  try {
-    if (json.at("schema").get<int>() > report_schema) return {.error = "a newer ddpdoctor wrote it"};
-    if (const auto command = json.at("command").get<std::string>(); command != "smoke")
-      return {.error = fmt::format("it is a report of {}{}", shown(command), how)};
-    if (json.at("verdict") == "fail") return {.error = "that run failed, and a baseline must be a sound one"};
-    SavedFigures saved;
-    load_json(json.at("smoke").at("figures"), saved.figures);
-    const auto& figures = saved.figures;
-    if (!is_plausible(figures)) saved.error = "its figures are damaged";
-    if (figures.links.empty() && figures.compute.empty() && !figures.bus_bandwidth)
-      saved.error = "that run measured nothing";
-    return saved;
-  } catch (const std::exception&) {
-    return {.error = "its fields are damaged"};
-  }
 }
 
 }  // namespace ddpdoctor

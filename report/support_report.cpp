@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "report/report.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -44,20 +45,25 @@ std::string gap_text(const SupportBlock& block, bool is_whole) {
 
 }  // namespace
 
-void write_support(Page& page, const std::vector<SupportRow>& rows) {
-  page.line(0, "What PyTorch supports, of 10 collectives and 10 types:");
-  for (const auto& row : rows) {
-    Strings sources;
-    Strings lines;
-    for (const auto& block : row.blocks) {
-      if (block.support.works.value_or(false)) {
-        add_unique(sources, std::string(source_text(block.support.source)));
-      } else {
-        lines.push_back(gap_text(block, row.blocks.size() == 1));
-      }
+Strings support_lines(const SupportRow& row) {
+  Strings sources;
+  Strings lines;
+  for (const auto& block : row.blocks) {
+    if (block.support.works.value_or(false)) {
+      add_unique(sources, std::string(source_text(block.support.source)));
+    } else {
+      lines.push_back(gap_text(block, row.blocks.size() == 1));
     }
-    if (!sources.empty())
-      lines.insert(lines.begin(), fmt::format("yes ({}){}", join(sources, "; "), lines.empty() ? "" : ", but"));
+  }
+  if (!sources.empty())
+    lines.insert(lines.begin(), fmt::format("yes ({}){}", join(sources, "; "), lines.empty() ? "" : ", but"));
+  return lines;
+}
+
+void write_support(Page& page, const std::vector<SupportRow>& rows) {
+  page.line(0, fmt::format("{}:", support_title));
+  for (const auto& row : rows) {
+    auto lines = support_lines(row);
     const auto is_alike = [&](const SupportRow& other) {
       return other.backend == row.backend && other.tensors == row.tensors;
     };

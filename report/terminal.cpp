@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "report/env_script.h"
+#include "report/explanation_report.h"
 #include "report/member_report.h"
 #include "report/process_report.h"
 #include "report/smoke_report.h"
@@ -23,23 +23,6 @@ Colour colour_of(Severity severity) {
   return severity == Severity::error ? Colour::red : severity == Severity::warning ? Colour::yellow : Colour::cyan;
 }
 
-std::string as_sentence(std::string text) {
-  for (const auto* start : {"rank", "node rank", "local rank", "a rank"}) {
-    if (text.starts_with(start)) text[0] = static_cast<char>(std::toupper(text[0]));
-  }
-  return text.ends_with('?') || text.ends_with('.') ? text : text + ".";
-}
-
-std::string headline(const Roster& roster, Position coordinator) {
-  if (roster.empty()) return "No node was tested";
-  const auto& launch = roster[coordinator].launch;
-  auto text = fmt::format("{}, {}", count_of(node_names(roster).size(), "node"),
-                          count_of(static_cast<std::size_t>(total_ranks(roster)), "rank"));
-  if (!launch.store_file.empty()) return text + ", store " + shown(launch.store_file);
-  if (launch.launcher == Launcher::alone || !launch.has_master()) return text;
-  return text + (launch.launcher == Launcher::torchrun_c10d ? ", c10d endpoint " : ", master ") + launch.master();
-}
-
 void write_stage(Page& page, const StageResult& stage) {
   constexpr std::array<std::pair<std::string_view, Colour>, 4> marks{
       {{"ok  ", Colour::green}, {"warn", Colour::yellow}, {"FAIL", Colour::red}, {"skip", Colour::dim}}};
@@ -48,19 +31,9 @@ void write_stage(Page& page, const StageResult& stage) {
 }
 
 void write_fix(Page& page, const Fix& fix, bool shown_above, const std::string& own_node, bool verbose) {
-  const bool has_changes = !fix.env.empty() || !fix.flags.empty();
-  const auto state = !fix.tried.empty() ? fmt::format(" (tried: {})", fix.tried) : has_changes ? " (not tried)" : "";
-  page.line(2, "Fix" + state, fix.tried.empty() ? Colour::bold : Colour::green);
+  page.line(2, title_of(fix), fix.tried.empty() ? Colour::bold : Colour::green);
   page.paragraph(4, shown_above ? fix.text + " The change is the same as above." : fix.text);
-  std::vector<LaunchLine> lines;
-  lines.reserve(fix.env.size() + fix.flags.size());
-  for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
-  for (const auto& [node, changes] : fix.flags) {
-    Strings flags;
-    for (const auto& [flag, value] : changes) flags.push_back(shell_word(flag + "=" + value.value_or("")));
-    lines.push_back({node, "pass " + join(flags, " ")});
-  }
-  if (!shown_above) write_node_lines(page, lines, own_node, verbose);
+  if (!shown_above) write_node_lines(page, changes_of(fix), own_node, verbose);
   for (const auto& command : fix.commands) page.line(4, command);
 }
 
@@ -89,44 +62,14 @@ void write_sequel(Page& page, const Finding& finding, bool verbose) {
   write_list(page, 4, symptoms, verbose);
 }
 
-}  // namespace
-
-void write_node_lines(Page& page, const std::vector<LaunchLine>& lines, const std::string& own_node, bool verbose) {
-  std::vector<std::pair<std::string, Strings>> groups;
-  std::map<std::string_view, std::size_t> group_of;
-  for (const auto& [node, line] : lines) {
-    const auto [entry, is_new] = group_of.try_emplace(line, groups.size());
-    if (is_new) groups.emplace_back(line, Strings{});
-    groups[entry->second].second.push_back(node);
-  }
-  const auto all = groups.size();
-  if (!verbose && all > most_node_lines) {
-    std::ranges::stable_partition(groups, [&](const auto& group) { return contains(group.second, own_node); });
-    groups.resize(most_node_lines - 1);
-  }
-  std::size_t width = 0;
-  for (const auto& [line, nodes] : groups) width = std::max(width, host_list(nodes).size() + 1);
-  for (const auto& [line, nodes] : groups) page.line(4, fmt::format("{:<{}}  {}", host_list(nodes) + ":", width, line));
-  if (groups.size() < all) page.line(4, fmt::format("... and {} more (-v)", all - groups.size()), Colour::dim);
-}
-
 void write_findings(Page& page, const Findings& findings, const std::string& own_node, bool verbose) {
   const Fix* previous = nullptr;
   for (const auto& finding : findings) {
-    const auto& entry = entry_for(finding.code);
     page.blank();
-    page.line(0, trim(fmt::format("{}[{}] {}", name_of(finding.severity), entry.id, host_list(finding.nodes))),
-              colour_of(finding.severity));
+    page.line(0, title_of(finding), colour_of(finding.severity));
     page.paragraph(2, as_sentence(finding.summary));
     write_list(page, 2, finding.evidence, verbose);
-    Strings alternatives;
-    for (const auto code : finding.alternatives) alternatives.emplace_back(entry_for(code).id);
-    if (!alternatives.empty())
-      page.paragraph(2, fmt::format("It could also be, in this order: {}.", join(alternatives, ", ")));
-    if (const auto symptom = finding.symptom.value_or(entry.symptom);
-        finding.severity == Severity::error && !symptom.empty()) {
-      page.paragraph(2, fmt::format("In PyTorch this shows as {}.", symptom));
-    }
+    for (const auto& remark : remarks_on(finding)) page.paragraph(2, remark);
     const auto& fix = finding.fix;
     const bool shown_above =
         previous != nullptr && !fix.env.empty() && fix.env == previous->env && fix.flags == previous->flags;
@@ -144,44 +87,64 @@ void write_verdict(Page& page, const Diagnosis& diagnosis) {
                  colours.at(static_cast<std::size_t>(diagnosis.verdict)));
 }
 
+void write_measurements(Page& page, const RunFacts& facts, const Diagnosis& diagnosis, bool verbose) {
+  if (facts.smoke) write_surroundings(page, facts, verbose);
+  // A failed run keeps its screen for the fault, unless the matrix shows the alternative.
+  const auto is_of_support = [](const Finding& finding) {
+    return is_one_of(finding.code, {Code::backend_unavailable, Code::tensor_unsupported});
+  };
+  const bool has_passed = is_one_of(diagnosis.verdict, {Verdict::pass, Verdict::warn}) && !diagnosis.fitness;
+  if (!diagnosis.support.empty() && (has_passed || verbose || std::ranges::any_of(diagnosis.findings, is_of_support))) {
+    page.blank();
+    write_support(page, diagnosis.support);
+  }
+  for (const auto& run : facts.team().training) {
+    if (!diagnosis.fitness || verbose) write_training(page, facts.team(), run, verbose);
+  }
+}
+
+}  // namespace
+
+void write_node_lines(Page& page, const std::vector<LaunchLine>& lines, const std::string& own_node, bool verbose) {
+  auto groups = shared_lines(lines);
+  const auto all = groups.size();
+  if (!verbose && all > most_node_lines) {
+    std::ranges::stable_partition(groups, [&](const auto& group) { return contains(group.nodes, own_node); });
+    groups.resize(most_node_lines - 1);
+  }
+  std::size_t width = 0;
+  for (const auto& [line, nodes] : groups) width = std::max(width, host_list(nodes).size() + 1);
+  for (const auto& [line, nodes] : groups) page.line(4, fmt::format("{:<{}}  {}", host_list(nodes) + ":", width, line));
+  if (groups.size() < all) page.line(4, fmt::format("... and {} more (-v)", all - groups.size()), Colour::dim);
+}
+
 std::string terminal_findings(const Findings& findings, const std::string& own_node, const TerminalStyle& style) {
   Page page(style.colour, style.width);
   write_findings(page, findings, own_node, style.verbose);
   return page.text();
 }
 
-std::string terminal_report(const RunFacts& facts, const Diagnosis& diagnosis, Position self,
-                            const TerminalStyle& style) {
-  const auto own_node = facts.roster.empty() ? "" : facts.roster.at(self).node;
+std::string terminal_report(const Report& report, const std::string& own_node, const TerminalStyle& style) {
+  const auto& diagnosis = report.diagnosis;
+  const auto* facts = report.facts();
   Page page(style.colour, style.width);
-  if (!facts.roster.empty() && facts.roster[facts.coordinator].launch.watch) {
-    write_processes(page, facts, style.verbose);
-    write_findings(page, diagnosis.findings, own_node, style.verbose);
-    write_verdict(page, diagnosis);
-    return page.text();
+  if (facts != nullptr && facts->roster[facts->coordinator].launch.watch) {
+    write_processes(page, *facts, style.verbose);
+  } else {
+    page.line(0, report.headline(), Colour::bold);
+    if (!diagnosis.stages.empty()) page.blank();
+    for (const auto& stage : diagnosis.stages) write_stage(page, stage);
+    for (const auto& group : report.groups) {
+      if (style.verbose && facts != nullptr) write_members(page, group.facts);
+    }
+    if (facts != nullptr) write_measurements(page, *facts, diagnosis, style.verbose);
   }
-  page.line(0, headline(facts.roster, facts.coordinator), Colour::bold);
-  page.blank();
-  for (const auto& stage : diagnosis.stages) write_stage(page, stage);
-  if (style.verbose && !facts.roster.empty()) write_members(page, facts);
-  if (facts.smoke) write_surroundings(page, facts, style.verbose);
-  // A failed run keeps its screen for the fault, unless the matrix shows the alternative.
-  const auto is_of_support = [](const Finding& finding) {
-    return is_one_of(finding.code, {Code::backend_unavailable, Code::tensor_unsupported});
-  };
-  const bool has_passed = is_one_of(diagnosis.verdict, {Verdict::pass, Verdict::warn}) && !diagnosis.fitness;
-  if (!diagnosis.support.empty() &&
-      (has_passed || style.verbose || std::ranges::any_of(diagnosis.findings, is_of_support))) {
-    page.blank();
-    write_support(page, diagnosis.support);
-  }
-  for (const auto& run : facts.team().training) {
-    if (!diagnosis.fitness || style.verbose) write_training(page, facts.team(), run, style.verbose);
-  }
+  if (report.logs) write_unknown_error(page, *report.logs);
   write_findings(page, diagnosis.findings, own_node, style.verbose);
+  if (report.logs) write_nccl_hosts(page, report.logs->hosts, style.verbose);
   if (!diagnosis.launch.empty()) {
     page.blank();
-    page.line(0, "These settings were shown to work (train.py stands for your script):");
+    page.line(0, launch_lines_title);
     write_node_lines(page, diagnosis.launch, own_node, style.verbose);
   }
   if (diagnosis.fitness) write_fitness(page, *diagnosis.fitness);

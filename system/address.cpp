@@ -23,6 +23,12 @@ IpAddress unmapped(const IpAddress& address) {
 
 }  // namespace
 
+IpAddress IpAddress::from_ipv6_bytes(const void* bytes) {
+  IpAddress address{.ipv6 = true};
+  std::memcpy(address.bytes.data(), bytes, address.bytes.size());
+  return unmapped(address);
+}
+
 std::optional<IpAddress> IpAddress::parse(std::string_view text) {
   IpAddress address{.ipv6 = text.find(':') != std::string_view::npos};
   if (const auto percent = text.find('%'); percent != std::string_view::npos) {
@@ -98,6 +104,11 @@ SocketAddress Endpoint::raw() const {
 }
 
 std::string Endpoint::text() const { return host_and_port(address.text(), port); }
+
+bool names_loopback(std::string_view host) {
+  const auto literal = IpAddress::parse(host);
+  return literal ? literal->is_loopback() : host == "localhost";
+}
 
 std::string host_and_port(std::string_view host, Port port) {
   return host.find(':') == std::string_view::npos ? fmt::format("{}:{}", host, port)

@@ -23,6 +23,8 @@ struct IpAddress {
 
   // Strict literals only, with an optional numeric "%scope".
   static std::optional<IpAddress> parse(std::string_view text);
+  // From the 16 bytes of an IPv6 address, as a GID holds one.
+  static IpAddress from_ipv6_bytes(const void* bytes);
   static IpAddress loopback() { return {.bytes = {127, 0, 0, 1}}; }
 
   std::string text() const;
@@ -57,6 +59,9 @@ struct Endpoint {
 
   auto operator<=>(const Endpoint&) const = default;
 };
+
+// "localhost", or a loopback address.
+bool names_loopback(std::string_view host);
 
 // "host:port", with brackets around an IPv6 literal.
 std::string host_and_port(std::string_view host, Port port);

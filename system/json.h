@@ -41,9 +41,9 @@ void for_each_field(T& value, const Visit& visit) {
 }
 
 // Ordered objects copy recursively and insert in linear time, so depth and width are bounded before parsing.
-inline bool has_modest_shape(std::string_view text) {
+inline bool has_modest_shape(std::string_view text, int max_keys = 128) {
   constexpr std::size_t max_depth = 24;
-  constexpr int max_keys = 128;
+  auto comparisons_left = std::int64_t{1} << 28U;
   std::vector<int> keys{0};
   bool in_string = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -54,6 +54,7 @@ inline bool has_modest_shape(std::string_view text) {
     if (c == '{' || c == '[') keys.push_back(0);
     if (c == '}' || c == ']') keys.pop_back();
     if (keys.empty() || keys.size() > max_depth || (c == ':' && ++keys.back() > max_keys)) return false;
+    if (c == ':' && (comparisons_left -= keys.back()) < 0) return false;
   }
   return true;
 }

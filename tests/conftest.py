@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from lab import SEARCH_PATH, Lab, obstacle
+from reporting import assert_reopens
 
 
 def skip_outside_ci(reason):
@@ -17,6 +18,9 @@ def lab(tmp_path):
         skip_outside_ci(reason)
     with Lab(tmp_path) as built:
         yield built
+    # Whatever fault a test provoked, its report must open again.
+    for file in [file for file in built.reports if file.exists()][:1]:
+        assert_reopens(file)
 
 
 @pytest.fixture(scope="session")

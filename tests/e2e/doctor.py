@@ -24,6 +24,7 @@ class Doctor:
         assert self.file.exists(), self.process.err
         report = Report(json.loads(self.file.read_text()), self.process.out + self.process.err)
         assert code == EXIT_CODES[report["verdict"]], report
+        self.host.lab.reports.append(self.file)
         return report
 
 

@@ -170,6 +170,7 @@ class Lab:
         self.folder = folder
         self.hosts: list[Host] = []
         self.processes: list[Process] = []
+        self.reports: list[Path] = []
         self.ports: dict[Host, str] = {}
         self._count = 0
         self.switch = Place(self, ["unshare", "--user", "--map-root-user"] if _user_namespace_works() else ["unshare"])

@@ -321,7 +321,8 @@ def test_a_build_without_nvidias_headers_says_what_it_left_out(lab):
 def test_the_real_gpu_suite_runs(lab):
     (host,) = lab.cluster(1)
     suite = Path(__file__).parents[1] / "gpu"
-    process = host.start(sys.executable, "-B", "-m", "pytest", "-q", suite, env=doubles(DDPDOCTOR=BINARY))
+    env = doubles("version=12080", DDPDOCTOR=BINARY)  # for which no cuBLAS of this machine's is newer than the double
+    process = host.start(sys.executable, "-B", "-m", "pytest", "-q", suite, env=env)
     assert process.wait(900) == 0, process.out
     assert " passed" in process.out
 

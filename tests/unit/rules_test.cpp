@@ -1,3 +1,5 @@
+#include "diagnosis/rules.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -146,6 +148,12 @@ TEST(GlooChoice, FollowsPyTorch) {
   EXPECT_EQ(choose_by_hostname(host, {"n1", {address("fd00::9"), address("10.0.0.1")}}, own).devices.at(0).interface,
             "eth0");
   EXPECT_EQ(choose_by_hostname(host, {"n1", {address("10.5.5.5")}}, own).basis, Basis::fallback);
+}
+
+TEST(RankFailures, EveryKindOfFaultHasAFinding) {
+  for (const auto fault : all_values<RankFault>())
+    EXPECT_EQ(rank_failure_findings(sound_run(2).roster, {{.fault = fault}}, Backend::nccl).size(), 1)
+        << name_of(fault);
 }
 
 }  // namespace

@@ -69,6 +69,11 @@ void fail_paths(RunFacts& facts, const PathResult& result, const std::function<b
   if (!job_can_connect(trial.survey)) trial.gloo.reset();
 }
 
+Report report_of(const RunFacts& facts) {
+  return {
+      .command = std::string(facts.roster.front().launch.command()), .diagnosis = judge(facts), .groups = {{facts}}};
+}
+
 std::string verdicts(const RunFacts& facts) {
   Strings lines;
   for (const auto& finding : judge(facts).findings) {

@@ -2,12 +2,14 @@
 
 #include <functional>
 
-#include "diagnosis/judge.h"
+#include "report/report.h"
 
 namespace ddpdoctor {
 
 // The facts of a sound run on nodes n1, n2, ... at 10.0.0.1, 10.0.0.2, ..., one rank each.
 RunFacts sound_run(int nodes);
+// Judged, as its command would report it.
+Report report_of(const RunFacts& facts);
 IpAddress address(std::string_view text);
 // Makes the paths that `fails` picks end as `result` says.
 void fail_paths(RunFacts& facts, const PathResult& result, const std::function<bool(const Path&)>& fails);

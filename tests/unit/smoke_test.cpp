@@ -205,7 +205,7 @@ TEST(Differences, OnlyThoseThatMatterAreWarnings) {
   auto facts = smoke_run(4, sound());
   for (auto& state : facts.smoke->nodes) state.software.driver = state.member == 1 ? "550.54" : "550.90";
   EXPECT_EQ(verdicts(facts), "");
-  EXPECT_NE(terminal_report(facts, judge(facts), 0, {}).find("550.54 on n2"), std::string::npos);
+  EXPECT_NE(terminal_report(report_of(facts), "", {}).find("550.54 on n2"), std::string::npos);
   for (auto& state : facts.smoke->nodes) state.clock_ahead = state.member == 0 ? 0 : 600;
   EXPECT_EQ(verdicts(facts), "warning node-mismatch n1");
 }
@@ -226,7 +226,7 @@ TEST(Vitals, ReadsAnRdmaPortsCounters) {
 TEST(SmokeReport, FitsAScreenAtTheLargestSizeAndListsEveryBadNode) {
   const auto facts =
       tested(limits::members, slow_where([](Position from, Position /*to*/) { return from % 400 == 7; }), 3);
-  const auto text = terminal_report(facts, judge(facts), 0, {.width = 120});
+  const auto text = terminal_report(report_of(facts), "", {.width = 120});
   EXPECT_LE(std::ranges::count(text, '\n'), 40) << text;
   EXPECT_NE(text.find("2008,2408,2808,3208,3608,4008]\n"), std::string::npos) << text;
 }

@@ -136,7 +136,9 @@ TEST(BenchTableProperty, DamagedFactsFromAPeerAreRefusedOrShown) {
     if (share == nullptr || !is_consistent(share->facts) || !share->facts.bench) continue;
     ++shown;
     const auto diagnosis = judge(share->facts);
-    ASSERT_NE(json_report("bench", share->facts, diagnosis) + csv_report(share->facts), "");
+    ASSERT_NE(json_report({.command = "bench", .diagnosis = diagnosis, .groups = {{share->facts}}}) +
+                  csv_report(share->facts),
+              "");
     for (const auto& line : split(BenchTable().finish(share->facts, diagnosis), '\n')) {
       ASSERT_EQ(line.find('\x1b'), std::string::npos);
       ASSERT_TRUE(line.empty() || line.starts_with('#') || words(line).size() == 13) << line;

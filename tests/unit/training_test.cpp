@@ -239,7 +239,7 @@ TEST(Training, PyTorchIsTheDefaultOnlyWhereEveryNodeHasAGpuAndCuda) {
 TEST(Training, AThousandRanksFitAScreenAndMustAllBeThere) {
   auto facts = trained(1024);
   ASSERT_TRUE(is_consistent(facts));
-  EXPECT_LT(std::ranges::count(terminal_report(facts, judge(facts), 0, {}), '\n'), 40);
+  EXPECT_LT(std::ranges::count(terminal_report(report_of(facts), "", {}), '\n'), 40);
   facts.training[0].checksums.pop_back();
   EXPECT_FALSE(is_consistent(facts));
 }

@@ -3,7 +3,7 @@
 #include "check/agent.h"
 #include "cluster/messages.h"
 #include "probes/greeting.h"
-#include "probes/port_holder.h"
+#include "probes/process_identity.h"
 #include "report/env_script.h"
 #include "report/json_report.h"
 #include "report/terminal.h"
@@ -59,10 +59,9 @@ TEST(MessagesProperty, WhateverFactsAPeerSharesAreRefusedOrRenderedAsText) {
     const auto* share = message ? std::get_if<Share>(&*message) : nullptr;
     if (share == nullptr || !is_consistent(share->facts)) continue;
     ++judged;
-    const auto diagnosis = judge(share->facts);
-    const auto output = terminal_report(share->facts, diagnosis, 0, {.verbose = true}) +
-                        json_report("check", share->facts, diagnosis) +
-                        env_script(share->facts.roster, diagnosis.findings);
+    const auto report = report_of(share->facts);
+    const auto output = terminal_report(report, "", {.verbose = true}) + json_report(report) +
+                        env_script(share->facts.roster, report.diagnosis.findings);
     ASSERT_EQ(output.find('\x1b'), std::string::npos);
   }
   EXPECT_GT(judged, 500);

@@ -14,5 +14,6 @@ ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Envir
 ExitCode remote_member();
 
 ExitCode explain_command(const Arguments& arguments, const Environment& environment);
+ExitCode report_command(const Arguments& arguments, const Environment& environment);
 
 }  // namespace ddpdoctor

@@ -1,0 +1,26 @@
+# The man page and the completions come from the table of flags, so they can't fall behind --help.
+add_executable(write_manual write_manual.cpp man_page.cpp completions.cpp)
+target_link_libraries(write_manual PRIVATE ddpdoctor_cli)
+add_custom_command(OUTPUT ddpdoctor.1 ddpdoctor.bash _ddpdoctor ddpdoctor.fish COMMAND write_manual DEPENDS write_manual)
+add_custom_target(manual ALL DEPENDS ddpdoctor.1)
+
+set(made "${CMAKE_CURRENT_BINARY_DIR}")
+install(FILES "${made}/ddpdoctor.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+install(FILES "${made}/ddpdoctor.bash" DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions" RENAME ddpdoctor)
+install(FILES "${made}/_ddpdoctor" DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
+install(FILES "${made}/ddpdoctor.fish" DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The ddpdoctor authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Finds out why a distributed PyTorch job won't start, hangs or is slow")
+set(CPACK_PACKAGE_DESCRIPTION "It tests rendezvous, addresses, Gloo, NCCL, RDMA and training on the job's own
+hosts, and names the host at fault, the cause and a fix.")
+set(CPACK_PACKAGE_FILE_NAME "ddpdoctor-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS "${CMAKE_CURRENT_SOURCE_DIR}/finish.cmake")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ibverbs-providers)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS openssh-client)
+include(CPack)

@@ -1,0 +1,93 @@
+#include "report/report.h"
+
+#include <fmt/format.h>
+
+#include "report/env_script.h"
+#include "system/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::string group_headline(const RunFacts& facts) {
+  const auto& roster = facts.roster;
+  const auto& launch = roster[facts.coordinator].launch;
+  auto nodes = count_of(node_names(roster).size(), "node");
+  if (launch.watch) return nodes;
+  auto text = fmt::format("{}, {}", nodes, count_of(static_cast<std::size_t>(total_ranks(roster)), "rank"));
+  if (!launch.store_file.empty()) return text + ", store " + shown(launch.store_file);
+  if (launch.launcher == Launcher::alone || !launch.has_master()) return text;
+  return text + (launch.launcher == Launcher::torchrun_c10d ? ", c10d endpoint " : ", master ") + launch.master();
+}
+
+}  // namespace
+
+const RunFacts* Report::facts() const {
+  return groups.empty() || groups.front().facts.roster.empty() ? nullptr : &groups.front().facts;
+}
+
+std::string Report::headline() const {
+  if (logs) {
+    std::size_t lines = 0;
+    for (const auto& file : logs->files) lines += file.lines;
+    return fmt::format("{}, {}", count_of(logs->files.size(), "log"), count_of(lines, "line"));
+  }
+  if (groups.empty()) return "A run, compared with an earlier one";
+  if (facts() == nullptr) return "No node was tested";
+  if (groups.size() == 1) return group_headline(*facts());
+  Strings parts;
+  for (const auto& group : groups) parts.push_back(host_list(node_names(group.facts.roster)));
+  return fmt::format("{} groups that did not meet: {}", groups.size(), list_of(parts));
+}
+
+std::string title_of(const Finding& finding) {
+  return std::string(
+      trim(fmt::format("{}[{}] {}", name_of(finding.severity), entry_for(finding.code).id, host_list(finding.nodes))));
+}
+
+std::string title_of(const Fix& fix) {
+  if (!fix.tried.empty()) return fmt::format("Fix (tried: {})", fix.tried);
+  return fix.env.empty() && fix.flags.empty() ? "Fix" : "Fix (not tried)";
+}
+
+Strings remarks_on(const Finding& finding) {
+  Strings remarks;
+  Strings alternatives;
+  for (const auto code : finding.alternatives) alternatives.emplace_back(entry_for(code).id);
+  if (!alternatives.empty())
+    remarks.push_back(fmt::format("It could also be, in this order: {}.", join(alternatives, ", ")));
+  if (const auto symptom = finding.shows_as(); !symptom.empty())
+    remarks.push_back(fmt::format("In PyTorch this shows as {}.", symptom));
+  return remarks;
+}
+
+std::vector<LaunchLine> changes_of(const Fix& fix) {
+  std::vector<LaunchLine> lines;
+  lines.reserve(fix.env.size() + fix.flags.size());
+  for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
+  for (const auto& [node, changes] : fix.flags) {
+    Strings flags;
+    for (const auto& [flag, value] : changes) flags.push_back(shell_word(flag + "=" + value.value_or("")));
+    lines.push_back({node, "pass " + join(flags, " ")});
+  }
+  return lines;
+}
+
+std::vector<SharedLine> shared_lines(const std::vector<LaunchLine>& lines) {
+  std::vector<SharedLine> shared;
+  std::map<std::string_view, std::size_t> place_of;
+  for (const auto& [node, line] : lines) {
+    const auto [entry, is_new] = place_of.try_emplace(line, shared.size());
+    if (is_new) shared.push_back({line});
+    shared[entry->second].nodes.push_back(node);
+  }
+  return shared;
+}
+
+std::string as_sentence(std::string text) {
+  for (const auto* start : {"rank", "node rank", "local rank", "a rank"}) {
+    if (text.starts_with(start)) text[0] = static_cast<char>(std::toupper(text[0]));
+  }
+  return text.ends_with('?') || text.ends_with('.') ? text : text + ".";
+}
+
+}  // namespace ddpdoctor
