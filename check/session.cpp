@@ -45,6 +45,7 @@ bool is_worth_examining(const Roster& roster) {
 // One member looks at each node.
 std::vector<ProcessList> list_processes(Inquiry& inquiry, Duration interval) {
   std::vector<Pending<ProcessList>> answers;
+  answers.reserve(inquiry.roster().size());
   std::set<std::string> nodes;
   for (Position i = 0; i < inquiry.roster().size(); ++i) {
     answers.push_back(nodes.insert(inquiry.roster()[i].node).second

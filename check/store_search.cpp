@@ -103,10 +103,15 @@ std::optional<StoreSearch> StoreSearch::for_master(Inquiry& inquiry) {
   const auto& launch = roster[*server].launch;
   // On the coordinator's host, it is the coordinator that holds the port.
   const auto opener = roster[inquiry.coordinator()].node == roster[*server].node ? inquiry.coordinator() : *server;
-  const StoreTrial first{
-      .server = *server,
-      .port = launch.agent_store ? PortState{.port = launch.port.value}
-                                 : open_port(inquiry, opener, launch.port.value, launch.launcher == Launcher::alone)};
+  StoreTrial first{.server = *server,
+                   .port = launch.agent_store ? PortState{.port = launch.port.value}
+                                              : open_port(inquiry, opener, launch.port.value)};
+  // Nobody has chosen a port, so any will do. What holds the usual one is still worth knowing.
+  if (launch.launcher == Launcher::alone && !first.port.listening) {
+    const auto holder = first.port.holder;
+    first.port = open_port(inquiry, opener, launch.port.value, true);
+    if (first.port.listening) first.port.holder = holder;
+  }
   return StoreSearch(inquiry, first, [&inquiry, first, opener] { return other_masters(inquiry, first, opener); });
 }
 

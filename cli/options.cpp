@@ -59,7 +59,7 @@ CheckOptions options_from(const Arguments& arguments, const Environment& environ
   // The others wait one timeout for this doctor, so a driver or a disk that hangs may have only a part of it.
   const auto deadline = Clock::now() + arguments.timeout * 5 / 6;
   CheckOptions options{
-      .host = arguments.watch ? inspect_network(environment) : inspect_host(environment, arguments.timeout * 2 / 3),
+      .host = (arguments.watch ? inspect_network : inspect_host)(environment, arguments.timeout * 2 / 3),
       .token = arguments.token.value_or(value_of(environment, "DDPDOCTOR_TOKEN")),
       .timeout = arguments.timeout,
       .idle = arguments.idle};

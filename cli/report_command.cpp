@@ -6,7 +6,6 @@
 #include "cli/input_files.h"
 #include "facts/limits.h"
 #include "saved/saved.h"
-#include "system/files.h"
 #include "system/saved_text.h"
 #include "system/usage_error.h"
 
@@ -54,9 +53,6 @@ ExitCode report_command(const Arguments& arguments, const Environment& environme
     throw UsageError(fmt::format("at most {} reports can be merged", limits::members));
   const int fd = check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO;
   const auto report = outcome_of(read_reports(paths, arguments.timeout), arguments);
-  if (arguments.redacts && report.logs)
-    write_all(STDERR_FILENO,
-              "ddpdoctor: a log's lines can hold names that --redact doesn't know; read them before you share\n");
   // What has changed is the whole point of a comparison, so its lists are never cut.
   const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.verbose || arguments.compares);
   return deliver(report, arguments, fd, style);

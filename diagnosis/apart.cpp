@@ -61,7 +61,8 @@ Findings joint_findings(const RunFacts& facts, Findings separation) {
   add(Stage::launch, setting_findings(facts));
   add(Stage::launch, roster_findings(facts));
   add(Stage::rendezvous, std::move(separation));
-  add(Stage::launch, unreported_findings(facts.roster));
+  if (std::ranges::count(findings, Code::missing_ranks, &Finding::code) == 0)
+    add(Stage::launch, unreported_findings(facts.roster));
   if (!facts.exam.profiles.empty()) add(Stage::addresses, choice_findings(facts, predicted_survey(facts)));
   add(Stage::nccl, nccl_library_findings(facts));
   return findings;
@@ -79,20 +80,31 @@ bool is_superseded(const Finding& own, const Findings& joint, bool is_explained)
                              [&](const Finding& each) { return each.code == own.code && each.stage == own.stage; });
 }
 
-// Of what one group can test by itself, the worst result.
-void add_own_stages(const Roster& roster, const std::vector<StageResult>& own, std::vector<StageResult>& stages) {
-  const auto badness = [](Status status) { return status == Status::skipped ? -1 : static_cast<int>(status); };
-  for (auto stage : own) {
-    if (stage.name <= Stage::idle) continue;
-    stage.detail = fmt::format("{}: {}", host_list(node_names(roster)), stage.detail);
-    const auto known = std::ranges::find(stages, stage.name, &StageResult::name);
-    if (known == stages.end()) {
-      stages.push_back(std::move(stage));
-    } else if (badness(stage.status) > badness(known->status)) {
-      *known = std::move(stage);
+// Of what each group can test by itself: the worst result, and the nodes that had it.
+class OwnStages {
+ public:
+  void add(const Roster& roster, const std::vector<StageResult>& stages) {
+    const auto badness = [](Status status) { return status == Status::skipped ? -1 : static_cast<int>(status); };
+    for (const auto& stage : stages) {
+      if (stage.name <= Stage::idle) continue;
+      auto& [worst, nodes] = seen_.try_emplace(stage.name, stage, Strings{}).first->second;
+      if (badness(stage.status) > badness(worst.status)) seen_[stage.name] = {stage, {}};
+      if (stage.status == worst.status && stage.detail == worst.detail) append(nodes, node_names(roster));
     }
   }
-}
+
+  std::vector<StageResult> results() const {
+    std::vector<StageResult> results;
+    for (const auto& [name, seen] : seen_) {
+      const auto& [worst, nodes] = seen;
+      results.push_back({name, worst.status, fmt::format("{}: {}", host_list(nodes), worst.detail)});
+    }
+    return results;
+  }
+
+ private:
+  std::map<Stage, std::pair<StageResult, Strings>> seen_;
+};
 
 std::vector<StageResult> joint_stages(const Reunion& reunion, const Findings& findings) {
   const auto& facts = reunion.facts;
@@ -114,19 +126,20 @@ std::vector<StageResult> joint_stages(const Reunion& reunion, const Findings& fi
 
 Diagnosis judge_together(std::vector<GroupRecord>& groups) {
   const auto reunion = reunite(groups);
-  const auto [separation, explained] = separation_of(reunion);
+  const auto [separation, explained, notes] = separation_of(reunion);
   const auto joint = joint_findings(reunion.facts, separation);
   auto diagnosis = judge(groups.front().facts);
   diagnosis.findings = joint;
   diagnosis.launch.clear();
-  std::vector<StageResult> own_stages;
+  append(diagnosis.notes, notes);
+  OwnStages own_stages;
   for (std::size_t group = 0; group < groups.size(); ++group) {
     const auto& facts = groups[group].facts;
     auto own = judge(facts);
     for (auto& finding : own.findings) {
       if (!is_superseded(finding, joint, explained.contains(group))) gather(diagnosis.findings, std::move(finding));
     }
-    add_own_stages(facts.roster, own.stages, own_stages);
+    own_stages.add(facts.roster, own.stages);
     if (!diagnosis.fitness || group == 0) continue;
     for (const auto& member : facts.roster) {
       if (!contains(diagnosis.fitness->bad, member.listed_name()))
@@ -135,7 +148,7 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
   }
   std::ranges::stable_sort(diagnosis.findings, {}, &Finding::severity);
   diagnosis.stages = joint_stages(reunion, diagnosis.findings);
-  append(diagnosis.stages, std::move(own_stages));
+  append(diagnosis.stages, own_stages.results());
   conclude(diagnosis, "these reports don't show why the groups did not meet", "");
   return diagnosis;
 }

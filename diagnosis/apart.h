@@ -15,6 +15,7 @@ struct Reunion {
 struct Separation {
   Findings findings;
   std::set<std::size_t> explained;  // the groups whose own guesses these replace
+  Strings notes;
 };
 
 // Why they did not meet.

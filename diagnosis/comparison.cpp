@@ -27,10 +27,12 @@ Strings changes_on(const NodeSettings& before, const NodeSettings& after) {
 std::optional<Finding> change_finding(const RunFacts& earlier, const RunFacts& later) {
   std::map<std::string, NodeSettings> before;
   for (auto& each : node_settings(earlier)) before[each.node] = each;
-  Finding finding{.code = Code::setting_changed,
-                  .severity = Severity::info,
-                  .fix = {.text = "If the job has become worse, undo these one at a time."},
-                  .stage = Stage::compare};
+  Finding finding{
+      .code = Code::setting_changed,
+      .severity = Severity::info,
+      .fix = {.text =
+                  "None, if these were meant. One that wasn't is the first suspect for a new fault or a regression."},
+      .stage = Stage::compare};
   std::map<std::string, Strings> nodes_by_change;
   for (const auto& after : node_settings(later)) {
     const auto known = before.extract(after.node);

@@ -61,7 +61,9 @@ std::string launch_line(const Launch& launch, int index, int count) {
   }
   if (launch.starter == Starter::slurm) line.emplace_back("srun");
   append(line, {shell_word(launch.python.empty() ? "python" : launch.python), "train.py"});
-  if (by_url) line.push_back(fmt::format(" # with init_method={}", shown(launch.init_method)));
+  if (by_url)
+    line.push_back(
+        fmt::format(" # with init_method={}, and rank= and world_size= from these", shown(launch.init_method)));
   return join(line, " ");
 }
 

@@ -203,7 +203,8 @@ Strings Story::cite_each_kind(const Lines& lines) const {
   std::set<std::pair<std::size_t, std::uint64_t>> places;
   for (const auto* line : lines) {
     if (!places.emplace(line->file, line->line).second) continue;
-    const auto [entry, is_new] = index_of.try_emplace({line->rule, line->wording, line->value("status")}, kinds.size());
+    const auto variety = line->value(line->role() == Role::exception ? "name" : "status");
+    const auto [entry, is_new] = index_of.try_emplace({line->rule, line->wording, variety}, kinds.size());
     if (is_new) kinds.emplace_back();
     kinds[entry->second].push_back(line);
   }

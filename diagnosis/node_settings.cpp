@@ -56,7 +56,7 @@ class Describer {
     const auto* survey = sweep_addresses(facts_);
     if (survey == nullptr || survey->plan[first_].empty()) return;
     if (const auto* interface = member_.host.interface_named(survey->plan[first_].front().interface)) {
-      add("MTU", std::to_string(interface->mtu));
+      add("MTU", fmt::format("{} on {}", interface->mtu, interface->name));
       if (interface->speed) add("Link speed", rate_text(*interface->speed));
     }
   }

@@ -40,11 +40,14 @@ class SeparationRules {
     if (std::ranges::all_of(
             roster_, [](const Member& each) { return !each.launch.store_file.empty() && !each.launch.has_master(); })) {
       judge_store_files();
-    } else if (const auto home = find_home()) {
-      judge_ways_to(*home);
-    } else if (has_quorum(roster_)) {
-      judge_foreign_master();
+    } else if (const auto homes = find_homes(); homes.size() > 1 && !roster_[homes.front()].launch.is_numbered()) {
+      judge_rivals(homes);
+    } else if (!homes.empty()) {
+      judge_ways_to(homes.front());
+    } else {
+      judge_absent_master();
     }
+    note_times();
     return std::move(result_);
   }
 
@@ -64,8 +67,8 @@ class SeparationRules {
     return outsider;
   }
 
-  // The member that should serve the store: number 0, or with no numbers, the first that the master address leads to.
-  std::optional<Position> find_home() const {
+  // The members that should serve the store: number 0, or with no numbers, those that the master address leads to.
+  Positions find_homes() const {
     const auto found = positions_where(roster_, [&](Position i) {
       const auto& launch = roster_[i].launch;
       return launch.is_numbered() ? launch.index.value == 0 : roster_[i].master_led_to == roster_[i].id;
@@ -77,7 +80,7 @@ class SeparationRules {
                roster_[i].host.is_local(*each.target);
       });
     });
-    return sought != nullptr ? std::optional(*sought) : found.empty() ? std::nullopt : std::optional(found.front());
+    return sought != nullptr ? Positions{*sought} : found;
   }
 
   // Nothing where its own report says it best, or no report does.
@@ -131,7 +134,7 @@ class SeparationRules {
     return fmt::format("{}, and the connection to its port {} {}", text, knock->to.port, contact_text(knock->contact));
   }
 
-  static Finding finding_for(Barrier barrier, const std::string& nodes, const Member& master) {
+  static Finding finding_for(Barrier barrier, const std::string& nodes, const Member& first, const Member& master) {
     const auto port = master.launch.port.value;
     const auto finding = [](Code code, std::string summary, std::string advice) {
       return Finding{.code = code, .summary = std::move(summary), .fix = {.text = std::move(advice)}};
@@ -139,14 +142,15 @@ class SeparationRules {
     switch (barrier) {
       case Barrier::other_port:
         return finding(Code::master_unreachable,
-                       fmt::format("The master's port is {} on {}, but another on {}", port, master.node, nodes),
+                       fmt::format("The master's port is {} on {}, but {} on {}", port, master.node,
+                                   first.launch.port.value, first.node),
                        "Give every node the same port.");
       case Barrier::unresolved:
         return finding(Code::master_unresolved, "The master's name doesn't resolve on " + nodes, master_advice(master));
       case Barrier::other_address:
         return finding(
             Code::master_not_local,
-            fmt::format("On {}, the master address doesn't lead to {}, which is to run rank 0", nodes, master.node),
+            fmt::format("On {}, the master address doesn't lead to {}, the master's node", nodes, master.node),
             master_advice(master));
       case Barrier::firewall:
         return finding(
@@ -198,7 +202,7 @@ class SeparationRules {
       Positions members;
       for (const auto* outsider : outsiders) append(members, outsider->members);
       const auto nodes = names_at(roster_, members);
-      auto finding = finding_for(barrier, host_list(nodes), master);
+      auto finding = finding_for(barrier, host_list(nodes), roster_[members.front()], master);
       for (const auto* outsider : outsiders) {
         result_.explained.insert(outsider->group);
         add_unique(finding.evidence, attempt_text(*outsider));
@@ -215,17 +219,56 @@ class SeparationRules {
     }
   }
 
-  void judge_foreign_master() {
+  // Nothing says which of them was meant, so none is the others' victim.
+  void judge_rivals(const Positions& homes) {
+    const auto nodes = names_at(roster_, homes);
+    Finding finding{
+        .code = Code::master_not_local,
+        .nodes = nodes,
+        .summary = fmt::format("On each of {}, the master address leads to that node itself", host_list(nodes)),
+        .fix = {.text = "Give every node the same master, by an address that the others reach."}};
+    for (const auto i : homes) {
+      result_.explained.insert(reunion_.group_of[i]);
+      add_unique(finding.evidence, attempt_text(outsiders_[reunion_.group_of[i]]));
+    }
+    const auto& chosen = roster_[homes.front()];
+    if (const auto address = address_in_reach(chosen.host, roster_[homes.back()].host)) {
+      finding.fix.text += fmt::format(" This takes {}.", chosen.node);
+      for (const auto& member : roster_) change_master(finding.fix, member, address->text(), chosen.launch.port.value);
+    }
+    result_.findings.push_back(std::move(finding));
+  }
+
+  void judge_absent_master() {
     const auto is_foreign = [&](const Outsider& each) { return each.target && !has_address(roster_, *each.target); };
-    if (!std::ranges::all_of(outsiders_, is_foreign)) return;
-    Finding finding{.code = Code::master_not_local,
-                    .summary = "The master address belongs to none of the job's nodes",
-                    .fix = {.text = master_advice(roster_.front())}};
+    const bool is_whole = has_quorum(roster_);
+    if (is_whole && !std::ranges::all_of(outsiders_, is_foreign)) return;
+    auto finding = is_whole ? Finding{.code = Code::master_not_local,
+                                      .summary = "The master address belongs to none of the job's nodes",
+                                      .fix = {.text = master_advice(roster_.front())}}
+                            : Finding{.code = Code::missing_ranks,
+                                      .summary = "None of these reports is from the master's node",
+                                      .fix = {.text = "Add its report. If no doctor ran there, start one; and see that "
+                                                      "the master address is that node's."}};
     for (const auto& outsider : outsiders_) {
+      if (!outsider.target) continue;
       result_.explained.insert(outsider.group);
       finding.evidence.push_back(attempt_text(outsider));
     }
-    result_.findings.push_back(std::move(finding));
+    if (!finding.evidence.empty()) result_.findings.push_back(std::move(finding));
+  }
+
+  void note_times() {
+    const auto& groups = reunion_.groups;
+    const auto apart = positions_where(roster_, [&](Position i) {
+      const auto& own = groups[reunion_.group_of[i]];
+      return &own != &groups.front() && overlapped(own, groups.front()) == false;
+    });
+    if (apart.empty()) return;
+    result_.notes.push_back(
+        fmt::format("By their clocks, the doctors on {} did not wait while those on {} did. If these are reports of "
+                    "different attempts, the findings may not hold",
+                    host_list(names_at(roster_, apart)), host_list(node_names(groups.front().facts.roster))));
   }
 
   // Doctors that share the folder see each other's cards, even where they can't connect.

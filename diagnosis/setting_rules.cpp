@@ -62,6 +62,10 @@ std::string advice(const Member& member, Code code, const Strings& unknown) {
     text =
         "Start the job with torchrun, which sets the variables for each process. Without a launcher, give every "
         "process its own rank, counted from 0, and the number of processes as the world size.";
+    if (member.launch.init_method.starts_with("tcp:") || member.launch.init_method.starts_with("file:"))
+      text +=
+          " With this URL, PyTorch reads no variables: pass them as rank= and world_size=, here as --rank and "
+          "--world-size.";
   }
   if (contains(unknown, "MASTER_ADDR")) text += " " + master_advice(member);
   return text;

@@ -148,6 +148,9 @@ std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& fi
     const auto* error = first_where(findings, [&](const Finding& f) { return f.trips(stage); });
     if (status == Status::fail && !seen.tested && !seen.says_enough && stage != Stage::launch)
       seen.detail = entry_for(error->code).id;
+    // What was seen can be good news, where the fault lies in something else.
+    if (status == Status::fail && seen.tested && stage <= Stage::rendezvous)
+      seen.detail = fmt::format("{}; {}", entry_for(error->code).id, seen.detail);
     results.push_back({stage, status, std::move(seen.detail), seen.is_needed});
   };
   add(Stage::launch, launch_stage(facts));

@@ -18,6 +18,7 @@ class StoreRules {
   Findings findings() const {
     Findings found;
     if (has_port_fault()) found.push_back(port_finding());
+    if (trial_.port.listening && trial_.port.holder) found.push_back(usual_port_finding(*trial_.port.holder));
     std::map<Code, Positions> failed;
     for (Position i = 0; i < roster_.size(); ++i) {
       if (const auto cause = cause_for(i)) failed[*cause].push_back(i);
@@ -127,6 +128,18 @@ class StoreRules {
       finding.evidence.emplace_back(
           "c10d will use that torchrun's store, and fail if it exits or has the same --rdzv-id");
     }
+    return finding;
+  }
+
+  Finding usual_port_finding(const PortHolder& holder) const {
+    Finding finding{
+        .code = Code::port_in_use,
+        .severity = holder.listening && holder.clients == 0 && holder.orphaned ? Severity::warning : Severity::info,
+        .nodes = {server_.node},
+        .summary = fmt::format("PyTorch's usual port, {}, is taken", server_.launch.port.value)};
+    describe_holder(holder, finding);
+    finding.fix.text =
+        trim(fmt::format("{} Port {} is free, and was tested in its place.", finding.fix.text, trial_.port.port));
     return finding;
   }
 

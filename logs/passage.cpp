@@ -31,7 +31,8 @@ bool starts_like_exception(std::string_view body, bool follows_frame) {
     return false;
   const bool is_class = std::isupper(static_cast<unsigned char>(name.front())) != 0;
   return (is_class && (name.ends_with("Error") || name.ends_with("Exception"))) ||
-         (follows_frame && (name == "StopIteration" || (is_qualified && (rest.starts_with(": ") || is_class))));
+         (follows_frame && (name == "StopIteration" || name == "KeyboardInterrupt" ||
+                            (is_qualified && (rest.starts_with(": ") || is_class))));
 }
 
 void Passage::add(const RawLine& raw) {

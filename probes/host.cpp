@@ -21,6 +21,7 @@
 #include "system/crypto.h"
 #include "system/fd.h"
 #include "system/files.h"
+#include "system/relay.h"
 
 namespace ddpdoctor {
 namespace {
@@ -44,6 +45,15 @@ Interface describe(const ifaddrs& entry, const Fd& socket) {
 std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> first_entry() {
   ifaddrs* first = nullptr;
   return {::getifaddrs(&first) == 0 ? first : nullptr, ::freeifaddrs};
+}
+
+// A stuck network driver keeps a lock of the kernel's, and whoever asks about interfaces then waits for good.
+void require_answering_kernel(Duration limit) {
+  limit = std::max<Duration>(limit, 10s);  // a node that is only busy must not give up here
+  const auto ask = [](const auto& /*report*/) { list_interfaces(); };
+  if (relayed_by<std::string>(Clock::now() + limit, ask).timed_out)
+    throw std::runtime_error("the kernel did not list this node's network interfaces within " + duration_text(limit) +
+                             ". A network driver may be stuck: see dmesg");
 }
 
 std::string network_stack_of(const Host& host) {
@@ -95,7 +105,8 @@ std::vector<ListedAddress> list_addresses() {
   return listed;
 }
 
-Host inspect_network(const Environment& environment) {
+Host inspect_network(const Environment& environment, Duration limit) {
+  require_answering_kernel(limit);
   utsname names{};
   ::uname(&names);
   Host host{.hostname = names.nodename, .interfaces = list_interfaces()};
@@ -110,7 +121,7 @@ Host inspect_network(const Environment& environment) {
 }
 
 Host inspect_host(const Environment& environment, Duration limit) {
-  auto host = inspect_network(environment);
+  auto host = inspect_network(environment, limit);
   host.resources = inspect_resources();
   host.cuda = inspect_gpus(environment, limit * 3 / 4);
   host.rdma = inspect_rdma(limit / 4);

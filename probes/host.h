@@ -6,8 +6,8 @@
 
 namespace ddpdoctor {
 
-// With every interface and address, however many, and without touching a device.
-Host inspect_network(const Environment& environment);
+// With every interface and address, however many, and without touching a device. It throws where the kernel is stuck.
+Host inspect_network(const Environment& environment, Duration limit);
 // The same with its resources and devices. It waits at most `limit` for the GPU and RDMA drivers.
 Host inspect_host(const Environment& environment, Duration limit);
 

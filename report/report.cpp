@@ -35,7 +35,7 @@ std::string Report::headline() const {
   if (facts() == nullptr) return "No node was tested";
   if (groups.size() == 1) return group_headline(*facts());
   Strings parts;
-  for (const auto& group : groups) parts.push_back(host_list(node_names(group.facts.roster)));
+  for (const auto& group : groups) parts.push_back("(" + host_list(node_names(group.facts.roster)) + ")");
   return fmt::format("{} groups that did not meet: {}", groups.size(), list_of(parts));
 }
 

@@ -161,9 +161,13 @@ std::string waiting_line(const Roster& roster) {
   const auto here = printable(host_list(node_names(roster)));
   const auto count = expected_count(roster);
   if (!count) return fmt::format("Here: {}. No count was given; waiting for more", here);
-  const auto absent = launch.is_numbered() ? fmt::format("{} {}", launch.is_torchrun() ? "node rank" : "rank",
-                                                         number_ranges(absent_indexes(roster)))
-                                           : count_of(static_cast<std::size_t>(*count) - roster.size(), "more node");
+  // A doctor that was given no number may be any of them.
+  const bool are_numbered =
+      std::ranges::all_of(roster, [](const Member& each) { return each.launch.index.value.has_value(); });
+  const auto absent =
+      launch.is_numbered() && are_numbered
+          ? fmt::format("{} {}", launch.is_torchrun() ? "node rank" : "rank", number_ranges(absent_indexes(roster)))
+          : count_of(static_cast<std::size_t>(*count) - roster.size(), "more node");
   return fmt::format("Here: {} ({} of {}). Waiting for {}", here, roster.size(), *count, absent);
 }
 

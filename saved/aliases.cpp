@@ -28,7 +28,8 @@ RE2 pattern(const char* text) { return {text, RE2::Latin1}; }
 
 // The length of the match at the start of the text, or 0.
 std::size_t length_at_start(std::string_view text, const RE2& regex, std::size_t longest) {
-  const re2::StringPiece whole(text.data(), std::min(text.size(), longest));
+  text = text.substr(0, longest);
+  const re2::StringPiece whole(text.data(), text.size());
   re2::StringPiece match;
   return regex.Match(whole, 0, whole.size(), RE2::ANCHOR_START, &match, 1) ? match.size() : 0;
 }
@@ -49,8 +50,8 @@ std::optional<std::pair<IpAddress, std::size_t>> address_at(std::string_view tex
 }
 
 bool is_file_name(std::string_view name) {
-  static const auto regex =
-      pattern(R"(.*\.(py|ipynb|sh|sbatch|log|out|err|txt|gz|json|ya?ml|pt|ckpt|conf|c|cc|cpp|cu|h|hpp))");
+  static const auto regex = pattern(
+      R"(.*\.(py|ipynb|sh|sbatch|log|out|err|txt|gz|json|ya?ml|pt|pth|ckpt|safetensors|bin|csv|parquet|jsonl|npy|pkl|conf|c|cc|cpp|cu|h|hpp))");
   return RE2::FullMatch(re2::StringPiece(name.data(), name.size()), regex);
 }
 
@@ -94,7 +95,7 @@ void Aliases::add_host(std::string_view name) {
   const auto alias = word(stem, [&] { return host_alias(); }).alias;
   for (const auto& form :
        {std::string(stem), printable(stem), quoted.substr(1, quoted.rfind('"') - 1), shell_word(stem)}) {
-    auto& entry = word(form, [&] { return alias; });
+    auto& entry = word(form, [&] { return std::string(alias); });
     (stem == label ? entry.is_whole : entry.is_stem) = true;
   }
 }
@@ -117,7 +118,7 @@ std::string Aliases::path_alias(std::string_view path) {
   static const auto of_system = pattern(
       R"(/(dev|proc|sys)(/[\w.:-]+)*|/etc/[\w.-]+|/(tmp|home)/?|(/usr(/local(/cuda[\d.-]*)?)?)?/(s?bin|lib(64)?(/\w+-linux-gnu)?|compat)/[\w.+-]+|<.*>)");
   static const auto of_package = pattern(
-      R"((.*?)(/(?:(?:site|dist)-packages|lib(?:64)?/python[\d.]+|torch|gloo)/[\w./+-]+|/lib[\w+-]+\.so[\d.]*|/bin/python[\d.]*))");
+      R"((.*?)(/(?:(?:site|dist)-packages|lib(?:64)?/python[\d.]+|torch|gloo|aten|c10)/[\w./+-]+|/lib[\w+-]+\.so[\d.]*|/bin/python[\d.]*))");
   const re2::StringPiece whole(path.data(), path.size());
   if (is_common(path) || RE2::FullMatch(whole, of_system)) return std::string(path);
   std::string own(path);
@@ -136,8 +137,13 @@ void Aliases::learn(std::string_view text) {
     for (std::string found; RE2::FindAndConsume(&rest, regex, &found);) add(found);
   };
   static const std::array hosts{
+      pattern(R"(peer ([A-Za-z][\w.-]*)<\d+>)"),
+      pattern(R"(srun: error: ([A-Za-z][\w.-]*): task)"),
       pattern(
-          R"((?:--master[ =]|--master[-_]addr[ =]|MASTER_ADDR=|(?:tcp|https?)://|\w@|\b(?:[Hh]ostname|host)\s*[:=] ?)'?([A-Za-z][\w.-]*\w))"),
+          R"(\b([A-Za-z][\w-]*(?:\.[\w-]+)*\.(?:internal|local|lan|com|org|net|edu|gov|io|ai))(?:[^\w.]|_\d|\.?$))"),
+      pattern(R"([Nn]ode '([\w.-]+)_\d+_\d+')"),
+      pattern(
+          R"((?:--master[ =]|--master[-_]addr[ =]|MASTER_ADDR=|tcp://|\w@|\b(?:[Hh]ostname|host)\s*[:=] ?)'?([A-Za-z][\w.-]*\w))"),
       pattern(R"(\(['"]?([A-Za-z][\w.-]*)['"]?, \d{4,5}\))"),
       pattern(R"((?:^|[ \[("'=])([A-Za-z][\w.-]*)\]?:\d{4,7}\b)")};
   for (const auto& regex : hosts) {
@@ -145,7 +151,10 @@ void Aliases::learn(std::string_view text) {
       if (!is_file_name(name) && !is_one_of<std::string>(name, {"HOST", "MASTER", "NODE"})) add_host(name);
     });
   }
-  static const std::array users{pattern(R"((?:/home/|/[Uu]sers/)([\w.-]+))"), pattern(R"(\b([a-z_][\w.-]*)@\w)")};
+  static const auto job = pattern(R"(rendezvous '([^']+)')");
+  each_match(job, [&](const std::string& id) { add_label(id, "job"); });
+  static const std::array users{pattern(R"((?:/home/|/[Uu]sers/)([\w.-]+))"),
+                                pattern(R"((?:^|[^\w:.-])([a-z_][\w.-]*)@\w)")};
   for (const auto& regex : users) each_match(regex, [&](const std::string& name) { add_user(name); });
 }
 
@@ -186,6 +195,19 @@ Aliases::Match Aliases::match_hardware(std::string_view text) {
   return {length, "mac" + numbered("mac", text.substr(0, length))};
 }
 
+// A URL of the web or of a bucket, or what looks like a credential.
+Aliases::Match Aliases::match_private(std::string_view text) {
+  constexpr std::size_t longest = 4096;
+  static const auto url = pattern(R"((https?|s3a?|gs|az|abfss?|hdfs|ftp|ssh|git|oci|hf)://[^\s'"<>]*[^\s'"<>.,;)])");
+  static const auto secret = pattern(
+      R"((?i:\w*(token|key|secret|passw(or)?d))=[^\s'",;]+|(hf_|gh[pos]_|sk-|AKIA)[\w-]{10,}|[[:xdigit:]]{32,})");
+  if (const auto length = length_at_start(text, url, longest); length > 0)
+    return {length, fmt::format("{}://url{}", text.substr(0, text.find(':')), numbered("url", text.substr(0, length)))};
+  const auto found = text.substr(0, length_at_start(text, secret, longest));
+  if (found.empty()) return {};
+  return {found.size(), fmt::format("{}secret{}", found.substr(0, found.find('=') + 1), numbered("secret", found))};
+}
+
 Aliases::Match Aliases::match_path(std::string_view text) {
   constexpr std::size_t longest = 4096;
   static const auto regex = pattern(R"([\w.~+@%-]*([/\\][\w.~+@%=\x80-\xff-]+)+|[\w.+-]+)");
@@ -212,8 +234,8 @@ std::string Aliases::replace(std::string_view text) {
       match = match_word(rest);
       const bool is_in_name =
           i > 0 && contains(std::string_view("._-/\\"), text[i - 1]) && !text.substr(0, i).ends_with("://");
-      for (auto& other :
-           std::array{match_hardware(rest), match_address(rest), is_in_name ? Match{} : match_path(rest)}) {
+      for (auto& other : std::array{match_private(rest), match_hardware(rest), match_address(rest),
+                                    is_in_name ? Match{} : match_path(rest)}) {
         if (other.length > match.length) match = std::move(other);
       }
     }

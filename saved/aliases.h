@@ -45,6 +45,7 @@ class Aliases {
   Match match_word(std::string_view text) const;
   Match match_address(std::string_view text);
   Match match_hardware(std::string_view text);
+  Match match_private(std::string_view text);
   Match match_path(std::string_view text);
 
   std::map<std::string, Word, std::less<>> words_;

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "facts/limits.h"
 #include "saved/aliases.h"
 #include "saved/saved.h"
@@ -105,7 +107,9 @@ void redact(std::span<Report> reports) {
         throw UnusableReport("with its names replaced, it would not be a whole report");
     }
     derive_details(report);
-    add_unique(report.diagnosis.notes, std::string("Names, users, paths and addresses in this report are stand-ins"));
+    add_unique(report.diagnosis.notes,
+               fmt::format("Host names, users, paths and addresses in this report are stand-ins{}",
+                           report.logs ? ". A log's lines can hold other names: read them before you share it" : ""));
   }
 }
 

@@ -44,3 +44,11 @@ if(NvidiaHeaders_FOUND)
   add_double(cublas 12 doubles/cublas_double.cpp)
   target_link_libraries(cublas_double PRIVATE cuda_double)
 endif()
+
+# Programs that have no sanitizer load these too.
+foreach(library bucket_fault cuda_double nccl_double cublas_double)
+  if(DDPDOCTOR_SANITIZE AND TARGET ${library})
+    target_compile_options(${library} PRIVATE -fno-sanitize=all)
+    target_link_options(${library} PRIVATE -fno-sanitize=all)
+  endif()
+endforeach()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 LONGEST_WAIT = 120
+INHERITED = {name: os.environ[name] for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS") if name in os.environ}
 
 
 @functools.cache
@@ -83,7 +84,7 @@ class Process:
         with self._out.open("wb") as out, self._err.open("wb") as err:
             self.popen = subprocess.Popen(
                 [*host.enter(), "env", f"--chdir={host.lab.folder}", *command],
-                env={"PATH": SEARCH_PATH, "HOME": str(host.lab.folder), **no_real_gpus, **env},
+                env={"PATH": SEARCH_PATH, "HOME": str(host.lab.folder), **INHERITED, **no_real_gpus, **env},
                 stdin=stdin,
                 stdout=out,
                 stderr=err,

@@ -209,6 +209,7 @@ def test_group_that_cannot_form_gets_the_diagnosis_of_check(lab):
     assert "GLOO_SOCKET_IFNAME=eth0" in doctors[0].process.err
 
 
+@pytest.mark.unsanitized
 def test_sizes_that_do_not_fit_in_memory(lab):
     hosts = lab.cluster(2)
     limited = ["prlimit", f"--as={400 << 20}"]

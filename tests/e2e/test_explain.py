@@ -163,3 +163,21 @@ def test_every_code_has_help():
 def test_a_misspelt_code():
     done = run("port-in-us")
     assert (done.returncode, b"did you mean port-in-use?" in done.stderr) == (2, True)
+
+
+def test_ctrl_c_while_waiting_for_ranks_is_no_cancelled_job():
+    log = """^CTraceback (most recent call last):
+  File "main.py", line 9, in <module>
+    dist.init_process_group("gloo", init_method="file:///tmp/shared", world_size=2, rank=0)
+  File "/opt/lib/python3.10/site-packages/torch/distributed/distributed_c10d.py", line 932, in init_process_group
+    _store_based_barrier(rank, store, timeout)
+KeyboardInterrupt
+"""
+    assert codes(explain_text(log)) == ["missing-ranks"]
+    assert codes(explain_text(log.replace("in init_process_group", "in all_reduce"))) == ["job-cancelled"]
+
+
+def test_different_exceptions_are_not_counted_as_copies():
+    names = ["ValueError", "KeyError", "PermissionError"]
+    report = explain_text("".join(f"[rank{rank}]: {name}: oops {'!' * rank}\n" for rank, name in enumerate(names)))
+    assert [name for name in names if name in " ".join(report["findings"][0]["symptoms"])] == names[1:]

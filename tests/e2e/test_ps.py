@@ -38,6 +38,7 @@ def test_nothing_runs(lab):
     assert (report["verdict"], report["processes"], report["findings"]) == ("pass", [], [])
 
 
+@pytest.mark.unsanitized
 def test_a_healthy_job_is_not_disturbed_and_keeps_its_secrets(lab, torch_python, py_spy):
     (host,) = lab.cluster(1)
     (agent,) = start([host], torch_python)

@@ -163,6 +163,7 @@ def test_store_folder_that_one_node_does_not_share(lab, options):
     assert not list(shared.iterdir())
 
 
+@pytest.mark.unsanitized
 def test_store_that_cannot_be_locked(lab):
     hosts = lab.cluster(2)
     no_locks = ["strace", "-f", "-o", "/dev/null", "-e", "trace=flock", "-e", "inject=flock:error=ENOSYS"]
@@ -210,3 +211,13 @@ def test_firewall_that_stops_c10d_and_gloo_is_one_cause(lab):
     report = c10d(hosts, "gpu1")
     report.blames("port-blocked", "gpu1")
     assert report.stage("rendezvous")["status"] == report.stage("addresses")["status"] == "fail"
+
+
+def test_a_plain_check_takes_another_port_and_says_what_has_the_usual_one(lab):
+    host = lab.host("laptop")
+    holder = occupy_port(host)
+    report = agreed([Doctor(host)])
+    assert report.found("error") == []
+    finding = report.finding("port-in-use")
+    assert f"pid {holder.pid} " in finding["evidence"][0]
+    assert "Port 29501 is free" in finding["fix"]["text"]

@@ -26,7 +26,7 @@ def test_changed_settings_and_new_findings(lab):
     comparison = report("--compare", old, new)
     comparison.blames("address-family-mismatch", "gpu3")
     assert {
-        "gpu2: MTU was 1500, and is now 1400",
+        "gpu2: MTU was 1500 on eth0, and is now 1400 on eth0",
         "gpu3: Gloo's address was eth0 10.7.0.3, and is now eth0 fd07::3",
         'gpu[1-3]: NCCL_IB_DISABLE was unset, and is now "1"',
     } <= set(comparison.finding("setting-changed")["evidence"])
@@ -106,11 +106,15 @@ def test_redaction_of_logs(tmp_path):
         '  File "/home/wombat/okapi/fit.py", line 9, in main\n'
         "[E socket.cpp:860] [c10d] The client socket has timed out after 900s while trying to connect to "
         "(gnu-head.acme.org, 29500).\n"
+        "[rank1]: OSError: 401 for https://wombat:hunter2@git.acme.com/okapi?token=1 and 's3://acme/okapi.csv'\n"
+        "[rank2]: ValueError: no quota, API_KEY=hunter2, hf_hunter2hunter2, 'runs/okapi/step_1.pt'\n"
+        "zebra2:4242:4243 [0] NCCL WARN Connection closed by remote peer ip-198-51-100-7.ec2.internal<48122>\n"
+        "RendezvousTimeoutError: The node 'gnu-tail_2211_0' has failed to join the rendezvous 'okapi-llm'\n"
     )
     file = tmp_path / "saved.json"
     file.write_text(json.dumps(explain(log)))
-    assert re.findall("zebra|tapir|wombat|okapi|gnu-head|acme|198.51", everything_redacted(file)) == []
-    assert "timed out after 900s" in report(file, "--redact").text
+    assert re.findall("zebra|tapir|wombat|okapi|gnu-|acme|198.51|hunter2", everything_redacted(file)) == []
+    assert "timed out after 900s" in report(file, "--redact", "-v").text
 
 
 def test_a_smoke_tests_lists_are_redacted_alike(lab):

@@ -111,3 +111,18 @@ def test_what_is_not_one_attempt_is_refused(lab):
     assert "a whole job of its own" in refusal(first, SAVED / "schema-1/check.json")
     assert 'of "check" and another of "bench"' in refusal(first, SAVED / "schema-1/bench.json")
     assert "give explain all the logs" in refusal(first, SAVED / "schema-1/explain.json")
+
+
+def test_an_endpoint_that_is_each_nodes_own_blames_them_alike(lab):
+    hosts = lab.cluster(3)
+    flags = ["--nnodes=3", "--rdzv-backend=c10d", "--rdzv-endpoint=localhost:29400"]
+    merge = report(*saved_by([Doctor(host, *flags, timeout=BRIEF) for host in hosts]))
+    finding = merge.blames("master-not-local", "gpu1", "gpu2", "gpu3")
+    assert finding["fix"]["flags"] == {host.name: {"--rdzv-endpoint": "10.7.0.1:29400"} for host in hosts}
+
+
+def test_without_the_masters_report(lab):
+    job = Job(lab.cluster(3))
+    del job.env[lab.hosts[0]]
+    evidence = merged(job).blames("missing-ranks")["evidence"]
+    assert [line.split(":")[0] for line in evidence] == ["gpu2", "gpu3"]

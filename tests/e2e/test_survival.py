@@ -144,3 +144,12 @@ def test_another_version_is_named(lab):
     master, host = lab.cluster(2)
     master.start(sys.executable, "-c", OTHER_VERSION)
     assert "99.0" in agreed([Doctor(host, env=rank_env(1, 2))]).blames("join-refused", "gpu2")["summary"]
+
+
+@pytest.mark.unsanitized
+def test_a_kernel_that_never_lists_the_interfaces(lab):
+    # A doctor's first message to anyone is the question to the kernel.
+    stuck = ["strace", "-f", "-o", "/dev/null", "-e", "trace=sendto", "-e", "inject=sendto:delay_enter=15s"]
+    doctor = Doctor(lab.host("gpu1"), prefix=stuck, timeout=BRIEF).process
+    assert doctor.wait() == 3
+    assert "did not list this node's network interfaces within 10 s" in doctor.err

@@ -244,6 +244,7 @@ def test_ranks_with_other_settings_are_refused(lab, command, flags, words):
     assert report["train"] is None
 
 
+@pytest.mark.unsanitized
 def test_a_run_that_cannot_fit_in_memory_is_not_started(lab):
     report = alone(lab, "--model", "resnet50", "--batch-size", "4096", prefix=["prlimit", "--as=2000000000"])
     assert "ulimit -v leaves" in report.blames("host-out-of-memory", "gpu1")["evidence"][0]
