@@ -54,6 +54,7 @@ QueuePair::QueuePair(const VerbsDevice& device, RdmaPort port, int gid_index, Nc
       sends_(new_queue(device)),
       arrivals_(new_queue(device)),
       pair_(new_pair(device, sends_.get(), arrivals_.get())) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the mask leaves the MTU out
   modify({.qp_state = IBV_QPS_INIT,
           .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
           .pkey_index = static_cast<std::uint16_t>(settings_.number("NCCL_IB_PKEY")),
@@ -86,6 +87,7 @@ void QueuePair::connect(const RdmaPort& peer, const Gid& peer_gid, std::uint32_t
       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
       "RTR");
   // Seven tries of 268 ms. Some drivers take a retry count of 7 to mean for ever.
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the mask leaves the MTU out
   modify({.qp_state = IBV_QPS_RTS, .max_rd_atomic = 1, .timeout = 16, .retry_cnt = 6, .rnr_retry = 7},
          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC, "RTS");
 }

@@ -65,8 +65,8 @@ std::vector<RdmaPort> VerbsDevice::ports() const {
   ibv_device_attr device{};
   if (const int error = ::ibv_query_device(context(), &device); error != 0) throw VerbsError("ibv_query_device", error);
   std::vector<RdmaPort> ports;
-  for (int number = 1; number <= device.phys_port_cnt; ++number) {
-    ibv_port_attr state{};
+  for (int number = 1; number <= int{device.phys_port_cnt}; ++number) {
+    ibv_port_attr state{};  // NOLINT(bugprone-invalid-enum-default-initialization): the call fills it
     if (const int error = ibv_query_port(context(), static_cast<std::uint8_t>(number), &state); error != 0) {
       throw VerbsError("ibv_query_port", error);
     }

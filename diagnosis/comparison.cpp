@@ -51,12 +51,12 @@ std::optional<Finding> change_finding(const RunFacts& earlier, const RunFacts& l
   return finding;
 }
 
-// By more than its kind's noise, and by more than the earlier run itself scattered.
-bool is_slower(const Measure& before, const Measure& after) {
-  const auto& kind = *before.kind;
+// By more than its kind's noise, and by more than the yardstick itself scattered.
+bool is_slower(const Measure& measure, const Measure& yardstick) {
+  const auto& kind = *yardstick.kind;
   const auto speed = [&](double value) { return kind.is_time ? 1 / std::max(value, 1e-9) : value; };
-  return speed(after.value) < speed(before.value) * kind.noise_share &&
-         (!before.worst || speed(after.value) < speed(*before.worst));
+  return speed(measure.value) < speed(yardstick.value) * kind.noise_share &&
+         (!yardstick.worst || speed(measure.value) < speed(*yardstick.worst));
 }
 
 struct Trend {
@@ -85,8 +85,8 @@ Trend trend_of(const RunFacts& earlier, const RunFacts& later) {
     const auto node = value_of(after.labels, "node");
     const auto line = fmt::format("{}{}: {}, now {}", node.empty() ? "" : node + ": ", after.title,
                                   after.kind->text(before.value), after.kind->text(after.value));
-    if (is_slower(after, before) && !before.was_disturbed) trend.faster.push_back(line);
-    if (!is_slower(before, after)) continue;
+    if (is_slower(before, after) && !before.was_disturbed) trend.faster.push_back(line);
+    if (!is_slower(after, before)) continue;
     (after.was_disturbed ? trend.disturbed : trend.slower).push_back(line);
     if (!node.empty() && !after.was_disturbed) add_unique(trend.nodes, node);
   }

@@ -89,6 +89,7 @@ class Localisation {
     std::ranges::sort(latencies);
     outcome_.usual = rates[rates.size() * 3 / 4];
     std::vector<Rate> bests;
+    bests.reserve(nodes.size());
     for (const auto& [node, best] : nodes) bests.push_back(std::min(best.first, best.second));
     std::ranges::sort(bests);
     if (const auto best = bests[bests.size() / 2]; best > outcome_.usual * 2) outcome_.usual = best;
@@ -220,7 +221,7 @@ class Localisation {
     std::size_t sound = 0;
     for (const auto* test : alone) {
       if (!is_of_all && !shows_fault(*test)) ++sound;
-      if ((is_of_all || shows_fault(*test)) && !(suspect.fault == LinkFault::slow && was_starved(*test))) ++faulty;
+      if ((is_of_all || shows_fault(*test)) && (suspect.fault != LinkFault::slow || !was_starved(*test))) ++faulty;
     }
     if (sound >= confirmations && sound > faulty) return false;
     if (!alone.empty()) suspect.tests = alone;

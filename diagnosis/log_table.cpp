@@ -9,6 +9,7 @@ using enum Role;
 constexpr bool not_the_speaker = false;
 
 // clang-format off
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it only allocates
 const std::vector<LogRule> rules{
   // Lines that look like errors and are none.
   {harmless, {}, {

@@ -195,6 +195,7 @@ bool all_wait(const RunningJob& job) {
 std::optional<Finding> deadlocked(const RunningJob& job) {
   if (!all_wait(job)) return std::nullopt;
   std::vector<std::optional<std::string>> places;
+  places.reserve(job.ranks.size());
   for (const auto& each : job.ranks)
     places.push_back(each.place() ? std::optional(each.place()->text()) : std::nullopt);
   const auto [usual, dissenters] = disagreement(places);

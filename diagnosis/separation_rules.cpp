@@ -212,8 +212,8 @@ class SeparationRules {
       const bool stops_all = members.size() + 1 == roster_.size();
       const bool is_masters = finding.fix.env.contains(master.node) || finding.fix.flags.contains(master.node);
       if (is_masters) result_.explained.insert(hosts.group);
-      if (barrier != Barrier::other_time && !(stops_all && (is_masters || barrier == Barrier::firewall)))
-        finding.nodes = nodes;
+      const bool is_only_the_masters = stops_all && (is_masters || barrier == Barrier::firewall);
+      if (barrier != Barrier::other_time && !is_only_the_masters) finding.nodes = nodes;
       if (is_masters || barrier == Barrier::firewall) add_unique(finding.nodes, master.node);
       result_.findings.push_back(std::move(finding));
     }

@@ -61,6 +61,7 @@ Seen group_stage(const RunFacts& facts) {
   if (!test.failures.empty() || !test.row)
     return {!test.failures.empty(), fmt::format("{} failed", title_of(test.backend))};
   const auto figures = figures_of(facts);
+  if (total_ranks(team.roster) == 1) return {true, "checked allreduce with " + figures.group};
   return {true,
           fmt::format("checked allreduce with {}: bus bandwidth {} at {}", figures.group,
                       rate_text(*figures.bus_bandwidth), bytes_text(test.row->step.size(total_ranks(team.roster))))};

@@ -62,6 +62,7 @@ NcclNameList::NcclNameList(std::string_view text, std::size_t most_entries) : ex
   for (const auto& entry : split(text, ',')) {
     const auto colon = entry.find(':');
     if (entry.empty() || colon == 0 || entries_.size() == most_entries) continue;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): as lenient as NCCL is
     const int port = colon == std::string::npos ? -1 : std::atoi(&entry[colon + 1]);
     entries_.push_back({entry.substr(0, colon), port == -1 ? std::nullopt : std::optional(port)});
   }

@@ -67,7 +67,7 @@ void note(const std::string& name, std::string_view value, Prefixes& prefixes) {
 // Whether another may follow.
 bool take_one(std::string_view& line, Prefixes& prefixes) {
   constexpr std::size_t longest = 300;
-  const re2::StringPiece head(line.data(), std::min(line.size(), longest));
+  const auto head = re2::StringPiece(line.data(), line.size()).substr(0, longest);
   const bool starts_word = std::isalnum(static_cast<unsigned char>(line.front())) != 0;
   for (std::size_t i = 0; i < forms.size(); ++i) {
     if (forms[i].starts.empty() ? !starts_word : !contains(forms[i].starts, line.front())) continue;

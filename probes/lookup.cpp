@@ -34,7 +34,7 @@ std::string fully_qualified_name(const Lookup& own_name) {
       ::gethostbyaddr(address.bytes.data(), address.ipv6 ? 16 : 4, address.ipv6 ? AF_INET6 : AF_INET);
   if (entry == nullptr) return own_name.name;
   Strings names{entry->h_name};
-  for (char** alias = entry->h_aliases; *alias != nullptr; ++alias) names.emplace_back(*alias);
+  for (char* const* alias = entry->h_aliases; *alias != nullptr; ++alias) names.emplace_back(*alias);
   const auto* dotted = first_where(names, [](const std::string& name) { return contains(name, '.'); });
   return dotted != nullptr ? *dotted : names.front();
 }

@@ -54,7 +54,8 @@ inline bool has_modest_shape(std::string_view text, int max_keys = 128) {
     if (c == '{' || c == '[') keys.push_back(0);
     if (c == '}' || c == ']') keys.pop_back();
     if (keys.empty() || keys.size() > max_depth || (c == ':' && ++keys.back() > max_keys)) return false;
-    if (c == ':' && (comparisons_left -= keys.back()) < 0) return false;
+    if (c == ':') comparisons_left -= keys.back();
+    if (comparisons_left < 0) return false;
   }
   return true;
 }

@@ -26,6 +26,7 @@ Matrix random_matrix(std::size_t side, unsigned seed) {
 
 std::vector<double> times(const float* matrix, const std::vector<double>& vector) {
   std::vector<double> result;
+  result.reserve(vector.size());
   for (std::size_t row = 0; row < vector.size(); ++row)
     result.push_back(std::inner_product(vector.begin(), vector.end(), matrix + (row * vector.size()), 0.0));
   return result;

@@ -90,14 +90,14 @@ void Network::give(std::size_t tensor, Sheet& sheet, std::size_t count) {
 
 void Network::backward(float scale, const OnReady& on_ready) {
   auto& of_logits = free_sheet();
-  float* next = of_logits.data();
+  std::size_t next = 0;
   const double share = scale / static_cast<double>(batch_size_);
   for (std::size_t image = 0; image < batch_size_; ++image) {
     const auto logits = logits_of(image);
     for (std::size_t i = 0; i < logits.size(); ++i) {
       const double error = std::exp(logits[i] - log_sums_[image]) - (i == labels_[image] ? 1 : 0);
       // Subnormal numbers are a hundred times slower on some CPUs, and would make a sound rank a straggler.
-      *next++ = std::abs(error) < 1e-20 ? 0 : static_cast<float>(share * error);
+      of_logits.data()[next++] = std::abs(error) < 1e-20 ? 0 : static_cast<float>(share * error);
     }
   }
   give(layers_.size(), of_logits, logits_.size());

@@ -30,7 +30,7 @@ Reducer::Reducer(Communicator& group, std::span<float> gradient, std::vector<std
 
 Reducer::~Reducer() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     is_closing_ = true;
   }
   changed_.notify_all();
@@ -65,7 +65,7 @@ void Reducer::broadcast(std::span<float> values) {
 void Reducer::release(std::size_t first_ready) {
   const auto ready =
       static_cast<std::size_t>(std::ranges::count_if(starts_, [&](auto at) { return at >= first_ready; }));
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (std::exchange(released_, ready) != ready) changed_.notify_all();
 }
 

@@ -179,7 +179,10 @@ extern "C" {
 CUresult cuInit(unsigned flags) {
   const auto how = knob("GPU_DOUBLE", "init");
   if (how == "hang") hang();
-  if (how == "crash") std::raise(SIGSEGV);
+  if (how == "crash") {
+    std::signal(SIGSEGV, SIG_DFL);  // or a sanitizer would report it
+    std::raise(SIGSEGV);
+  }
   if (!how.empty()) return static_cast<CUresult>(std::stoi(how));
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (driver().started_by != 0) return started();

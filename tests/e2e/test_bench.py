@@ -90,6 +90,7 @@ def test_unchecked_results_are_not_shown_as_right(lab):
     assert table(doctor.process.out)[0][8] == "N/A"
 
 
+@pytest.mark.unsanitized
 def test_size_over_2_gib(lab):
     available = int(re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[1]) << 10
     if available < 12 << 30:

@@ -250,6 +250,11 @@ def test_a_gpu_that_another_job_uses_is_not_condemned(lab):
     assert fitness(report) == ("gpu1", "", "gpu2")
 
 
+def test_one_rank_has_no_bandwidth_to_report(lab):
+    report = smoke(lab.cluster(1), "--only", "collective", "--nproc-per-node", "1")
+    assert report.stage("collective")["detail"] == "checked allreduce with Gloo on 1 rank of 1 node"
+
+
 def test_a_cublas_that_refuses_is_no_fault_of_the_gpu(lab):
     report = smoke(lab.cluster(1), "--only", "compute", env=gpus(CUBLAS_DOUBLE="product=8"))
     assert report["verdict"] == "incomplete" and "status 8" in report.stage("compute")["detail"]

@@ -12,6 +12,7 @@
 #include "cluster/url.h"
 #include "facts/limits.h"
 #include "facts/nccl_choice.h"
+#include "logs/log_reader.h"
 #include "logs/read_logs.h"
 #include "probes/greeting.h"
 #include "probes/nccl_settings.h"
@@ -100,9 +101,12 @@ void hosts(std::string_view text) {
   });
 }
 
-// A size, and a whole command line with a word on each line.
 void sizes(std::string_view text) {
   if (const auto size = parse_size(text)) require(parse_size(std::to_string(*size)) == size, "a size reads back");
+}
+
+// A whole command line, with a word on each line.
+void flags(std::string_view text) {
   unless_refused<UsageError>([&] {
     const auto arguments = parse_arguments(split(text, '\n'));
     if (arguments.sweep) require_runnable(*arguments.sweep, 4);
@@ -169,6 +173,18 @@ void logs(std::string_view bytes) {
   });
 }
 
+// The same past the decoding. Keeping the compiled wordings makes a run many times quicker.
+void lines(std::string_view text) {
+  static LogMatcher matcher;
+  Ledger ledger;
+  LogReader reader(matcher, ledger, "job.log");
+  reader.feed(text.substr(0, text.size() / 2));
+  reader.feed(text.substr(text.size() / 2));
+  reader.finish();
+  auto [diagnosis, overview] = explain(ledger.take());
+  terminal_report({.command = "explain", .diagnosis = std::move(diagnosis), .logs = std::move(overview)}, "", {});
+}
+
 // One report, or two with a form feed between them.
 void reports(std::string_view text) {
   unless_refused<UnusableReport>([&] { baseline_in(text); });
@@ -186,8 +202,8 @@ void reports(std::string_view text) {
 
 const std::map<std::string, std::function<void(std::string_view)>>& fuzz_targets() {
   static const std::map<std::string, std::function<void(std::string_view)>> targets{
-      {"frames", frames},         {"urls", urls}, {"hosts", hosts}, {"sizes", sizes},
-      {"interfaces", interfaces}, {"data", data}, {"logs", logs},   {"reports", reports}};
+      {"frames", frames},         {"urls", urls}, {"hosts", hosts}, {"sizes", sizes}, {"flags", flags},
+      {"interfaces", interfaces}, {"data", data}, {"logs", logs},   {"lines", lines}, {"reports", reports}};
   return targets;
 }
 

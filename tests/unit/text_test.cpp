@@ -11,6 +11,7 @@ namespace ddpdoctor {
 namespace {
 
 std::string printed_by_a_shell(const std::string& word) {
+  // NOLINTNEXTLINE(bugprone-command-processor): a real shell is the judge
   std::FILE* shell = ::popen(("printf %s " + word).c_str(), "r");
   std::string output(4096, '\0');
   output.resize(std::fread(output.data(), 1, output.size(), shell));
