@@ -89,6 +89,7 @@ Json save_json(const T& value) {
     return Json::object();
   } else if constexpr (requires { value.fields(); }) {
     Json object = Json::object();
+    object.get_ref<Json::object_t&>().reserve(std::tuple_size_v<decltype(value.fields())>);
     json_detail::for_each_field(value, [&](const std::string& name, auto& field) { object[name] = save_json(field); });
     return object;
   } else {
@@ -97,24 +98,24 @@ Json save_json(const T& value) {
 }
 
 // Throws where a value has the wrong type or range. Absent fields keep their defaults.
-template <class T>
-void load_json(const Json& json, T& value) {
+template <class Tree, class T>
+void load_json(const Tree& json, T& value) {
   using json_detail::is_a;
   using json_detail::require;
   if constexpr (std::is_enum_v<T>) {
     value = T{};
-    while (name_of(value) != json.get_ref<const std::string&>()) {
+    while (name_of(value) != json.template get_ref<const std::string&>()) {
       value = static_cast<T>(static_cast<int>(value) + 1);
       require(!name_of(value).empty());
     }
   } else if constexpr (is_a<T, std::chrono::duration>) {
-    const std::chrono::duration<double> length(json.get<double>());
+    const std::chrono::duration<double> length(json.template get<double>());
     require(length >= 0s && length < std::chrono::years(200));
     value = std::chrono::round<T>(length);
   } else if constexpr (std::is_same_v<T, Rate>) {
-    value = Rate{json.get<double>()};
+    value = Rate{json.template get<double>()};
   } else if constexpr (std::is_same_v<T, IpAddress>) {
-    const auto address = IpAddress::parse(json.get_ref<const std::string&>());
+    const auto address = IpAddress::parse(json.template get_ref<const std::string&>());
     require(address.has_value());
     value = *address;
   } else if constexpr (is_a<T, std::optional>) {
@@ -127,7 +128,7 @@ void load_json(const Json& json, T& value) {
     require(json.is_object());
     for (const auto& item : json.items()) load_json(item.value(), value[item.key()]);
   } else if constexpr (is_a<T, std::variant>) {
-    json_detail::select_alternative(value, json.at(0).get<std::size_t>(),
+    json_detail::select_alternative(value, json.at(0).template get<std::size_t>(),
                                     std::make_index_sequence<std::variant_size_v<T>>{});
     std::visit([&](auto& held) { load_json(json.at(1), held); }, value);
   } else if constexpr (std::is_empty_v<T>) {
@@ -138,11 +139,12 @@ void load_json(const Json& json, T& value) {
       if (const auto found = json.find(name); found != json.end()) load_json(*found, field);
     });
   } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
-    require(json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
-                                      : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>()));
-    value = json.get<T>();
+    require(json.is_number_unsigned()
+                ? std::in_range<T>(json.template get<std::uint64_t>())
+                : json.is_number_integer() && std::in_range<T>(json.template get<std::int64_t>()));
+    value = json.template get<T>();
   } else {
-    value = json.get<T>();
+    value = json.template get<T>();
   }
 }
 
@@ -156,7 +158,7 @@ std::optional<T> parse_json(std::string_view text) {
   if (!json_detail::has_modest_shape(text)) return std::nullopt;
   try {
     T value{};
-    load_json(Json::parse(text), value);
+    load_json(nlohmann::json::parse(text), value);  // not Json, which copies its members as it grows
     return value;
   } catch (const std::exception&) {
     return std::nullopt;
