@@ -23,10 +23,15 @@ class Sifter {
     }
     for (const auto* line : story.with({Role::loss, Role::aftermath}))
       first_symptoms_.try_emplace(line->file, line->line);
+    if (!story.with({Role::exit, Role::timeout}).empty()) return;
+    for (const auto* line : story.with({Role::aftermath})) {
+      if (line->text.find("exit barrier. Elapsed: 0.") != std::string::npos) last_to_finish_.insert(line->file);
+    }
   }
 
   bool is_distraction(const Sighting& line) const {
-    return line.is_failure() && (was_survived(line) || is_another_kill(line) || is_of_lost_store(line));
+    return line.is_failure() &&
+           (was_survived(line) || is_another_kill(line) || is_of_lost_store(line) || is_of_finished_job(line));
   }
 
  private:
@@ -65,6 +70,11 @@ class Sifter {
            symptom != first_symptoms_.end() && symptom->second < line.line;
   }
 
+  // torchrun's agents meet once their workers have succeeded, and the store's can leave before the last has its answer.
+  bool is_of_finished_job(const Sighting& line) const {
+    return last_to_finish_.contains(line.file) && is_one_of(line.role(), {Role::loss, Role::aftermath, Role::vague});
+  }
+
   const Story& story_;
   bool has_gone_on_ = false;  // after every error
   bool has_only_remarks_ = false;
@@ -72,6 +82,7 @@ class Sifter {
   std::optional<double> end_;
   std::set<int> pids_;
   std::map<std::size_t, std::uint64_t> first_symptoms_;  // by file
+  std::set<std::size_t> last_to_finish_;                 // files
 };
 
 }  // namespace

@@ -100,3 +100,16 @@ def test_nccls_last_error_is_shown_even_if_unknown():
 )
 def test_a_job_that_never_started_did_not_pass(line):
     assert answer(explain_text(line + "\n")) == ("incomplete", [])
+
+
+def test_the_store_leaves_while_the_last_agent_says_goodbye():
+    def log(seconds):
+        return (
+            "[W1225 10:00:00.1 TCPStore.cpp:138] [c10d] recvValueWithTimeout failed on SocketImpl(fd=4): "
+            "Failed to recv, got 0 bytes. Connection was likely closed.\n"
+            f"E1225 10:00:00.2 9 elastic/api.py:1008] Error waiting on exit barrier. Elapsed: {seconds} s\n"
+        )
+
+    assert answer(explain_text(log(0.035))) == ("pass", [])
+    assert answer(explain_text(log(41.2)))[1][0][0] == "peer-died"
+    assert answer(explain_text(exited(-9) + log(0.035)))[0] == "fail"
