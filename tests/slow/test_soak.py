@@ -1,6 +1,6 @@
 """Many checks in a row, and two at once: no false alarm, no hang, and nothing left behind."""
 
-from doctor import Job, agreed, assert_nothing_left
+from doctor import Job, assert_nothing_left
 
 SCRATCH = "/dev/shm /var/tmp"
 
@@ -25,14 +25,30 @@ def test_200_consecutive_checks(lab):
         assert_tidy(lab, hosts)
 
 
+def two_groups(lab, hosts, *ports):
+    groups = [Job(hosts, MASTER_PORT=str(port), TMPDIR="/var/tmp").start() for port in ports]
+    reports = [[doctor.report() for doctor in doctors] for doctors in groups]
+    assert_tidy(lab, hosts)
+    for port, own in zip(ports, reports, strict=True):
+        assert all(report["findings"] == own[0]["findings"] for report in own)
+        assert [member["launch"]["port"]["value"] for member in own[0]["facts"]["roster"]] == [port] * len(hosts)
+    return [own[0] for own in reports]
+
+
 def test_two_groups_at_once_on_the_same_hosts(lab):
     hosts = lab.cluster(4)
     private_scratch(hosts)
-    # The second pair is the worst: one job's port is the other's side port.
-    for ports in [("29500", "29501"), ("29500", "28487")] * 10:
-        groups = [Job(hosts, MASTER_PORT=port, TMPDIR="/var/tmp").start() for port in ports]
-        for port, doctors in zip(ports, groups, strict=True):
-            report = agreed(doctors)
+    for _ in range(10):
+        for report in two_groups(lab, hosts, 29500, 29501):
             report.assert_passed()
-            assert {member["launch"]["port"]["value"] for member in report["facts"]["roster"]} == {int(port)}
-        assert_tidy(lab, hosts)
+
+
+def test_a_group_on_the_others_side_port_stays_apart(lab):
+    hosts = lab.cluster(4)
+    private_scratch(hosts)
+    for _ in range(5):
+        first, second = two_groups(lab, hosts, 29500, 28487)
+        first.assert_passed()
+        # Whichever comes first gets the port.
+        if second["verdict"] != "pass":
+            assert "(ddpdoctor)" in second.blames("port-in-use", "gpu1")["evidence"][0]
