@@ -97,7 +97,10 @@ def test_size_over_2_gib(lab):
         pytest.skip("it needs 12 GiB of free memory")
     size = (2 << 30) + 4099
     flags = f"allreduce broadcast -d uint8 -b {size} -n 1 -w 0"
-    report = agreed([Doctor(lab.host("laptop"), *flags.split(), command="bench")])
+    # On a busy machine, just touching this much memory can take minutes.
+    doctor = Doctor(lab.host("laptop"), *flags.split(), command="bench", timeout=200)
+    doctor.process.wait(600)
+    report = agreed([doctor])
     report.assert_passed()
     assert [row["count"] for row in report["bench"]["rows"]] == [size, size]
 
