@@ -101,4 +101,5 @@ def test_the_readmes_two_commands(system):
     system.sh(f"{install_git}; git clone file:///srv/ddpdoctor.git", online=True)
     assert "pass: the job can start" in system.sh(f"cd ddpdoctor; {quickstart}", online=True, minutes=30)
     summary = system.sh(f"cd ddpdoctor; {tests}", online=True, minutes=90).splitlines()[-1]
-    assert re.search(r"= \d+ passed in", summary), summary
+    # One test needs a CUDA toolkit.
+    assert re.search(r"= \d+ passed(, 1 skipped)? in", summary), summary
