@@ -1,6 +1,6 @@
 """Many checks in a row, and two at once: no false alarm, no hang, and nothing left behind."""
 
-from doctor import Job, assert_nothing_left
+from doctor import Job, agreed, assert_nothing_left
 
 SCRATCH = "/dev/shm /var/tmp"
 
@@ -27,12 +27,11 @@ def test_200_consecutive_checks(lab):
 
 def two_groups(lab, hosts, *ports):
     groups = [Job(hosts, MASTER_PORT=str(port), TMPDIR="/var/tmp").start() for port in ports]
-    reports = [[doctor.report() for doctor in doctors] for doctors in groups]
+    reports = [agreed(doctors) for doctors in groups]
     assert_tidy(lab, hosts)
-    for port, own in zip(ports, reports, strict=True):
-        assert all(report["findings"] == own[0]["findings"] for report in own)
-        assert [member["launch"]["port"]["value"] for member in own[0]["facts"]["roster"]] == [port] * len(hosts)
-    return [own[0] for own in reports]
+    for port, report in zip(ports, reports, strict=True):
+        assert [member["launch"]["port"]["value"] for member in report["facts"]["roster"]] == [port] * len(hosts)
+    return reports
 
 
 def test_two_groups_at_once_on_the_same_hosts(lab):
