@@ -63,6 +63,11 @@ void Agent::run(const ProfileRequest& request, const Respond& respond) {
 }
 
 void Agent::run(const OpenPortRequest& request, const Respond& respond) {
+  if (request.or_next_free || request.port != group_->self().launch.port.value) return open_port(request, respond);
+  group_->meeting().await_job_port([=, this] { open_port(request, respond); });
+}
+
+void Agent::open_port(const OpenPortRequest& request, const Respond& respond) {
   constexpr int ports_to_try = 50;
   constexpr Duration time_to_find_holder = 1s;
   auto& door = group_->meeting().door();

@@ -52,6 +52,7 @@ class Agent final : public Responder {
   template <class Probe, class Result, class... Arguments>
   void start(std::function<void(Result)> done, Arguments&&... arguments);
   void start_queued_paths();
+  void open_port(const OpenPortRequest& request, const Respond& respond);
 
   EventLoop& loop_;
   Host host_;

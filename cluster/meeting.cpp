@@ -9,6 +9,12 @@
 #include "system/text.h"
 
 namespace ddpdoctor {
+namespace {
+
+// Held by the doctor that has `port` as its side port.
+Fd try_side_port_lock(Port port) { return try_host_lock(fmt::format("ddpdoctor side port {}", port)); }
+
+}  // namespace
 
 Meeting::Meeting(EventLoop& loop, const Member& self, const std::string& token, Duration timeout,
                  Door::Handlers door_handlers, Seeker::Handlers seeker_handlers)
@@ -19,6 +25,7 @@ Meeting::Meeting(EventLoop& loop, const Member& self, const std::string& token, 
       door_(loop, own_, std::move(door_handlers)),
       seeker_(loop, own_, std::move(seeker_handlers)),
       listen_timer_(loop),
+      job_port_timer_(loop),
       lookup_timer_(loop) {
   const auto& launch = self.launch;
   if (!launch.store_file.empty()) keep_card();
@@ -49,13 +56,26 @@ void Meeting::listen() {
   // One doctor a host takes both ports; otherwise two could take one each, and each find itself.
   if (!host_lock_) host_lock_ = try_host_lock(fmt::format("ddpdoctor {}", own_.job_port));
   if (!host_lock_) return;
-  door_.open(side_port(launch.port.value));
+  open_side_port();
   const bool owns_address =
       master_ && std::ranges::any_of(master_->addresses, [&](const IpAddress& a) { return self_.host.is_local(a); });
   // Behind NAT nobody owns the address, and with no ranks any node may be the one.
   const bool may_be_behind_nat = !launch.index.value && since(start_) > time_to_find_the_master;
   if (!launch.spares_job_port() && (launch.index.value == 0 || owns_address || may_be_behind_nat))
     door_.open(launch.port.value);
+}
+
+void Meeting::open_side_port() {
+  if (side_port_lock_) return;
+  const Port port = side_port(self_.launch.port.value);
+  if (auto lock = try_side_port_lock(port); lock && door_.open(port).listening) side_port_lock_ = std::move(lock);
+}
+
+void Meeting::await_job_port(const Callback& open, Instant deadline) {
+  // Kept until the port is open, so that the other group can't take it in between.
+  const auto lock = try_side_port_lock(self_.launch.port.value);
+  if (lock || Clock::now() >= deadline) return open();
+  job_port_timer_.start(50ms, [this, open, deadline] { await_job_port(open, deadline); });
 }
 
 void Meeting::keep_card() {
@@ -90,6 +110,7 @@ void Meeting::settle() {
   seeking_ = false;
   seeker_.stop();
   listen_timer_.cancel();
+  job_port_timer_.cancel();
   lookup_timer_.cancel();
   lookup_.reset();
   door_.close(self_.launch.port.value);
@@ -99,6 +120,7 @@ void Meeting::close() {
   settle();
   door_.close_all();
   host_lock_ = Fd();
+  side_port_lock_ = Fd();
   card_keeper_.reset();
 }
 

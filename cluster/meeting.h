@@ -21,6 +21,10 @@ class Meeting {
   void settle();
   void close();
 
+  // Calls `open` once no doctor of another group has the job's port as its side port, or at the timeout. That doctor
+  // will have left when the job starts.
+  void await_job_port(const Callback& open) { await_job_port(open, Clock::now() + timeout_); }
+
   Door& door() { return door_; }
   Seeker& seeker() { return seeker_; }
   CardKeeper* card_keeper() { return card_keeper_.get(); }
@@ -32,6 +36,8 @@ class Meeting {
  private:
   void on_lookup(Lookup lookup);
   void listen();
+  void open_side_port();
+  void await_job_port(const Callback& open, Instant deadline);
   void keep_card();
   void on_cards(const std::vector<Card>& cards);
   std::vector<Knock> knocks_at(Port port) const;
@@ -45,7 +51,9 @@ class Meeting {
   Seeker seeker_;
   bool seeking_ = true;
   Fd host_lock_;
+  Fd side_port_lock_;
   Timer listen_timer_;
+  Timer job_port_timer_;
   Timer lookup_timer_;
   std::optional<NameLookup> lookup_;
   std::optional<Lookup> master_;

@@ -42,6 +42,24 @@ def test_taken_port_names_its_holder_and_leaves_it_alone(lab):
     assert holder.out == ""
 
 
+def test_port_that_another_groups_doctor_has_as_its_side_port_is_waited_for(lab):
+    hosts = lab.cluster(2)
+    waiting = Doctor(hosts[0], env=rank_env(0, 2))
+    wait_for_listener(hosts[0], 28487)
+    others = Job(hosts, MASTER_PORT="28487").start()
+    wait_for(lambda: hosts[0].sh("ss -Htn state established sport = 27474"))
+    agreed([waiting, Doctor(hosts[1], env=rank_env(1, 2))]).assert_passed()
+    agreed(others).assert_passed()
+
+
+def test_port_that_another_groups_doctor_keeps_is_in_use(lab):
+    hosts = lab.cluster(2)
+    Doctor(hosts[0], env=rank_env(0, 2), timeout=60)
+    wait_for_listener(hosts[0], 28487)
+    report = Job(hosts, MASTER_PORT="28487").check(timeout=BRIEF)
+    assert "(ddpdoctor)" in report.blames("port-in-use", "gpu1")["evidence"][0]
+
+
 def test_port_of_a_live_job(lab):
     hosts = lab.cluster(2)
     occupy_port(hosts[0])

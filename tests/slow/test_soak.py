@@ -45,9 +45,6 @@ def test_two_groups_at_once_on_the_same_hosts(lab):
 def test_a_group_on_the_others_side_port_stays_apart(lab):
     hosts = lab.cluster(4)
     private_scratch(hosts)
-    for _ in range(5):
-        first, second = two_groups(lab, hosts, 29500, 28487)
-        first.assert_passed()
-        # Whichever comes first gets the port.
-        if second["verdict"] != "pass":
-            assert "(ddpdoctor)" in second.blames("port-in-use", "gpu1")["evidence"][0]
+    for ports in [(29500, 28487), (28487, 29500)] * 5:
+        for report in two_groups(lab, hosts, *ports):
+            report.assert_passed()
