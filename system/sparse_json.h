@@ -1,0 +1,58 @@
+// JSON without the fields that load_json would leave as they are anyway. For the wire, not for files: it is only right
+// for a reader with the same defaults.
+#pragma once
+
+#include "system/json.h"
+
+namespace ddpdoctor {
+
+// Nothing where `value` is what the reader starts from.
+template <class T>
+std::optional<Json> changes_json(const T& value, const T& start);
+
+template <class T>
+Json sparse_json(const T& value) {
+  using json_detail::is_a;
+  if constexpr (is_a<T, std::optional>) {
+    return value ? sparse_json(*value) : Json();
+  } else if constexpr (is_a<T, std::vector>) {
+    Json array = Json::array();
+    for (const auto& element : value) array.push_back(sparse_json(element));
+    return array;
+  } else if constexpr (is_a<T, std::variant>) {
+    return Json::array({value.index(), std::visit([](const auto& held) { return sparse_json(held); }, value)});
+  } else if constexpr (requires { value.fields(); }) {
+    static const T start{};
+    return changes_json(value, start).value_or(Json::object());
+  } else {
+    return save_json(value);
+  }
+}
+
+template <class T>
+std::optional<Json> changes_json(const T& value, const T& start) {
+  using json_detail::is_a;
+  if constexpr (requires { value.fields(); }) {
+    Json object = Json::object();
+    const auto add = [&](std::size_t position, std::optional<Json> change) {
+      if (change) object[std::string(nth_name(T::field_names, position))] = std::move(*change);
+    };
+    [&]<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
+      object.get_ref<Json::object_t&>().reserve(sizeof...(Index));
+      (add(Index, changes_json(std::get<Index>(value.fields()), std::get<Index>(start.fields()))), ...);
+    }(std::make_index_sequence<std::tuple_size_v<decltype(value.fields())>>{});
+    return object.empty() ? std::nullopt : std::optional(std::move(object));
+  } else {
+    bool is_unchanged = false;
+    if constexpr (is_a<T, std::optional>) {
+      is_unchanged = !value;
+    } else if constexpr (is_a<T, std::vector> || is_a<T, std::map>) {
+      is_unchanged = value.empty() && start.empty();
+    } else if constexpr (!is_a<T, std::variant> && std::equality_comparable<T>) {
+      is_unchanged = value == start;
+    }
+    return is_unchanged ? std::nullopt : std::optional(sparse_json(value));
+  }
+}
+
+}  // namespace ddpdoctor
