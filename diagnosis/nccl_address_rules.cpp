@@ -172,7 +172,8 @@ class NcclAddressRules {
       members.push_back(fault.path.to);
       evidence.push_back(describe(roster_, fault));
     }
-    for (Position i = 0; i < roster_.size() && node_names(roster_).size() > 1; ++i) {
+    const bool spans_nodes = node_names(roster_).size() > 1;
+    for (Position i = 0; i < roster_.size() && spans_nodes; ++i) {
       const auto* useless =
           first_where(survey_.plan[i], [](const Device& device) { return device.address.is_link_local(); });
       if (useless == nullptr) continue;
