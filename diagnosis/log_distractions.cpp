@@ -25,7 +25,7 @@ class Sifter {
       first_symptoms_.try_emplace(line->file, line->line);
     if (!story.with({Role::exit, Role::timeout}).empty()) return;
     for (const auto* line : story.with({Role::aftermath})) {
-      if (line->text.find("exit barrier. Elapsed: 0.") != std::string::npos) last_to_finish_.insert(line->file);
+      if (line->values.contains("seconds")) last_to_finish_.insert(line->file);
     }
   }
 
@@ -82,7 +82,7 @@ class Sifter {
   std::optional<double> end_;
   std::set<int> pids_;
   std::map<std::size_t, std::uint64_t> first_symptoms_;  // by file
-  std::set<std::size_t> last_to_finish_;                 // files
+  std::set<std::size_t> last_to_finish_;                 // files whose exit barrier failed within a second
 };
 
 }  // namespace

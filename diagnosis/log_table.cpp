@@ -351,6 +351,7 @@ const std::vector<LogRule> rules{
     "Connection closed by {remote |}peer", "Error: Connection reset by peer", "failed : Connection reset by peer", "{RuntimeError|DistNetworkError}: Broken pipe",
     "got error: Connection reset by peer", "Failed to recv, got 0 bytes", "remote process exit", "died unexpectedly",
     "The actor is dead because", "flag on TCPStore"}},
+  {aftermath, {}, {"Error waiting on exit barrier. Elapsed: {seconds:0}."}},
   {aftermath, {}, {"ChildFailedError:", "closing signal SIG", "Killing subprocess", "Some NCCL operations have failed or timed out",
     "taking the entire process down", "NCCL communicator was aborted", "dump signal", "ast enqueued {NCCL |}work", "CalledProcessError:",
     "ProcessRaisedException:", "ProcessExitedException:", "Error waiting on exit barrier", "failed to send a keep-alive heartbeat",
