@@ -83,8 +83,10 @@ Report compared(const Report& earlier, const Report& later) {
     require_nodes(*report, "compared");
     if (report->groups.size() > 1) throw UnusableReport("a merged report can't be compared; take one node's");
   }
-  return {.command = "report",
-          .diagnosis = compare_runs({*earlier.facts(), earlier.diagnosis}, {*later.facts(), later.diagnosis})};
+  auto diagnosis = compare_runs({*earlier.facts(), earlier.diagnosis}, {*later.facts(), later.diagnosis});
+  if (const auto& end = later.groups.front().time; end && end < earlier.groups.front().time)
+    diagnosis.notes.emplace_back("By their clocks, the run given as OLD came after NEW. Are they the wrong way round?");
+  return {.command = "report", .diagnosis = std::move(diagnosis)};
 }
 
 }  // namespace ddpdoctor

@@ -33,6 +33,7 @@ def test_changed_settings_and_new_findings(lab):
     cured = report("--compare", new, old)
     cured.assert_passed()
     assert "No longer found: address-family-mismatch gpu3" in cured["notes"]
+    assert ["wrong way round" in each.text for each in (comparison, cured)] == [False, True]
     assert "gpu" not in json.dumps(report("--compare", old, new, "--redact"))
 
 
