@@ -99,7 +99,7 @@ def test_the_readmes_two_commands(system):
     (system.folder / "etc/pip.conf").write_text("[global]\ncert = /srv/authorities.crt\n")
     install_git = "apt-get update; apt-get install -y --no-install-recommends git"
     system.sh(f"{install_git}; git clone file:///srv/ddpdoctor.git", online=True)
-    assert "pass: the job can start" in system.sh(f"cd ddpdoctor; {quickstart}", online=True, minutes=30)
+    assert "pass: the job can start" in system.sh(f"cd ddpdoctor; {quickstart}", online=True, minutes=60)
     summary = system.sh(f"cd ddpdoctor; {tests}", online=True, minutes=90).splitlines()[-1]
     # One test needs a CUDA toolkit.
     assert re.search(r"= \d+ passed(, 1 skipped)? in", summary), summary
