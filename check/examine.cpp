@@ -48,6 +48,17 @@ class LibraryViews {
   std::vector<Pending<NcclView>> nccl_;
 };
 
+// A doctor can join before it has written and locked its card, but can't answer before. So whoever misses a card or a
+// lock looks again, once everyone has answered.
+std::vector<FileView> settled_file_views(Inquiry& inquiry, std::vector<Pending<FileView>> looks) {
+  const auto first = inquiry.collect(looks);
+  for (Position member = 0; member < first.size(); ++member) {
+    if (first[member].unseen.empty() && first[member].unlocked.empty()) continue;
+    looks[member] = inquiry.ask(member, FileViewRequest{inquiry.patience_left()});
+  }
+  return inquiry.collect(looks);
+}
+
 }  // namespace
 
 std::optional<Examination> examine(Inquiry& inquiry) {
@@ -83,7 +94,7 @@ std::optional<Examination> examine(Inquiry& inquiry) {
 
   if (master) master->finish(exam.store, exam.store_remedy);
   if (published) published->finish(exam.published, exam.published_remedy);
-  exam.file_views = inquiry.collect(file_views);
+  exam.file_views = settled_file_views(inquiry, std::move(file_views));
   libraries.collect(exam);
   if (nccl) nccl->finish(exam);
   if (addresses) addresses->finish(exam);

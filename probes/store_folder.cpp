@@ -62,7 +62,8 @@ StoreFolder::StoreFolder(std::string store_file, const Card& own)
     folder_error_ = error_text(errno);
     return;
   }
-  if (::flock(own_card_.get(), LOCK_EX | LOCK_NB) != 0) lock_error_ = error_text(errno);
+  // It waits, since another doctor may be trying the lock at this instant.
+  if (::flock(own_card_.get(), LOCK_EX) != 0) lock_error_ = error_text(errno);
   if (const int error = write_all(own_card_.get(), encode(own)); error != 0) folder_error_ = error_text(error);
   ::fsync(own_card_.get());
 }

@@ -181,16 +181,26 @@ def test_store_folder_that_one_node_does_not_share(lab, options):
     assert not list(shared.iterdir())
 
 
-@pytest.mark.unsanitized
-def test_store_that_cannot_be_locked(lab):
-    hosts = lab.cluster(2)
-    no_locks = ["strace", "-f", "-o", "/dev/null", "-e", "trace=flock", "-e", "inject=flock:error=ENOSYS"]
+def check_store_with_second_node_tampered(lab, call, effect):
+    tamper = ["strace", "-f", "-o", "/dev/null", "-e", f"trace={call}", "-e", f"inject={call}:{effect}"]
     url = f"file://{lab.folder}/store"
     doctors = [
-        Doctor(host, "--init-method", url, env=rank_env(rank, 2), prefix=no_locks if rank else [])
-        for rank, host in enumerate(hosts)
+        Doctor(host, "--init-method", url, env=rank_env(rank, 2), prefix=tamper if rank else [])
+        for rank, host in enumerate(lab.cluster(2))
     ]
-    assert "refuses locks" in agreed(doctors).blames("file-store-not-shared", "gpu2")["evidence"][0]
+    return agreed(doctors)
+
+
+@pytest.mark.unsanitized
+def test_store_that_cannot_be_locked(lab):
+    report = check_store_with_second_node_tampered(lab, "flock", "error=ENOSYS")
+    assert "refuses locks" in report.blames("file-store-not-shared", "gpu2")["evidence"][0]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("call", ["?mkdir,mkdirat", "flock"])
+def test_shared_store_that_one_node_is_slow_to_write_to(lab, call):
+    check_store_with_second_node_tampered(lab, call, "delay_enter=1s:when=1").assert_passed()
 
 
 def test_knocking_doctors_do_not_make_a_leftover_look_alive(lab):
