@@ -6,6 +6,21 @@
 
 namespace ddpdoctor {
 
+// False where it can't be told cheaply, which only costs bytes.
+template <class T>
+bool is_unchanged(const T& value, const T& start) {
+  using json_detail::is_a;
+  if constexpr (is_a<T, std::optional>) {
+    return !value;
+  } else if constexpr (is_a<T, std::vector> || is_a<T, std::map>) {
+    return value.empty() && start.empty();
+  } else if constexpr (!is_a<T, std::variant> && std::equality_comparable<T>) {
+    return value == start;
+  } else {
+    return false;
+  }
+}
+
 // Nothing where `value` is what the reader starts from.
 template <class T>
 std::optional<Json> changes_json(const T& value, const T& start);
@@ -31,7 +46,6 @@ Json sparse_json(const T& value) {
 
 template <class T>
 std::optional<Json> changes_json(const T& value, const T& start) {
-  using json_detail::is_a;
   if constexpr (requires { value.fields(); }) {
     Json object = Json::object();
     const auto add = [&](std::size_t position, std::optional<Json> change) {
@@ -43,15 +57,7 @@ std::optional<Json> changes_json(const T& value, const T& start) {
     }(std::make_index_sequence<std::tuple_size_v<decltype(value.fields())>>{});
     return object.empty() ? std::nullopt : std::optional(std::move(object));
   } else {
-    bool is_unchanged = false;
-    if constexpr (is_a<T, std::optional>) {
-      is_unchanged = !value;
-    } else if constexpr (is_a<T, std::vector> || is_a<T, std::map>) {
-      is_unchanged = value.empty() && start.empty();
-    } else if constexpr (!is_a<T, std::variant> && std::equality_comparable<T>) {
-      is_unchanged = value == start;
-    }
-    return is_unchanged ? std::nullopt : std::optional(sparse_json(value));
+    return is_unchanged(value, start) ? std::nullopt : std::optional(sparse_json(value));
   }
 }
 
