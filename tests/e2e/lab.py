@@ -144,9 +144,9 @@ class Host(Place):
         for rule in rules:
             self.sh(f"nft {shlex.quote(f'add rule inet lab {hook} {rule}')}")
 
-    def shape(self, interface: str, rate: str, queue: str = "50ms") -> None:
-        """Limits what this host sends on the interface."""
-        self.sh(f"tc qdisc replace dev {interface} root tbf rate {rate} burst 256kb latency {queue}")
+    def shape(self, interface: str, rate: str, queue: str = "50ms", burst: str = "256kb") -> None:
+        """Limits what this host sends on the interface, once it has sent `burst`."""
+        self.sh(f"tc qdisc replace dev {interface} root tbf rate {rate} burst {burst} latency {queue}")
 
     def start(self, *command: object, env: Mapping[str, str] | None = None, stdin: int = subprocess.DEVNULL) -> Process:
         process = Process(self, [str(word) for word in command], env or {}, stdin)

@@ -32,8 +32,8 @@ def held_in_paths(hosts):
 
 def held_in_gloo(hosts, timeout=8):
     for host in hosts:
-        # A queue that dropped packets could starve one path's test, and then Gloo would never start.
-        host.shape("eth0", "10mbit", queue="5s")
+        # A host's path tests, 4 MiB in all, go at full speed: if one were starved, Gloo would never start.
+        host.shape("eth0", "10mbit", queue="5s", burst="4700kb")
     doctors = Job(hosts).start(timeout=timeout)
     wait_for(lambda: all(gloo_rank(doctor) and data_connections(doctor.host) for doctor in doctors))
     return doctors
