@@ -1,6 +1,5 @@
 #include "workloads/matrix_product.h"
 
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 
 #include <ctime>
@@ -11,6 +10,7 @@
 #include "collectives/communicator.h"
 #include "collectives/gpu_lane.h"
 #include "devices/blas_library.h"
+#include "workloads/floats.h"
 
 namespace ddpdoctor {
 namespace {
@@ -123,7 +123,7 @@ std::optional<std::size_t> first_wrong_row(std::size_t side, const float* a, con
 
 void multiply_on_cpu(Duration length, Product& product) {
   constexpr int side = 384;
-  ::omp_set_num_threads(1);
+  use_threads(1);
   const auto a = random_matrix(side, 1);
   const auto b = random_matrix(side, 2);
   Matrix c(a.size());
