@@ -102,7 +102,11 @@ PartitionName=all Nodes=ALL Default=YES State=UP
         await_port(self.head, 6817)
         for name, host in nodes.items():
             host.start(*AS_USER, "slurmd", "-D", "-N", name, env=self.env)
-        wait_for(lambda: self.run("sinfo", "-hN", "-t", "idle", "-o", "%N %t").out.count(" idle\n") == len(hosts))
+        # slurmd runs a health check as it starts, so a node may be drained before it is ever seen idle.
+        wait_for(lambda: sum(state in ("idle", "drain") for state in self.states()) == len(hosts))
+
+    def states(self) -> list[str]:
+        return self.run("sinfo", "-hN", "-o", "%t").out.split()
 
     def run(self, *command: object, **variables: str):
         process = self.head.start(*AS_USER, *command, env={**self.env, **variables})

@@ -77,7 +77,8 @@ def test_the_health_check_drains_only_the_unfit_node(lab):
         flock {lab.folder}/turn {EXAMPLES}/slurm-health-check.sh
         touch {lab.folder}/checked-$(hostname)""")
     wrapper.chmod(0o755)
-    slurm = Slurm(lab, hosts, f"HealthCheckProgram={wrapper}\nHealthCheckInterval=15\nHealthCheckNodeState=IDLE")
+    # The interval leaves time for both turns. A busy node is never drained, so this needs an idle machine.
+    slurm = Slurm(lab, hosts, f"HealthCheckProgram={wrapper}\nHealthCheckInterval=45\nHealthCheckNodeState=IDLE")
     drained = ["sinfo", "-hNR", "-o", "%N %E"]
     wait_for(lambda: (lab.folder / "checked-gpu1").exists() and (lab.folder / "checked-gpu2").exists(), 120)
     wait_for(lambda: time.sleep(5) or slurm.run(*drained).out, 120)
