@@ -3,22 +3,13 @@
 #include <fmt/format.h>
 
 #include "diagnosis/merge.h"
+#include "diagnosis/predicted_addresses.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/stages.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
 namespace {
-
-// Only what needs no trial: an address that means the dialling host itself.
-Survey predicted_survey(const RunFacts& facts) {
-  Survey survey;
-  for (const auto& profile : facts.exam.profiles) survey.plan.push_back(profile.gloo.devices);
-  for (const auto& path : paths_of(facts.roster, survey.plan)) {
-    if (leads_home(facts.roster, path)) survey.faults.push_back({path, {.outcome = PathOutcome::leads_home}});
-  }
-  return survey;
-}
 
 Reunion reunite(std::vector<GroupRecord>& groups) {
   Reunion reunion{groups};
@@ -54,30 +45,43 @@ Findings unreported_findings(const Roster& roster) {
 
 Findings joint_findings(const RunFacts& facts, Findings separation) {
   Findings findings;
-  const auto add = [&](Stage stage, Findings found) {
-    for (auto& finding : found) finding.stage = stage;
-    append(findings, std::move(found));
-  };
-  add(Stage::launch, setting_findings(facts));
-  add(Stage::launch, roster_findings(facts));
-  add(Stage::rendezvous, std::move(separation));
+  add_at(Stage::launch, setting_findings(facts), findings);
+  add_at(Stage::launch, roster_findings(facts), findings);
+  add_at(Stage::rendezvous, std::move(separation), findings);
   if (std::ranges::count(findings, Code::missing_ranks, &Finding::code) == 0)
-    add(Stage::launch, unreported_findings(facts.roster));
-  if (!facts.exam.profiles.empty()) add(Stage::addresses, choice_findings(facts, predicted_survey(facts)));
-  add(Stage::nccl, nccl_library_findings(facts));
+    add_at(Stage::launch, unreported_findings(facts.roster), findings);
+  add_at(Stage::nccl, nccl_library_findings(facts), findings);
   return findings;
 }
 
 // Whether what one group said alone is better said of all.
-bool is_superseded(const Finding& own, const Findings& joint, bool is_explained) {
+bool is_superseded(const Finding& own, const Findings& joint, const Findings& predicted, bool is_explained) {
   using enum Code;
   if (is_one_of(own.code, {missing_ranks, one_sided_view})) return true;
-  if (own.stage == Stage::addresses && is_about_choice(own))
-    return std::ranges::count(joint, Stage::addresses, &Finding::stage) > 0;
+  // That an address can't be reached may have taken a trial, which no prediction repeats.
+  if (own.stage == Stage::addresses && is_about_choice(own) && own.code != unreachable_address)
+    return std::ranges::count(predicted, Stage::addresses, &Finding::stage) > 0;
   if (own.stage == Stage::rendezvous)
     return is_explained && is_one_of(own.code, {master_unresolved, master_not_local, master_unreachable, port_blocked});
-  return std::ranges::any_of(joint,
-                             [&](const Finding& each) { return each.code == own.code && each.stage == own.stage; });
+  const auto is_alike = [&](const Finding& each) { return each.code == own.code && each.stage == own.stage; };
+  // The odd one out in one group may be the usual among all.
+  const auto outvotes = [&](const Finding& each) { return is_alike(each) && !each.covers(own); };
+  return std::ranges::any_of(joint, is_alike) ||
+         (own.code == address_family_mismatch && std::ranges::any_of(predicted, outvotes));
+}
+
+// What a group found by trial has a tried fix, so it gives way only to a prediction that names more nodes.
+void add_prediction(Finding predicted, Findings& findings) {
+  std::set<std::string> unsaid(predicted.nodes.begin(), predicted.nodes.end());
+  for (const auto& known : findings) {
+    if (known.code != predicted.code || known.severity > predicted.severity || !known.trips(predicted.stage)) continue;
+    for (const auto& node : known.nodes) unsaid.erase(node);
+  }
+  if (unsaid.empty()) return;
+  std::erase_if(findings, [&](const Finding& known) {
+    return known.stage == predicted.stage && known.later_stages.empty() && predicted.covers(known);
+  });
+  findings.push_back(std::move(predicted));
 }
 
 // Of what each group can test by itself: the worst result, and the nodes that had it.
@@ -106,20 +110,24 @@ class OwnStages {
   std::map<Stage, std::pair<StageResult, Strings>> seen_;
 };
 
-std::vector<StageResult> joint_stages(const Reunion& reunion, const Findings& findings) {
+std::vector<StageResult> joint_stages(const Reunion& reunion) {
   const auto& facts = reunion.facts;
-  const auto result = [&](Stage stage, Status otherwise, std::string detail) {
-    const bool has_failed = std::ranges::any_of(
-        findings, [&](const Finding& each) { return each.trips(stage) && each.severity == Severity::error; });
-    return StageResult{stage, has_failed ? Status::fail : otherwise, std::move(detail)};
-  };
-  return {result(Stage::launch, Status::pass, "reports from " + count_of(node_names(facts.roster).size(), "node")),
-          result(Stage::rendezvous, Status::skipped, fmt::format("{} groups formed, not one", reunion.groups.size())),
-          result(Stage::addresses, Status::skipped,
-                 facts.exam.profiles.empty()
-                     ? "not reached"
-                     : "predicted, not tried: " + choices_text(facts.roster, predicted_survey(facts).plan)),
-          result(Stage::collectives, Status::skipped, "needs one group")};
+  return {
+      {Stage::launch, Status::pass, "reports from " + count_of(node_names(facts.roster).size(), "node")},
+      {Stage::rendezvous, Status::skipped, fmt::format("{} groups formed, not one", reunion.groups.size())},
+      {Stage::addresses, Status::skipped,
+       facts.exam.profiles.empty() ? "not reached"
+                                   : "predicted, not tried: " + choices_text(facts.roster, predicted_gloo_plan(facts))},
+      {Stage::collectives, Status::skipped, "needs one group"}};
+}
+
+void mark_failed(std::vector<StageResult>& stages, const Findings& findings) {
+  for (auto& stage : stages) {
+    const auto fails_it = [&](const Finding& each) {
+      return each.trips(stage.name) && each.severity == Severity::error;
+    };
+    if (std::ranges::any_of(findings, fails_it)) stage.status = Status::fail;
+  }
 }
 
 }  // namespace
@@ -128,6 +136,7 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
   const auto reunion = reunite(groups);
   const auto [separation, explained, notes] = separation_of(reunion);
   const auto joint = joint_findings(reunion.facts, separation);
+  auto predicted = predicted_address_findings(reunion.facts);
   auto diagnosis = judge(groups.front().facts);
   diagnosis.findings = joint;
   diagnosis.launch.clear();
@@ -137,7 +146,8 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
     const auto& facts = groups[group].facts;
     auto own = judge(facts);
     for (auto& finding : own.findings) {
-      if (!is_superseded(finding, joint, explained.contains(group))) gather(diagnosis.findings, std::move(finding));
+      if (!is_superseded(finding, joint, predicted, explained.contains(group)))
+        gather(diagnosis.findings, std::move(finding));
     }
     own_stages.add(facts.roster, own.stages);
     if (!diagnosis.fitness || group == 0) continue;
@@ -146,9 +156,12 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
         add_unique(diagnosis.fitness->undetermined, member.listed_name());
     }
   }
+  for (auto& finding : predicted) add_prediction(std::move(finding), diagnosis.findings);
+  diagnosis.findings = merged_by_cause(std::move(diagnosis.findings));
   std::ranges::stable_sort(diagnosis.findings, {}, &Finding::severity);
-  diagnosis.stages = joint_stages(reunion, diagnosis.findings);
+  diagnosis.stages = joint_stages(reunion);
   append(diagnosis.stages, own_stages.results());
+  mark_failed(diagnosis.stages, diagnosis.findings);
   conclude(diagnosis, "these reports don't show why the groups did not meet", "");
   return diagnosis;
 }

@@ -171,7 +171,7 @@ class ChoiceRules {
         add(Code::unreachable_address, fatal != nullptr, members,
             fmt::format("Gloo will advertise a link-local address on {}, which {}", hosts(members),
                         fatal != nullptr ? "means nothing on the other nodes"
-                                         : "works only by luck: the nodes' interface numbers happen to match"));
+                                         : "works only by luck, where the nodes' interface numbers happen to match"));
     if (fatal != nullptr) finding.evidence.insert(finding.evidence.begin(), describe(roster_, *fatal));
   }
 

@@ -117,11 +117,7 @@ Findings trend_findings(const Trend& trend) {
 // The errors and warnings of one run that the other lacks.
 Findings only_in(const Findings& these, const Findings& others) {
   return those(these, [&](const Finding& finding) {
-    const auto covers = [&](const Finding& other) {
-      const std::set known(other.nodes.begin(), other.nodes.end());
-      return other.code == finding.code && other.severity <= finding.severity &&
-             std::ranges::all_of(finding.nodes, [&](const std::string& node) { return known.contains(node); });
-    };
+    const auto covers = [&](const Finding& other) { return other.covers(finding); };
     return finding.severity != Severity::info && std::ranges::none_of(others, covers);
   });
 }

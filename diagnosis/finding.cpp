@@ -41,6 +41,17 @@ std::set<std::string> nodes_with_errors(const Findings& findings) {
   return nodes;
 }
 
+bool Finding::covers(const Finding& other) const {
+  if (code != other.code || severity > other.severity) return false;
+  const std::set named(nodes.begin(), nodes.end());
+  return std::ranges::all_of(other.nodes, [&](const std::string& node) { return named.contains(node); });
+}
+
+void add_at(Stage stage, Findings found, Findings& findings) {
+  for (auto& finding : found) finding.stage = stage;
+  append(findings, std::move(found));
+}
+
 std::string addresses_text(const std::vector<IpAddress>& addresses) {
   Strings texts;
   for (const auto& address : addresses) texts.push_back(address.text());

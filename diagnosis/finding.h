@@ -55,9 +55,13 @@ struct Finding {
   // Completes "In PyTorch this shows as ..."; empty where there is nothing to say.
   std::string shows_as() const;
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }
+  // Whether it has the other's code, is as grave, and names all of its nodes.
+  bool covers(const Finding& other) const;
 };
 
 using Findings = std::vector<Finding>;
+
+void add_at(Stage stage, Findings found, Findings& findings);
 
 // Each node once, in roster order.
 Strings names_at(const Roster& roster, Positions positions);

@@ -113,12 +113,7 @@ Findings all_findings(const RunFacts& facts) {
       facts.roster.size() == 1 && (had_nowhere_to_meet || std::ranges::any_of(rendezvous, keeps_apart));
 
   Findings findings;
-  const auto add = [&](Stage stage, Findings found) {
-    for (auto& finding : found) {
-      finding.stage = stage;
-      findings.push_back(std::move(finding));
-    }
-  };
+  const auto add = [&](Stage stage, Findings found) { add_at(stage, std::move(found), findings); };
   for (const auto& rule : {absentee_findings, departure_findings, setting_findings, backend_findings,
                            workload_setting_findings, roster_findings}) {
     add(Stage::launch, rule(facts));

@@ -130,7 +130,7 @@ class NcclAddressRules {
     add(Code::unreachable_address, breaks ? Severity::error : Severity::warning, members,
         fmt::format("NCCL will advertise a link-local address on {}, which {}", hosts(members),
                     breaks ? "means nothing on the other nodes"
-                           : "works only by luck: the nodes' interface numbers happen to match"));
+                           : "works only by luck, where the nodes' interface numbers happen to match"));
   }
 
   // Unlike Gloo, NCCL can mix families where each node has a route for both.

@@ -84,6 +84,80 @@ def test_a_node_on_another_network(lab):
     assert finding["fix"]["env"] == {"gpu3": {"MASTER_ADDR": "10.8.0.1"}}
 
 
+def cut_off(hosts):
+    """The last host reaches nobody, so it and the rest form two groups."""
+    hosts[-1].firewall('iifname "eth0" meta l4proto tcp drop')
+    return hosts
+
+
+def behind_the_separation(merge):
+    return [
+        (each["severity"], each["code"], each["nodes"])
+        for each in merge["findings"]
+        if each["severity"] != "info" and each["code"] not in ("port-blocked", "backend-unavailable")
+    ]
+
+
+def test_a_fault_that_one_group_tested_outlives_a_prediction_about_another(lab):
+    hosts = cut_off(lab.cluster(4))
+    hosts[1].plug("eth1", "storage", "10.1.0.2/24")
+    hosts[1].resolve({"gpu2": "10.1.0.2"})
+    advertise_ipv6(hosts[3])
+    assert sorted(behind_the_separation(merged(Job(hosts)))) == [
+        ("error", "address-family-mismatch", ["gpu4"]),
+        ("error", "unreachable-address", ["gpu2"]),
+    ]
+
+
+def test_an_address_that_another_node_has_too_blames_only_its_advertiser(lab):
+    hosts = cut_off(lab.cluster(3))
+    for host in (hosts[0], hosts[2]):
+        host.plug("docker0", f"inside-{host.name}", "10.0.3.1/24")
+    hosts[2].resolve({"gpu3": "10.0.3.1"})
+    assert behind_the_separation(merged(Job(hosts))) == [("error", "unreachable-address", ["gpu3"])]
+
+
+@pytest.fixture
+def nccl_job(lab, nccl_wheels):
+    return Job(cut_off(lab.cluster(3)), LD_LIBRARY_PATH=str(nccl_wheels["2.28.9"].parent))
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({}, None),
+        ({"NCCL_SOCKET_IFNAME": "^docker"}, "loopback-address"),
+        ({"NCCL_SOCKET_IFNAME": "docker0"}, "unreachable-address"),
+        ({"NCCL_SOCKET_IFNAME": "ib0"}, "interface-not-found"),
+        ({"NCCL_SOCKET_FAMILY": "AF_INET6"}, "address-family-mismatch"),
+    ],
+)
+def test_nccls_address_is_predicted_as_a_whole_group_finds_it(lab, nccl_job, change, code):
+    for host in lab.hosts:
+        host.plug("docker0", f"inside-{host.name}", "172.17.0.1/16")
+    odd = lab.hosts[2]
+    odd.sh("ip address add fd07::3/64 dev eth0")
+    merge = merged(nccl_job.change(odd, **change), "--backend=nccl")
+    expected = [("error", code, ["gpu3"])] if code else []
+    assert behind_the_separation(merge) == expected, merge
+    assert not code or merge.stage("nccl")["status"] == "fail"
+    odd.sh("nft flush ruleset")
+    assert behind_the_separation(nccl_job.check("--backend=nccl")) == expected
+
+
+def test_nccl_may_mix_families_that_every_node_has(lab, nccl_job):
+    for number, host in enumerate(lab.hosts, 1):
+        host.sh(f"ip address add fd07::{number}/64 dev eth0")
+    nccl_job.change(lab.hosts[2], NCCL_SOCKET_FAMILY="AF_INET6")
+    assert behind_the_separation(merged(nccl_job, "--backend=nccl")) == []
+
+
+def test_a_group_keeps_its_fix_for_nccl(lab, nccl_job):
+    merge = merged(nccl_job.change(lab.hosts[1], NCCL_SOCKET_IFNAME="^docker"), "--backend=nccl")
+    assert behind_the_separation(merge) == [("error", "loopback-address", ["gpu2"])]
+    assert merge.fix_for(lab.hosts[1]) == {"NCCL_SOCKET_IFNAME": "eth0"}
+
+
 def test_doctors_that_ran_one_after_the_other_show_no_firewall(lab):
     files = [saved_by([Doctor(host, env=rank_env(rank, 2), timeout=2)])[0] for rank, host in enumerate(lab.cluster(2))]
     assert "did not run while" in report(*files).blames("missing-ranks")["summary"]
