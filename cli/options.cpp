@@ -40,9 +40,10 @@ void add_training(Training training, const Host& host, Instant deadline, Launch&
   if (!training.data_folder.empty()) training.files = inspect_data(training.data_folder, deadline);
   // A doctor that has peers joins them all the same, so that they learn why instead of waiting for it.
   if (launch.count.value == 1) {
-    const bool is_unreadable = training.files && !training.files->error.empty();
-    const auto why = is_unreadable ? "--data: " + training.files->error : why_unfit(training, launch.local_ranks);
-    if (!why.empty()) throw UsageError(why);
+    if (const auto& files = training.files; files && !files->error.empty())
+      throw UsageError("--data: " + files->error +
+                       (files->timed_out ? "; raise --timeout if its disk is only slow" : ""));
+    if (const auto why = why_unfit(training, launch.local_ranks); !why.empty()) throw UsageError(why);
   }
   if (launch.python.empty()) {
     const std::string usual = "python3";

@@ -29,7 +29,7 @@ SharedLibrary find_library(int driver_version, const std::string& nccl_path) {
       }
     }
   }
-  throw LibraryError(fmt::format("there is no libcublas.so.{} or older; give --python or set LD_LIBRARY_PATH", newest));
+  throw BlasNotFound(fmt::format("there is no libcublas.so.{} or older", newest));
 }
 
 }  // namespace

@@ -7,11 +7,15 @@
 
 namespace ddpdoctor {
 
+struct BlasNotFound : LibraryError {
+  using LibraryError::LibraryError;
+};
+
 // Its handle lasts as long as the process, since destroying one waits for the GPU with no deadline.
 class BlasLibrary {
  public:
   // Takes the newest that the driver can run: beside the job's NCCL, as pip installs them, or else the system's.
-  // Throws LibraryError, also where it won't start.
+  // Throws BlasNotFound, or LibraryError where it won't start.
   BlasLibrary(GpuContext& gpu, int driver_version, const std::string& nccl_path);
 
   // Queues c = a b for square matrices of floats that are stored by rows. Throws LibraryError.

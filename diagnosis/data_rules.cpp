@@ -13,10 +13,12 @@ namespace {
 std::optional<Finding> unusable_files(const Member& member) {
   const auto& files = member.launch.training->files;
   if (!files || files->error.empty()) return std::nullopt;
-  return Finding{.code = Code::invalid_data,
-                 .summary = "The data can't be used: " + files->error,
-                 .evidence = {fmt::format("{} has --data {}", member.node, shown(member.launch.training->data_folder))},
-                 .fix = {.text = "Copy or download the files again, or give --data their folder."}};
+  return Finding{
+      .code = Code::invalid_data,
+      .summary = "The data can't be used: " + files->error,
+      .evidence = {fmt::format("{} has --data {}", member.node, shown(member.launch.training->data_folder))},
+      .fix = {.text = files->timed_out ? "Check that folder's disk or mount. If it is only slow, raise --timeout."
+                                       : "Copy or download the files again, or give --data their folder."}};
 }
 
 Findings different_files(const RunFacts& facts) {

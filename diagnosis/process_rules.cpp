@@ -232,7 +232,9 @@ Strings notes_on(const RunFacts& facts, const std::vector<RunningJob>& jobs) {
     for (const auto& process : list.processes) {
       if (!list.has_py_spy && !process.is_launcher)
         add_unique<std::string>(notes, "For Python stacks, pip install py-spy");
-      if (!process.stack_error.empty()) add_unique(notes, "Some ranks have no stack: " + process.stack_error);
+      if (!process.stack_error.empty())
+        add_unique(notes,
+                   "Some ranks have no stack: " + process.stack_error + (process.is_stack_denied ? "; try sudo" : ""));
     }
   }
   for (const auto& job : jobs) {

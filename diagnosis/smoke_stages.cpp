@@ -46,8 +46,9 @@ Seen compute_stage(const RunFacts& facts) {
       first_where(products, [](const Product& each) { return each.outcome == ProductOutcome::untested; });
   if (untested == nullptr)
     return {!products.empty(), parts.empty() ? "no product was right" : "exact products at " + list_of(parts, 3)};
-  return {.detail = fmt::format("a {} of {} was not tested: {}", untested->gpu ? "GPU" : "CPU",
-                                facts.roster[untested->member].node, untested->error),
+  return {.detail = fmt::format("a {} of {} was not tested: {}{}", untested->gpu ? "GPU" : "CPU",
+                                facts.roster[untested->member].node, untested->error,
+                                untested->lacks_blas ? "; give --python or set LD_LIBRARY_PATH" : ""),
           .says_enough = true};
 }
 

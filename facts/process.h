@@ -54,9 +54,10 @@ struct JobProcess {
   std::optional<int> store_clients;  // where it serves the store; itself among them
   std::vector<CodePlace> stack;      // innermost first
   std::string stack_error;
+  bool is_stack_denied = false;
   DDPDOCTOR_FIELDS(pid, command, is_launcher, is_orphan, job, master, rank, world_size, local_rank, local_world_size,
                    workers, had_workers, age, is_stopped, blocked_pid, wait_channel, cpus, io, wakeups, has_group,
-                   has_nccl, connections, store_clients, stack, stack_error)
+                   has_nccl, connections, store_clients, stack, stack_error, is_stack_denied)
 };
 
 struct ProcessList {

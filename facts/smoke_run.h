@@ -56,7 +56,8 @@ struct Product {
   double best_flops = 0;   // of the fastest product, and on a CPU, without the time in which others ran
   bool is_shared = false;  // another process holds memory on this GPU
   int megahertz = 0;       // the GPU's rated clock
-  DDPDOCTOR_FIELDS(member, gpu, model, outcome, error, flops, best_flops, is_shared, megahertz)
+  bool lacks_blas = false;
+  DDPDOCTOR_FIELDS(member, gpu, model, outcome, error, flops, best_flops, is_shared, megahertz, lacks_blas)
 };
 
 struct Counter {

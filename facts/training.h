@@ -39,7 +39,8 @@ struct DataView {
   int held_out = 0;
   std::uint32_t checksum = 0;  // of files' pixels and labels
   std::string error;           // why the files can't be used
-  DDPDOCTOR_FIELDS(kind, shape, images, held_out, checksum, error)
+  bool timed_out = false;
+  DDPDOCTOR_FIELDS(kind, shape, images, held_out, checksum, error, timed_out)
 
   bool operator==(const DataView&) const = default;
 };

@@ -28,8 +28,8 @@ void read_stack(JobProcess& process, Instant deadline) {
   // Before the version comes the whole command line, which must not be shown.
   const auto start = dump.rfind("\nPython v");
   if (start == std::string::npos) {
-    const bool is_denied = lower_case(dump).find("permission denied") != std::string::npos;
-    process.stack_error = is_denied ? "py-spy is not allowed to read it; try sudo" : "py-spy could not read it";
+    process.is_stack_denied = lower_case(dump).find("permission denied") != std::string::npos;
+    process.stack_error = process.is_stack_denied ? "py-spy is not allowed to read it" : "py-spy could not read it";
     return;
   }
   const auto main = dump.find("\"MainThread\"", start);

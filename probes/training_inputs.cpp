@@ -20,8 +20,7 @@ DataView inspect_data(const std::string& folder, Instant deadline) {
     }
   });
   if (read.trouble.empty()) return read.value;
-  return {.error = fmt::format("{} could not be read: {}{}", shown(folder), read.trouble,
-                               read.timed_out ? "; raise --timeout if its disk is only slow" : "")};
+  return {.error = fmt::format("{} could not be read: {}", shown(folder), read.trouble), .timed_out = read.timed_out};
 }
 
 bool has_cuda_pytorch(const std::string& python, Instant deadline) {

@@ -151,6 +151,9 @@ void multiply_on_gpu(Duration length, Duration limit, const std::string& nccl_pa
   };
   try {
     use_gpu(length, limit, nccl_path, product);
+  } catch (const BlasNotFound& error) {
+    product.lacks_blas = true;
+    end(false, error);
   } catch (const LibraryError& error) {
     end(false, error);
   } catch (const CudaError& error) {

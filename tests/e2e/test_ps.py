@@ -90,6 +90,16 @@ def test_a_rank_at_another_collective_needs_stacks(lab, torch_python, py_spy):
     assert answer(report) == ("warn", [("collective-mismatch", [2], ["gpu1"])]), report
 
 
+def test_a_py_spy_without_permission_is_told_to_try_sudo(lab, torch_python, py_spy, tmp_path):
+    (host,) = lab.cluster(1)
+    start([host], torch_python, "asleep", 0)
+    # No process may read one outside its own user namespace.
+    (tmp_path / "py-spy").write_text(f'#!/bin/sh\nPATH={py_spy["PATH"]} exec unshare --user py-spy "$@"\n')
+    (tmp_path / "py-spy").chmod(0o755)
+    report = ps(host, env={"PATH": f"{tmp_path}:{SEARCH_PATH}"})
+    assert "Some ranks have no stack: py-spy is not allowed to read it; try sudo" in report["notes"]
+
+
 def test_a_rank_that_left(lab, torch_python):
     (host,) = lab.cluster(1)
     start([host], torch_python, "asleep", 0)

@@ -264,6 +264,7 @@ def test_without_cublas_the_gpus_are_untested(lab):
     env = doubles("version=10020", LD_LIBRARY_PATH=f"{CUDA.parent}:{NCCL.parent}")
     report = smoke(lab.cluster(1), "--only", "compute", env=env)
     assert "no libcublas" in report.stage("compute")["detail"] and fitness(report)[0] == ""
+    assert report.stage("compute")["detail"].endswith("give --python or set LD_LIBRARY_PATH")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,8 +19,17 @@ from datasets import (
     idx_header,
     save,
 )
-from doctor import BINARY, Doctor, Job, agreed
+from doctor import BINARY, BRIEF, Doctor, Job, agreed
+from lab import wait_for
 
+# Whoever opens the file then waits, for 45 s.
+HOLD_A_LEASE = """
+import fcntl, signal, sys, time
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+fcntl.fcntl(file := open(sys.argv[1]), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print("held", flush=True)
+time.sleep(60)
+"""
 IDX, CIFAR = idx_files(), cifar_files()
 ZIPPED = gzipped(IDX)
 SOUND = {
@@ -142,6 +152,17 @@ def test_the_whole_group_learns_whose_data_is_odd(lab, tmp_path, odd, words):
     report = in_group(lab, tmp_path, odd, IDX, IDX)
     assert words in report.blames("invalid-data", "gpu1")["summary"]
     assert report["train"] is None
+
+
+def test_a_disk_that_stalls_is_not_taken_for_damaged_files(lab, tmp_path):
+    hosts = lab.cluster(2)
+    folder = save(tmp_path / "data", IDX)
+    holder = hosts[0].start(sys.executable, "-c", HOLD_A_LEASE, folder / IMAGES)
+    wait_for(lambda: holder.out)
+    alone = Doctor(hosts[0], "--data", folder, command="train", timeout=BRIEF).process
+    assert alone.wait() == 2 and "raise --timeout" in alone.err
+    report = Job(hosts).check("--data", folder, command="train", timeout=BRIEF)
+    assert "raise --timeout" in report.finding("invalid-data")["fix"]["text"]
 
 
 def test_data_smaller_than_the_groups_batch_is_refused(lab, tmp_path):
