@@ -26,6 +26,13 @@ bool starts_with_any(std::string_view name, std::string_view prefixes) {
   return std::ranges::any_of(words(prefixes), [&](const std::string& prefix) { return name.starts_with(prefix); });
 }
 
+// Spares are for hosts that can't do without. libibverbs must match the host's providers. Our C++ runtime needs a newer
+// C library than the program does, and may be too old for the host's NCCL.
+std::string folder_for(std::string_view library) {
+  if (starts_with_any(library, "libibverbs. libnl-")) return "verbs/";
+  return starts_with_any(library, "libstdc++. libgcc_s.") ? "cxx/" : "";
+}
+
 }  // namespace
 
 Bundle own_bundle() {
@@ -42,17 +49,18 @@ Bundle own_bundle() {
   add("/proc/self/exe", "ddpdoctor");
   for (const auto& path : loaded_libraries()) {
     const auto name = path.substr(path.rfind('/') + 1);
-    // The C library must match the host's loader, and libibverbs its providers, so ours is only a spare.
+    // The C library must match the host's loader.
     if (starts_with_any(name, "ld- ld64. libc. libm. libdl. libpthread. librt.")) continue;
-    add(path, starts_with_any(name, "libibverbs. libnl-") ? "spare/" + name : name);
+    add(path, folder_for(name) + name);
   }
   auto script = fmt::format(
       R"sh(umask 077; d=$(mktemp -d "${{TMPDIR:-/tmp}}/ddpdoctor.XXXXXXXX") || exit 126; )sh"
-      R"sh(tidy() {{ rm -rf "$d"; }}; trap tidy EXIT; trap exit HUP INT TERM PIPE; mkdir "$d/spare"; )sh"
+      R"sh(tidy() {{ rm -rf "$d"; }}; trap tidy EXIT; trap exit HUP INT TERM PIPE; mkdir "$d/verbs" "$d/cxx"; )sh"
       R"sh(head -c {0} > "$d/all"; [ "$(wc -c < "$d/all")" -eq {0} ] || exit 126; )sh"
       R"sh({1}rm "$d/all"; chmod u+x "$d/ddpdoctor"; )sh"
-      R"sh(run() {{ {2}="$LD_LIBRARY_PATH" LD_LIBRARY_PATH="$d${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" "$d/ddpdoctor" "$1"; }}; )sh"
-      R"sh(run --version > /dev/null 2>&1 || mv "$d"/spare/* "$d"; run {3})sh",
+      R"sh(run() {{ {2}="$LD_LIBRARY_PATH" LD_LIBRARY_PATH="$p${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" "$d/ddpdoctor" "$1"; }}; )sh"
+      R"sh(for p in "$d" "$d:$d/verbs" "$d:$d/cxx" "$d:$d/verbs:$d/cxx"; do )sh"
+      R"sh(run --version > /dev/null 2>&1 && break; done; run {3})sh",
       bytes.size(), unpacking, own_library_path, remote_flag);
   return {std::make_shared<const std::string>(std::move(bytes)), std::move(script)};
 }

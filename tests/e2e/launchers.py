@@ -46,9 +46,9 @@ class Ssh:
         (self.folder / "config").write_text(f"{text}\nHost *\n  User {USER}\n  Port 2222\n")
         (self.folder / "config").chmod(0o600)
 
-    def serve(self, *hosts: Host) -> "Ssh":
+    def serve(self, *hosts: Host, flags: str = "-De") -> "Ssh":
         for host in hosts:
-            host.start(*AS_USER, "/usr/sbin/sshd", "-D", "-e", "-p", 2222, "-f", self.folder / "sshd_config")
+            host.start(*AS_USER, "/usr/sbin/sshd", flags, "-p", 2222, "-f", self.folder / "sshd_config")
         for host in hosts:
             await_port(host, 2222)
         return self

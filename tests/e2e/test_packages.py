@@ -5,12 +5,13 @@ import pty
 import re
 import select
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
 from doctor import BINARY
+from installations import hide_libraries, libraries_under, unpacked_tarball
 from lab import wait_for
+from launchers import AS_USER, Ssh
 
 BUILD = Path(BINARY).parent
 MADE = BUILD / "packaging"
@@ -94,12 +95,13 @@ def test_fish_completes(tmp_path):
         assert [line.split("\t")[0] for line in offered.splitlines()] == [wanted.split()[-1]]
 
 
+@pytest.fixture(scope="module")
+def top(tmp_path_factory):
+    return unpacked_tarball(tmp_path_factory.mktemp("tarball"))
+
+
 @pytest.mark.unsanitized
-def test_the_tarball_brings_its_libraries_and_their_licences(lab):
-    output("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "TGZ", "-B", lab.folder)
-    with tarfile.open(next(lab.folder.glob("*.tar.gz"))) as archive:
-        archive.extractall(lab.folder / "my tools")
-    (top,) = (lab.folder / "my tools").iterdir()
+def test_the_tarball_brings_its_libraries_and_their_licences(lab, top):
     home = top / "libexec/ddpdoctor"
 
     def borrowed(program):
@@ -123,3 +125,24 @@ def test_the_tarball_brings_its_libraries_and_their_licences(lab):
     (lab.folder / "link").symlink_to(top / "bin/ddpdoctor")
     process = lab.host("laptop").start(lab.folder / "link", "check")
     assert process.wait() == 0, process.err
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("starter_has_verbs", [False, True])
+def test_each_host_of_a_shared_tarball_chooses_its_own_libibverbs(lab, top, starter_has_verbs):
+    hosts = lab.cluster(2)
+    ssh = Ssh(lab, hosts).serve(*hosts)
+    for host in [hosts[1]] if starter_has_verbs else [hosts[1], ssh.login]:
+        hide_libraries(host, "libibverbs")
+    starter = ssh.login.start(*AS_USER, top / "bin/ddpdoctor", "check", "--hosts", "gpu1,gpu2", "--idle", 2)
+    assert ["libibverbs" in libraries_under(host, top) for host in hosts] == [False, True]
+    assert starter.wait() == 0, starter.out
+
+
+@pytest.mark.unsanitized
+def test_a_tarball_that_cannot_start_says_why_and_blames_no_node(lab, top):
+    host = lab.host("laptop")
+    hide_libraries(host, "libstdc")
+    process = host.start(top / "bin/ddpdoctor", "check")
+    assert (process.wait(), process.out) == (126, "")
+    assert "libstdc++ of GCC 12" in process.err.splitlines()[-1]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import faults
 import pytest
-from doctor import BINARY, BRIEF, Doctor, fitness
+from doctor import BRIEF, Doctor, fitness
+from installations import libraries_under, uninstall
 from lab import wait_for
 from launchers import AS_USER, Ssh
 
@@ -27,16 +28,6 @@ def doctors_on(hosts):
         with contextlib.suppress(OSError):
             lines.append(Path(f"/proc/{pid}/cmdline").read_text())
     return [line for line in lines if "ddpdoctor" in line]
-
-
-def uninstall(host):
-    """The host has neither the program nor the libraries that only it needs, and a /var/tmp of its own."""
-    host.sh(f"""
-        for library in $(ldd {BINARY} | awk '/libgloo|libdnnl|libfmt/ {{print $3}}'); do
-            mount --bind /dev/null $library
-        done
-        mount -t tmpfs none /var/tmp
-        mount -t tmpfs none {Path(BINARY).parent}""")
 
 
 def test_check_passes_the_jobs_variables_along(lab):
@@ -137,6 +128,19 @@ def test_copy_brings_the_libraries_and_leaves_nothing(lab):
     assert hosts[1].sh("stat -c %a /var/tmp/ddpdoctor.*") == "700\n"
     doctor.report().assert_passed()
     assert hosts[1].sh("ls -A /var/tmp") == ""
+
+
+@pytest.mark.unsanitized
+def test_copy_prefers_the_hosts_own_libraries(lab):
+    hosts, ssh = cluster(lab, 2)
+    uninstall(hosts[0])
+    uninstall(hosts[1], also="|libstdc")
+    doctor = start(ssh, "--hosts", "gpu1,gpu2", "--copy", "--idle", 2)
+    assert [libraries_under(host, "/tmp/ddpdoctor.") & {"libstdc++", "libibverbs"} for host in hosts] == [
+        set(),
+        {"libstdc++"},
+    ]
+    doctor.report().assert_passed()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
