@@ -5,7 +5,7 @@ import itertools
 import json
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,19 +20,15 @@ class Case:
     hosts: int
     command: str
     rate: str | None  # of every link
-    slow_down: Callable[[list[Host]], object]
-
-
-def one_link_at(rate: str) -> Callable[[list[Host]], object]:
-    return lambda hosts: faults.shape_all(hosts[-1:], rate)
+    slowed_rate: str  # of the last host's link
 
 
 CASES = {
-    "`bench`, 400 Mbit/s": Case(4, "bench -e 4M", "400mbit", one_link_at("200mbit")),
-    "`bench`, unshaped": Case(4, "bench -e 4M", None, one_link_at("400mbit")),
-    "`smoke`, 400 Mbit/s": Case(4, "smoke", "400mbit", one_link_at("200mbit")),
-    "`smoke`, unshaped": Case(4, "smoke", None, one_link_at("400mbit")),
-    "`train`, unshaped": Case(2, "train", None, one_link_at("20mbit")),
+    "`bench`, 400 Mbit/s": Case(4, "bench -e 4M", "400mbit", "200mbit"),
+    "`bench`, unshaped": Case(4, "bench -e 4M", None, "400mbit"),
+    "`smoke`, 400 Mbit/s": Case(4, "smoke", "400mbit", "200mbit"),
+    "`smoke`, unshaped": Case(4, "smoke", None, "400mbit"),
+    "`train`, unshaped": Case(2, "train", None, "20mbit"),
 }
 
 
@@ -61,7 +57,7 @@ def measure(doctor: Path, case: Case, runs: int, verbose: bool) -> str:
         if case.rate:
             faults.shape_all(hosts, case.rate)
         alike = [save_run(doctor, hosts, case.command) for _ in range(runs)]
-        case.slow_down(hosts)
+        faults.shape_all(hosts[-1:], case.slowed_rate)
         slowed = [save_run(doctor, hosts, case.command) for _ in range(2)]
         false_alarms = regressions(doctor, itertools.permutations(alike, 2), verbose)
         return f"{false_alarms} | {regressions(doctor, itertools.product(alike, slowed), False)}"

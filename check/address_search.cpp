@@ -5,15 +5,10 @@
 #include "check/rank_trial.h"
 #include "diagnosis/candidates.h"
 #include "diagnosis/path_faults.h"
+#include "facts/detours.h"
 
 namespace ddpdoctor {
 namespace {
-
-AddressPlan plan_from(const std::vector<Profile>& profiles) {
-  AddressPlan plan;
-  for (const auto& profile : profiles) plan.push_back(profile.gloo.devices);
-  return plan;
-}
 
 std::optional<GroupRun> gloo_if_possible(Inquiry& inquiry, const Survey& survey) {
   return job_can_connect(survey) && !is_too_slow(survey) ? try_gloo(inquiry, survey.plan) : std::nullopt;
@@ -22,7 +17,7 @@ std::optional<GroupRun> gloo_if_possible(Inquiry& inquiry, const Survey& survey)
 }  // namespace
 
 AddressSearch::AddressSearch(Inquiry& inquiry, const std::vector<Profile>& profiles)
-    : inquiry_(inquiry), plan_(plan_from(profiles)), current_(inquiry, plan_) {}
+    : inquiry_(inquiry), plan_(gloo_plan(profiles)), current_(inquiry, plan_) {}
 
 bool AddressSearch::is_sound() { return current_.has_passed() && link_local_members(inquiry_.roster(), plan_).empty(); }
 

@@ -6,6 +6,7 @@
 #include "diagnosis/predicted_addresses.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/stages.h"
+#include "facts/detours.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
@@ -112,13 +113,13 @@ class OwnStages {
 
 std::vector<StageResult> joint_stages(const Reunion& reunion) {
   const auto& facts = reunion.facts;
-  return {
-      {Stage::launch, Status::pass, "reports from " + count_of(node_names(facts.roster).size(), "node")},
-      {Stage::rendezvous, Status::skipped, fmt::format("{} groups formed, not one", reunion.groups.size())},
-      {Stage::addresses, Status::skipped,
-       facts.exam.profiles.empty() ? "not reached"
-                                   : "predicted, not tried: " + choices_text(facts.roster, predicted_gloo_plan(facts))},
-      {Stage::collectives, Status::skipped, "needs one group"}};
+  return {{Stage::launch, Status::pass, "reports from " + count_of(node_names(facts.roster).size(), "node")},
+          {Stage::rendezvous, Status::skipped, fmt::format("{} groups formed, not one", reunion.groups.size())},
+          {Stage::addresses, Status::skipped,
+           facts.exam.profiles.empty()
+               ? "not reached"
+               : "predicted, not tried: " + choices_text(facts.roster, gloo_plan(facts.exam.profiles))},
+          {Stage::collectives, Status::skipped, "needs one group"}};
 }
 
 void mark_failed(std::vector<StageResult>& stages, const Findings& findings) {

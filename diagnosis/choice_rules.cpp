@@ -12,9 +12,6 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr std::string_view name_an_interface =
-    "Set GLOO_SOCKET_IFNAME on each node to its interface on a network that all nodes share.";
-
 std::string why_not_found(const Host& host, const std::string& name) {
   if (host.interface_named(name) != nullptr) return "has no address";
   if (IpAddress::parse(name)) return "is an address, where Gloo needs an interface that has it";
@@ -48,7 +45,7 @@ class ChoiceRules {
                     .severity = breaks_the_job ? Severity::error : Severity::warning,
                     .nodes = names_at(roster_, members),
                     .summary = std::move(summary),
-                    .fix = {.text = std::string(name_an_interface)}};
+                    .fix = {.text = name_an_interface(Backend::gloo)}};
     for (const auto i : members) add_unique(finding.evidence, origin_text(i));
     return findings_.emplace_back(std::move(finding));
   }

@@ -15,8 +15,6 @@ namespace ddpdoctor {
 namespace {
 
 constexpr const char* ifname = "NCCL_SOCKET_IFNAME";
-constexpr std::string_view name_an_interface =
-    "Set NCCL_SOCKET_IFNAME on each node to its interface on a network that all nodes share.";
 
 std::string why_none(const Host& host, const NcclView& view) {
   const auto& settings = view.settings;
@@ -81,7 +79,7 @@ class NcclAddressRules {
                     .severity = severity,
                     .nodes = names_at(roster_, members),
                     .summary = std::move(summary),
-                    .fix = {.text = std::string(name_an_interface)},
+                    .fix = {.text = name_an_interface(Backend::nccl)},
                     .symptom = R"(a hang or an ncclSystemError at the first collective)"};
     for (const auto i : members) add_unique(finding.evidence, origin_text(roster_[i], views_[i]));
     return findings_.emplace_back(std::move(finding));

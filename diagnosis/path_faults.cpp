@@ -95,6 +95,11 @@ std::string describe(const Roster& roster, const PathFault& fault) {
                      fault.path.to_address.text(), outcome_text(fault.result));
 }
 
+std::string name_an_interface(Backend backend) {
+  return fmt::format("Set {}_SOCKET_IFNAME on each node to its interface on a network that all nodes share.",
+                     backend == Backend::gloo ? "GLOO" : "NCCL");
+}
+
 std::pair<std::size_t, std::size_t> badness(const Roster& roster, const Survey& survey) {
   const auto leads_nowhere = [&](const PathFault& fault) {
     return cause_of(roster, fault) == Code::unreachable_address;

@@ -54,25 +54,17 @@ Findings shared_address_findings(const Roster& roster, const Survey& survey) {
   finding.nodes = names_at(roster, members);
   finding.summary = fmt::format("{} will advertise an address on {} that other nodes have too",
                                 title_of(survey.backend), host_list(finding.nodes));
-  finding.fix.text =
-      fmt::format("Set {}_SOCKET_IFNAME on each node to its interface on a network that all nodes share.",
-                  survey.backend == Backend::gloo ? "GLOO" : "NCCL");
+  finding.fix.text = name_an_interface(survey.backend);
   return {finding};
 }
 
 }  // namespace
 
-AddressPlan predicted_gloo_plan(const RunFacts& facts) {
-  AddressPlan plan;
-  for (const auto& profile : facts.exam.profiles) plan.push_back(profile.gloo.devices);
-  return plan;
-}
-
 Findings predicted_address_findings(RunFacts facts) {
   const auto& roster = facts.roster;
   Findings findings;
   if (!facts.exam.profiles.empty()) {
-    const auto survey = certain_faults(roster, predicted_gloo_plan(facts), Backend::gloo);
+    const auto survey = certain_faults(roster, gloo_plan(facts.exam.profiles), Backend::gloo);
     add_at(Stage::addresses, choice_findings(facts, survey), findings);
     add_at(Stage::addresses, shared_address_findings(roster, survey), findings);
   }

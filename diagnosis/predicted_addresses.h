@@ -6,9 +6,6 @@
 
 namespace ddpdoctor {
 
-// Empty without the members' profiles.
-AddressPlan predicted_gloo_plan(const RunFacts& facts);
-
 // Each has its stage. A path that might work is taken to work.
 Findings predicted_address_findings(RunFacts facts);
 

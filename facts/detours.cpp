@@ -90,6 +90,12 @@ std::vector<std::vector<Rail>> rails_with_automatic_gids(const Roster& roster, c
   return rails;
 }
 
+AddressPlan gloo_plan(const std::vector<Profile>& profiles) {
+  AddressPlan plan;
+  for (const auto& profile : profiles) plan.push_back(profile.gloo.devices);
+  return plan;
+}
+
 AddressPlan nccl_plan(const Roster& roster, const std::vector<NcclView>& views) {
   const auto rails = chosen_rails(roster, views);
   const bool data_uses_sockets = spans_nodes(roster) && std::ranges::any_of(rails, &std::vector<Rail>::empty);

@@ -21,6 +21,9 @@ std::vector<std::vector<Rail>> chosen_rails(const Roster& roster, const std::vec
 // The same after the gid detour.
 std::vector<std::vector<Rail>> rails_with_automatic_gids(const Roster& roster, const std::vector<NcclView>& views);
 
+// The addresses that Gloo will listen on.
+AddressPlan gloo_plan(const std::vector<Profile>& profiles);
+
 // The addresses that NCCL will listen on: the bootstrap's, and then any others that may carry data between nodes.
 AddressPlan nccl_plan(const Roster& roster, const std::vector<NcclView>& views);
 
