@@ -83,6 +83,7 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
     {orphan_process, "orphan-process", R"("Address already in use", or GPU memory that is taken, in the next job)"},
     {regression, "regression", ""},
     {setting_changed, "setting-changed", ""},
+    {not_tested, "not-tested", ""},
 });
 
 }  // namespace

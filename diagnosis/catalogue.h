@@ -80,6 +80,7 @@ enum class Code : std::uint8_t {
   orphan_process,
   regression,
   setting_changed,
+  not_tested,
 };
 
 struct CatalogueEntry {

@@ -47,6 +47,15 @@ bool Finding::covers(const Finding& other) const {
   return std::ranges::all_of(other.nodes, [&](const std::string& node) { return named.contains(node); });
 }
 
+Finding not_tested(std::string summary, std::string advice, Strings nodes) {
+  return {.code = Code::not_tested,
+          .severity = Severity::warning,
+          .nodes = std::move(nodes),
+          .summary = std::move(summary),
+          .fix = {.text = std::move(advice)},
+          .is_undetermined = true};
+}
+
 void add_at(Stage stage, Findings found, Findings& findings) {
   for (auto& finding : found) finding.stage = stage;
   append(findings, std::move(found));

@@ -61,6 +61,10 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
+// Something that the verdict depends on was not understood, read or tested. No run that has one can pass: conclude()
+// makes it incomplete, with `summary` as the reason.
+Finding not_tested(std::string summary, std::string advice, Strings nodes = {});
+
 void add_at(Stage stage, Findings found, Findings& findings);
 
 // Each node once, in roster order.

@@ -177,7 +177,9 @@ bool can_train(RunFacts facts, Engine engine) {
   return why_no_training(facts, all_findings(facts), engine).empty();
 }
 
-void conclude(Diagnosis& diagnosis, const std::string& gap, const std::string& summary_of_pass) {
+void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_of_pass) {
+  const auto untested = std::ranges::find(diagnosis.findings, Code::not_tested, &Finding::code);
+  if (untested != diagnosis.findings.end()) gap = untested->summary;
   const auto count = [&](Severity severity) {
     return static_cast<std::size_t>(std::ranges::count(diagnosis.findings, severity, &Finding::severity));
   };

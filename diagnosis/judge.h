@@ -55,8 +55,8 @@ struct GroupRecord {
 Diagnosis judge(const RunFacts& facts);
 
 // Sets the verdict and its summary from the findings. `gap` is why no error would be no proof; it is empty if there is
-// none.
-void conclude(Diagnosis& diagnosis, const std::string& gap, const std::string& summary_of_pass);
+// none. A `not-tested` finding is such a gap too.
+void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_of_pass);
 
 // All that the rules find, root causes first.
 Findings all_findings(const RunFacts& facts);
