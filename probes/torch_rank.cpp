@@ -61,7 +61,8 @@ void hand_over(const RankPlace& place, int local_rank, const RankSetting& settin
                      .steps = static_cast<int>(planned_steps(training, place.world_size)),
                      .momentum = Descent::momentum,
                      .weight_decay = Descent::weight_decay,
-                     .file = file.get()};
+                     .file = file.get(),
+                     .address = place.ranks == place.world_size ? IpAddress::loopback() : place.address};
   std::vector<float> floats(architecture.weights);
   draw_weights(architecture, weight_seed(training, job.rank), floats);
   for (int step = 0; step < job.steps; ++step)

@@ -25,8 +25,9 @@ struct TorchJob {
   double momentum = 0;
   double weight_decay = 0;
   int file = -1;
+  IpAddress address;  // its own, on the job's network
   DDPDOCTOR_FIELDS(rank, ranks, backend, device, threads, timeout, layers, data, batch_size, seed, steps, momentum,
-                   weight_decay, file)
+                   weight_decay, file, address)
 };
 
 }  // namespace ddpdoctor

@@ -6,21 +6,28 @@ describes. It must run on every Python and PyTorch that people train with.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import datetime
 import functools
+import hmac
 import json
 import math
 import mmap
 import os
+import secrets
+import socket
 import struct
 import sys
+import threading
 import time
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 STEP, TICKETS, GROUP_RUN, TASK_RESULT = range(4)  # the alternatives of RankNews
 SKETCH_PARTS, SIGN_PERIOD, WITNESSES = 4, 1021, 3
+LOOPBACK, KEY_LENGTH = "127.0.0.1", 32
 torch: Any  # imported only once a failure to do so can be reported
 
 
@@ -245,17 +252,95 @@ def open_device(job: dict[str, Any]) -> None:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def join_group(job: dict[str, Any], doctor: Doctor) -> None:
-    """Rank 0 serves a store on a port that the kernel picks, so it is no live job's."""
-    dist, rank, ranks = torch.distributed, job["rank"], job["ranks"]
-    timeout = datetime.timedelta(seconds=job["timeout"])
+def in_background(work: Callable[..., None], *arguments: Any) -> None:
+    def quietly() -> None:
+        with contextlib.suppress(OSError):  # PyTorch reports a broken connection itself
+            work(*arguments)
+
+    threading.Thread(target=quietly, daemon=True).start()
+
+
+def listen(address: str) -> socket.socket:
+    family, _, _, _, endpoint = socket.getaddrinfo(address, 0, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)[0]
+    return socket.create_server(endpoint, family=family, backlog=socket.SOMAXCONN)
+
+
+def forward(listener: socket.socket, onward: Callable[[socket.socket], socket.socket | None]) -> int:
+    """Joins each caller to the connection that `onward` makes for it, if any. Returns the listener's port."""
+
+    def copy_bytes(source: socket.socket, sink: socket.socket) -> None:
+        source.settimeout(None)
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+        finally:
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def serve(caller: socket.socket) -> None:
+        with caller:
+            if other := onward(caller):
+                in_background(copy_bytes, other, caller)
+                copy_bytes(caller, other)
+
+    def accept_all() -> None:
+        while True:
+            in_background(serve, listener.accept()[0])
+
+    in_background(accept_all)
+    return int(listener.getsockname()[1])
+
+
+def serve_store(ranks: int, timeout: datetime.timedelta) -> Any:
+    """On loopback, and on a port that the kernel picks, so it is no live job's."""
+    store = functools.partial(torch.distributed.TCPStore, LOOPBACK, wait_for_workers=False)
+    if tuple(int(part) for part in torch.__version__.split(".")[:2]) >= (2, 1):
+        listener = listen(LOOPBACK)
+        return store(listener.getsockname()[1], ranks, True, timeout, master_listen_fd=listener.detach())
+    # These open their own socket, on every address, so it is confined afterwards.
+    served = store(0, ranks, True, timeout)
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError), socket.fromfd(int(name), socket.AF_INET6, socket.SOCK_STREAM) as held:
+            if held.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                held.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+                return served
+    raise RuntimeError("the store of a PyTorch before 2.1 can't be kept on loopback with a kernel before 5.7")
+
+
+def open_store(job: dict[str, Any], doctor: Doctor, timeout: datetime.timedelta) -> Any:
+    """A TCPStore lets anyone write, so the other ranks come through a gate, with the key that their ticket holds."""
     doctor.begin("opening its store")
-    store = dist.TCPStore("127.0.0.1", 0, ranks, True, timeout, wait_for_workers=False) if rank == 0 else None
-    doctor.send(TICKETS, ["" if store is None else str(store.port)] * ranks)
+    store, ticket = None, ""
+    if job["rank"] == 0:
+        store, secret = serve_store(job["ranks"], timeout), secrets.token_hex(KEY_LENGTH // 2)
+        endpoint = LOOPBACK, store.port
+
+        def admit(caller: socket.socket) -> socket.socket | None:
+            caller.settimeout(job["timeout"])
+            has_key = hmac.compare_digest(caller.recv(KEY_LENGTH), secret.encode())
+            return socket.create_connection(endpoint) if has_key else None
+
+        ticket = f"{forward(listen(job['address']), admit)} {secret}"
+    doctor.send(TICKETS, [ticket] * job["ranks"])
     peers = doctor.receive()
     doctor.begin("init_process_group")
-    if store is None:
-        store = dist.TCPStore(peers["addresses"][0], int(peers["tickets"][0]), ranks, False, timeout)
+    if store is not None:
+        return store
+    port, key = peers["tickets"][0].split()
+    host = LOOPBACK if job["address"] == LOOPBACK else peers["addresses"][0]
+
+    def enter(_: socket.socket) -> socket.socket:
+        connection = socket.create_connection((host, int(port)))
+        connection.sendall(key.encode())
+        return connection
+
+    return torch.distributed.TCPStore(LOOPBACK, forward(listen(LOOPBACK), enter), job["ranks"], False, timeout)
+
+
+def join_group(job: dict[str, Any], doctor: Doctor) -> None:
+    dist, rank, ranks = torch.distributed, job["rank"], job["ranks"]
+    timeout = datetime.timedelta(seconds=job["timeout"])
+    store = open_store(job, doctor, timeout)
     # NCCL's watchdog aborts a rank that waits, which would pass for the cause. The doctor's own comes first.
     patience = timeout * 10 if job["backend"] == "nccl" else timeout
     dist.init_process_group(job["backend"], store=store, rank=rank, world_size=ranks, timeout=patience)
