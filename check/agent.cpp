@@ -11,6 +11,8 @@
 #include "probes/profile.h"
 #include "probes/reach.h"
 #include "system/containers.h"
+#include "system/shortage.h"
+#include "system/socket.h"
 
 namespace ddpdoctor {
 namespace {
@@ -27,9 +29,10 @@ constexpr Duration path_slot_time = 50ms;
 }  // namespace
 
 void Agent::handle(const Request& request, Respond respond) {
-  // Answers to dropped work go nowhere, whichever probe still delivers them.
+  // Answers to dropped work go nowhere, whichever probe still delivers them. Nor do those of a doctor that has
+  // run out of something, which would blame the network for it.
   const Respond guarded = [work = std::weak_ptr(current_work_), respond = std::move(respond)](Answer answer) {
-    if (!work.expired()) respond(std::move(answer));
+    if (!work.expired() && !shortage()) respond(std::move(answer));
   };
   std::visit([&](const auto& specific) { this->run(specific, guarded); }, request);
 }
@@ -67,13 +70,23 @@ void Agent::run(const OpenPortRequest& request, const Respond& respond) {
   group_->meeting().await_job_port([=, this] { open_port(request, respond); });
 }
 
+// Where nobody has chosen a port, a job may be about to take the usual one, so another stands in for it.
+PortState Agent::open_or_try(Port port) {
+  auto& door = group_->meeting().door();
+  if (group_->self().launch.launcher != Launcher::alone) return door.open(port);
+  if (const int error = bind_error(port); error != 0)
+    return {.port = port, .taken = error == EADDRINUSE, .error = error_text(error)};
+  auto state = door.open(stand_in_);
+  stand_in_ = std::exchange(state.port, port);
+  return state;
+}
+
 void Agent::open_port(const OpenPortRequest& request, const Respond& respond) {
   constexpr int ports_to_try = 50;
   constexpr Duration time_to_find_holder = 1s;
-  auto& door = group_->meeting().door();
-  auto state = door.open(request.port);
+  auto state = open_or_try(request.port);
   for (int tried = 1; request.or_next_free && state.taken && tried < ports_to_try && state.port < UINT16_MAX; ++tried) {
-    state = door.open(static_cast<Port>(state.port + 1));
+    state = open_or_try(static_cast<Port>(state.port + 1));
   }
   if (!state.taken) return respond(state);
   using Holder = std::optional<PortHolder>;
@@ -93,7 +106,7 @@ void Agent::run(const ReachRequest& request, const Respond& respond) {
     return named_by_user || address.is_loopback() || has_address(group_->roster(), address);
   };
   const Knocker::Options options{bounded(request.limit), {}, request.expect_greeting};
-  const Port port = request.port != 0 ? request.port : group_->self().launch.port.value;
+  const Port port = stand_in_ != 0 ? stand_in_ : request.port != 0 ? request.port : group_->self().launch.port.value;
   start<ReachProbe, Reach>(respond, host, port, options, permit);
 }
 

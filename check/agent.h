@@ -52,12 +52,14 @@ class Agent final : public Responder {
   template <class Probe, class Result, class... Arguments>
   void start(std::function<void(Result)> done, Arguments&&... arguments);
   void start_queued_paths();
+  PortState open_or_try(Port port);
   void open_port(const OpenPortRequest& request, const Respond& respond);
 
   EventLoop& loop_;
   Host host_;
   std::string token_;
   Group* group_ = nullptr;
+  Port stand_in_ = 0;
   std::uint64_t probes_started_ = 0;
   std::size_t other_probes_ = 0;  // those under way that are not path probes
   std::map<std::uint64_t, std::shared_ptr<void>> probes_;

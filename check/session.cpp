@@ -1,7 +1,5 @@
 #include "check/session.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -11,6 +9,7 @@
 #include "check/smoke_run.h"
 #include "check/sweep_run.h"
 #include "check/training_run.h"
+#include "cluster/lifeline.h"
 #include "diagnosis/judge.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/training_plan.h"
@@ -18,6 +17,7 @@
 #include "probes/host.h"
 #include "system/crypto.h"
 #include "system/keyboard.h"
+#include "system/shortage.h"
 
 namespace ddpdoctor {
 namespace {
@@ -58,24 +58,30 @@ std::vector<ProcessList> list_processes(Inquiry& inquiry, Duration interval) {
   return lists;
 }
 
+Member member_for(const CheckOptions& options) {
+  Member self{.id = random_id(), .host = abridged(options.host, options.launch.variables), .launch = options.launch};
+  // Nobody has to find a doctor that runs alone, and only a check is about the job's port.
+  if (self.launch.count.value == 1 && !self.launch.is_check()) self.launch.port.value = 0;
+  return self;
+}
+
 class Session {
  public:
-  Session(const CheckOptions& options, const CheckObserver& observer)
+  Session(const CheckOptions& options, const Affiliation& affiliation, const CheckObserver& observer)
       : observer_(observer),
         timing_{options.timeout, options.idle},
         spent_(options.spent),
         agent_(loop_, options.host, options.token),
-        group_(loop_,
-               {.id = random_id(), .host = abridged(options.host, options.launch.variables), .launch = options.launch},
-               {options.token, options.timeout, timing_.silence(), (4 * options.timeout) + options.idle + 60s}, agent_),
+        group_(loop_, member_for(options),
+               {options.token, affiliation, options.timeout, timing_.silence(),
+                (4 * options.timeout) + options.idle + 60s},
+               agent_),
         keyboard_(loop_, [this] { stop_waiting(); }),
         ticker_(loop_) {
     agent_.serve(group_);
-    loop_.on_termination_signal([this] { interrupt(); });
+    loop_.on_termination_signal([this] { interrupt(Leaving::interrupted); });
     if (options.lifeline >= 0)
-      lifeline_.emplace(loop_, Fd(::fcntl(options.lifeline, F_DUPFD_CLOEXEC, 0))).when_readable([this] {
-        interrupt();
-      });
+      lifeline_.emplace(loop_, options.lifeline, options.timeout * 2 / 3, [this](Leaving how) { interrupt(how); });
     tick();
   }
 
@@ -86,7 +92,7 @@ class Session {
  private:
   // One turn as coordinator. False where the group changed, and it must start again.
   bool coordinate() {
-    if (interrupted_) group_.coordinator().note_departure(group_.self().id, Leaving::interrupted);
+    if (interrupted_) group_.coordinator().note_departure(group_.self().id, *interrupted_);
     group_.coordinator().drop_work();
     const auto last_arrival = Clock::now();
     const int revision = group_.revision();
@@ -106,14 +112,16 @@ class Session {
                    .patience = timing_.patience(),
                    .idle = timing_.idle,
                    .dropouts = group_.coordinator().dropouts()};
-    if (!complete && !cut_short()) await_absent(facts, last_arrival, cut_short);
+    if (!complete && !cut_short()) {
+      group_.close_doors(Doors::for_meeting);
+      await_absent(facts, last_arrival, cut_short);
+    }
     if (changed()) return false;
 
     waiting_ = false;
     add_latest(facts, last_arrival);
     if (group_.self().launch.smoke) return smoke(inquiry, facts, last_arrival);
-    group_.meeting().close();
-    group_.coordinator().broadcast(CloseDoors{});
+    group_.close_doors(Doors::none);
     if (const auto interval = group_.self().launch.watch) {
       facts.processes = list_processes(inquiry, *interval);
       conclude(facts);
@@ -132,11 +140,12 @@ class Session {
     return true;
   }
 
-  // The doors stay open, since the group must be able to meet again. False where it starts again without someone.
+  // The side port stays open, since the group must be able to meet again. False where it starts again without someone.
   bool smoke(Inquiry& inquiry, RunFacts& facts, Instant last_arrival) {
     auto& coordinator = group_.coordinator();
     const int revision = group_.revision();
     stop_waiting_ = true;
+    group_.close_doors(Doors::side_port);
     // Waiting for the absent, or starting again, leaves at least some of the budget.
     const auto budget = group_.self().launch.smoke->budget;
     budget_end_ = budget_end_ ? std::max(*budget_end_, Clock::now() + (budget / 4))
@@ -154,7 +163,7 @@ class Session {
     if (group_.revision() != revision) return false;
 
     // Ctrl-C under a launcher reaches all doctors, but not at the same instant.
-    if (inquiry.is_disturbed()) loop_.run_until([&] { return interrupted_; }, 200ms);
+    if (inquiry.is_disturbed()) loop_.run_until([&] { return interrupted_.has_value(); }, 200ms);
     const auto& gone = coordinator.departures();
     if (!gone.empty() && std::ranges::count(gone, group_.self().id, &Departure::member) == 0) {
       coordinator.excuse_departed();
@@ -219,12 +228,14 @@ class Session {
   void add_latest(RunFacts& facts, Instant last_arrival) {
     facts.waited = since(last_arrival);
     facts.turned_away = group_.meeting().door().turned_away();
+    facts.other_users = group_.meeting().door().other_users();
     if (facts.roster.size() == 1) facts.approach = group_.meeting().approach();
   }
 
   void conclude(RunFacts& facts) {
     auto& coordinator = group_.coordinator();
     coordinator.drop_work();
+    heed_shortage();
     facts.departures = coordinator.departures();
     coordinator.broadcast(Share{facts, true});
     // The facts go out first, since this doctor's own report may take a while to write.
@@ -254,7 +265,7 @@ class Session {
       if (!shared.training.empty()) observer_.on_training(shared);
     }
     if (!is_over()) {
-      group_.follower()->send(Interrupted{});
+      group_.follower()->send(Interrupted{*interrupted_});
       loop_.run_until(is_over, 1s);
     }
     if (sent_on()) return false;
@@ -263,7 +274,7 @@ class Session {
 
     auto& follower = *group_.follower();
     auto facts = follower.facts();
-    if (!is_over()) facts.departures.push_back({group_.self().id, Leaving::interrupted});
+    if (!is_over()) facts.departures.push_back({group_.self().id, *interrupted_});
     waiting_ = false;
     group_.meeting().close();
     agent_.drop_work();
@@ -275,9 +286,15 @@ class Session {
     return true;
   }
 
-  void interrupt() {
-    interrupted_ = true;
-    if (group_.follower() == nullptr) group_.coordinator().note_departure(group_.self().id, Leaving::interrupted);
+  void interrupt(Leaving how) {
+    if (!interrupted_) interrupted_ = how;
+    if (group_.follower() == nullptr) group_.coordinator().note_departure(group_.self().id, *interrupted_);
+  }
+
+  // To leave is the way to have all that it took part in thrown away.
+  void heed_shortage() {
+    if (const auto lack = shortage())
+      interrupt(lack == Shortage::files ? Leaving::out_of_files : Leaving::out_of_processes);
   }
 
   void stop_waiting() {
@@ -290,6 +307,7 @@ class Session {
 
   void tick() {
     ticker_.start(500ms, [this] {
+      heed_shortage();
       if (observer_.on_tick) observer_.on_tick();
       if (const auto roster = is_short() ? group_.roster() : Roster{};
           !roster.empty() && !is_as_complete_as_it_gets(roster)) {
@@ -311,17 +329,19 @@ class Session {
   Group group_;
   EnterKey keyboard_;
   Timer ticker_;
-  std::optional<Watch> lifeline_;
+  std::optional<Lifeline> lifeline_;
   bool waiting_ = true;
   bool stop_waiting_ = false;
-  bool interrupted_ = false;
+  std::optional<Leaving> interrupted_;
 };
 
 }  // namespace
 
 void run_check(const CheckOptions& options, const CheckObserver& observer) {
   allow_many_sockets();
-  Session(options, observer).run();
+  const auto affiliation = affiliation_of(options.launch, process_environment(), options.token, options.timeout / 6);
+  if (shortage()) throw std::runtime_error("what it has learnt of this host can't be trusted");
+  Session(options, affiliation, observer).run();
 }
 
 }  // namespace ddpdoctor

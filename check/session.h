@@ -13,7 +13,7 @@ struct CheckOptions {
   Duration timeout{};
   Duration idle{};
   Duration spent{};   // of a smoke test's budget, on getting here
-  int lifeline = -1;  // a descriptor whose next byte, or its end, is like Ctrl-C
+  int lifeline = -1;  // a descriptor on which a starter shows that it is there
 };
 
 struct CheckObserver {

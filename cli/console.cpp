@@ -7,10 +7,15 @@
 #include <fmt/format.h>
 
 #include "system/containers.h"
-#include "system/files.h"
 #include "system/keyboard.h"
+#include "system/printing.h"
 
 namespace ddpdoctor {
+namespace {
+
+void show_progress(std::string text) { print(STDERR_FILENO, std::move(text), Printout::progress); }
+
+}  // namespace
 
 bool may_use_colour(const Arguments& arguments, const Environment& environment) {
   // mpirun gives each rank a terminal, wherever its own output goes.
@@ -31,7 +36,7 @@ void Progress::waiting(const Roster& roster, Duration waited) {
   if (waited < 1s) return;
   auto line = waiting_line(roster);
   if (::isatty(STDERR_FILENO) == 0) {
-    if (line != last_line_) write_all(STDERR_FILENO, line + "\n");
+    if (line != last_line_) show_progress(line + "\n");
     last_line_ = std::move(line);
     return;
   }
@@ -48,7 +53,7 @@ void Progress::working(std::string line) {
   line.resize(std::min(line.size(), style_.width - 1));
   last_line_ = std::move(line);
   line_is_open_ = true;
-  write_all(STDERR_FILENO, last_line_);
+  show_progress(last_line_);
 }
 
 void Progress::going_on(const std::string& line) {
@@ -56,7 +61,7 @@ void Progress::going_on(const std::string& line) {
   if (!last_logged_) last_logged_ = Clock::now();
   if (since(*last_logged_) < 10s) return;
   last_logged_ = Clock::now();
-  write_all(STDERR_FILENO, line + "\n");
+  show_progress(line + "\n");
 }
 
 void Progress::so_far(const Findings& findings, const std::string& own_node) {
@@ -67,11 +72,11 @@ void Progress::so_far(const Findings& findings, const std::string& own_node) {
   if (fresh.empty()) return;
   for (const auto& finding : fresh) shown_.push_back(finding.code);
   clear();
-  write_all(STDERR_FILENO, "So far, while waiting:\n" + terminal_findings(fresh, own_node, style_) + "\n");
+  show_progress("So far, while waiting:\n" + terminal_findings(fresh, own_node, style_) + "\n");
 }
 
 void Progress::clear() {
-  if (std::exchange(line_is_open_, false)) write_all(STDERR_FILENO, fmt::format("\r{:{}}\r", "", last_line_.size()));
+  if (std::exchange(line_is_open_, false)) show_progress(fmt::format("\r{:{}}\r", "", last_line_.size()));
 }
 
 }  // namespace ddpdoctor

@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "system/child.h"
-#include "system/files.h"
+#include "system/printing.h"
 
 namespace ddpdoctor {
 
@@ -14,8 +14,8 @@ ExitCode group_command(const Arguments& arguments, const Environment& environmen
   const auto options = options_from(arguments, environment);
   run_check(options, presenter.observer(options.host, options.launch));
   for (const pid_t pid : reap_children(1s)) {
-    write_all(STDERR_FILENO,
-              fmt::format("ddpdoctor: helper process {} is stuck in the kernel and can't be ended\n", pid));
+    print(STDERR_FILENO, fmt::format("ddpdoctor: helper process {} is stuck in the kernel and can't be ended\n", pid),
+          Printout::progress);
   }
   return presenter.exit_code();
 }

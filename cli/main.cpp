@@ -1,11 +1,16 @@
 #include <fcntl.h>
 
 #include <csignal>
+#include <system_error>
+
+#include <fmt/format.h>
 
 #include "cli/commands.h"
 #include "cli/openmp_variables.h"
 #include "cluster/remote.h"
+#include "diagnosis/shortage_text.h"
 #include "system/files.h"
+#include "system/printing.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -18,23 +23,43 @@ void fill_standard_descriptors() {
   }
 }
 
+ExitCode run_command(const Strings& line) {
+  if (line.size() == 1 && line.front() == remote_flag) return remote_member();
+  const auto arguments = parse_arguments(line);
+  if (arguments.command == "explain") return explain_command(arguments, process_environment());
+  if (arguments.command == "report") return report_command(arguments, process_environment());
+  if (arguments.hosts || arguments.host_file) return ssh_start(arguments, line, process_environment());
+  if (arguments.answer.empty()) return group_command(arguments, process_environment());
+  print(STDOUT_FILENO, arguments.answer);
+  return ExitCode::passed;
+}
+
+std::string cause_of(const std::exception& error) {
+  if (const auto* failure = dynamic_cast<const std::system_error*>(&error)) {
+    if (noted(failure->code().value()) == EAGAIN) note_shortage(Shortage::processes);
+  }
+  const auto lack = shortage();
+  return lack ? fmt::format("this doctor {}. {}", shortage_text(*lack), shortage_advice(*lack)) : error.what();
+}
+
+// A reader such as a pager may take as long as it likes, since the doctor holds nothing by now.
+ExitCode finish(ExitCode code, const std::string& complaint = "") {
+  if (!complaint.empty()) print(STDERR_FILENO, "ddpdoctor: " + printable(complaint) + "\n", Printout::progress);
+  while (!await_printing(1h)) {
+  }
+  const int error = printing_error() != 0 ? printing_error() : close_written(Fd(STDOUT_FILENO));
+  if (error == 0) return code;
+  write_all(STDERR_FILENO, "ddpdoctor: can't write the output: " + error_text(error) + "\n");
+  return ExitCode::unusable;
+}
+
 ExitCode run(int count, char** words) noexcept {
   try {
-    const Strings line(words + std::min(count, 1), words + count);
-    if (line.size() == 1 && line.front() == remote_flag) return remote_member();
-    const auto arguments = parse_arguments(line);
-    if (arguments.command == "explain") return explain_command(arguments, process_environment());
-    if (arguments.command == "report") return report_command(arguments, process_environment());
-    if (arguments.hosts || arguments.host_file) return ssh_start(arguments, line, process_environment());
-    if (arguments.answer.empty()) return group_command(arguments, process_environment());
-    write_all(STDOUT_FILENO, arguments.answer);
-    return ExitCode::passed;
+    return finish(run_command({words + std::min(count, 1), words + count}));
   } catch (const UsageError& error) {
-    write_all(STDERR_FILENO, "ddpdoctor: " + printable(error.what()) + "\n");
-    return ExitCode::unusable;
+    return finish(ExitCode::unusable, error.what());
   } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, "ddpdoctor: the check could not go on: " + printable(error.what()) + "\n");
-    return ExitCode::incomplete;
+    return finish(ExitCode::incomplete, "the check could not go on: " + cause_of(error));
   }
 }
 
@@ -45,6 +70,7 @@ int main(int argc, char** argv) {
   ddpdoctor::reveal_openmp_variables();
   ddpdoctor::fill_standard_descriptors();
   std::signal(SIGPIPE, SIG_IGN);  // a reader that has gone must not take this node out of the group
+  std::signal(SIGXFSZ, SIG_IGN);  // a file past `ulimit -f` is then an error, which leaves no draft behind
   std::signal(SIGCHLD, SIG_DFL);  // if the caller ignored it, children would leave no exit status
   return static_cast<int>(ddpdoctor::run(argc, argv));
 }

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "report/terminal.h"
+#include "system/files.h"
 
 namespace ddpdoctor {
 
@@ -10,12 +11,20 @@ enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incom
 
 ExitCode exit_code_for(const Diagnosis& diagnosis, bool strict);
 
-// Whether one of them is standard output. Throws UsageError where one can't be written, or is also an input.
+struct Output {
+  std::string flag;
+  std::string path;
+};
+std::vector<Output> outputs_of(const Arguments& arguments);
+// "-", or another name for the file that standard output was sent to.
+bool is_standard_output(const std::string& path);
+std::string write_failure(const std::string& path, int error);
+
+// Whether one of them is standard output. Throws UsageError where one can't be written, or would destroy something.
 bool check_output_files(const Arguments& arguments);
 // It says why not, where it can't.
-bool write_output(const std::string& path, const std::string& content);
-// In each format that was asked for. Standard output is left alone without `may_print`.
-bool save_report(const Report& report, const Arguments& arguments, bool may_print);
+bool write_output(const std::string& path, std::string content, const Replacement& how);
+std::string rendered(const Report& report, Format format);
 // Saves it, and shows it on `fd`.
 ExitCode deliver(const Report& report, const Arguments& arguments, int fd, const TerminalStyle& style);
 

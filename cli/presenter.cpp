@@ -14,14 +14,14 @@
 #include "report/env_script.h"
 #include "report/smoke_report.h"
 #include "report/training_report.h"
-#include "system/files.h"
+#include "system/printing.h"
 
 namespace ddpdoctor {
 
 bool is_spokesman(const RunFacts& facts, Position self) {
   const auto has_left = [&](const Member& member) {
     const auto gone = std::ranges::find(facts.departures, member.id, &Departure::member);
-    return gone != facts.departures.end() && gone->how != Leaving::interrupted;
+    return gone != facts.departures.end() && (gone->is_unannounced() || gone->how == Leaving::lost_starter);
   };
   if (!has_left(facts.roster[facts.coordinator])) return self == facts.coordinator;
   return first_where(facts.roster, std::not_fn(has_left)) == &facts.roster[self];
@@ -31,7 +31,9 @@ Presenter::Presenter(const Arguments& arguments, const Environment& environment)
     : arguments_(arguments),
       colour_(may_use_colour(arguments, environment)),
       report_fd_(check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO),
-      progress_(style_for(STDERR_FILENO, colour_, arguments.verbose)) {}
+      progress_(style_for(STDERR_FILENO, colour_, arguments.verbose)) {
+  for (const auto& [flag, path] : outputs_of(arguments)) files_.emplace(path, SharedFile(path));
+}
 
 CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
   const bool is_shared = launch.shares_a_terminal();
@@ -48,7 +50,7 @@ CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
           .on_measuring = aloud([this](const RunFacts& facts) { show_rows(facts); }),
           .on_training = aloud([this](const RunFacts& facts) { progress_.going_on(training_progress(facts)); }),
           .on_final = [this, is_shared, speaks](const RunFacts& facts, Position self) {
-            // On a shared file system, those who were cut off must not replace the group's files.
+            // A launcher's tasks are given one name for a file, which is the group's or else rank 0's.
             may_save_ = !is_shared || is_majority(facts) ||
                         (facts.dropouts.empty() && facts.roster.front().launch.index.value == 0);
             // The rows so far were rank 0's to show, and so are the rest.
@@ -57,16 +59,24 @@ CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
           }};
 }
 
-// A reader that has had enough is no failure, and must not take this node out of the group.
-void Presenter::write_table(const std::string& text) {
-  const int error = write_all(report_fd_, text);
-  if (error == 0 || error == EPIPE || std::exchange(table_is_lost_, true)) return;
-  write_all(STDERR_FILENO, fmt::format("ddpdoctor: can't write the table: {}\n", error_text(error)));
+void Presenter::save(const std::string& path, std::string content, const Backing& backing) {
+  const auto confirm = [&](int fd) {
+    if (files_.at(path).is_open_to(backing)) {
+      SharedFile::sign(fd, backing);
+      return true;
+    }
+    print(
+        STDERR_FILENO,
+        fmt::format("ddpdoctor: {} is left as it is, since other doctors have saved their result there\n", shown(path)),
+        Printout::progress);
+    return false;
+  };
+  if (!write_output(path, std::move(content), {arguments_.timeout, confirm})) exit_code_ = ExitCode::unusable;
 }
 
 void Presenter::show_rows(const RunFacts& facts) {
   progress_.clear();
-  write_table(table_.advance(facts));
+  print(report_fd_, table_.advance(facts));
   progress_.working(table_.progress(facts));
 }
 
@@ -76,23 +86,24 @@ void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
   if (!arguments_.smoke) diagnosis.fitness.reset();
   progress_.clear();
   exit_code_ = exit_code_for(diagnosis, arguments_.strict);
-  const auto save = [&](const std::optional<std::string>& file, const auto& content) {
-    if (file && may_save_ && (speaks || file != "-") && !write_output(*file, content()))
-      exit_code_ = ExitCode::unusable;
+  const auto keep = [&](const std::optional<std::string>& file, const auto& content) {
+    if (file && may_save_ && (speaks || file != "-")) save(*file, content(), Backing::of(facts, self));
   };
-  if (may_save_ && !save_report(report, arguments_, speaks)) exit_code_ = ExitCode::unusable;
-  save(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });
-  save(arguments_.csv_file, [&] { return csv_report(facts); });
-  save(arguments_.good_hosts_file, [&] { return good_hosts_file(diagnosis.fitness.value_or(Fitness{})); });
+  for (const auto& output : arguments_.report_files)
+    keep(output.second, [&] { return rendered(report, output.first); });
+  keep(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });
+  keep(arguments_.csv_file, [&] { return csv_report(facts); });
+  keep(arguments_.good_hosts_file, [&] { return good_hosts_file(diagnosis.fitness.value_or(Fitness{})); });
   if (!speaks) return;
   // A sweep's standard output is for its table alone.
   const int fd = arguments_.sweep ? STDERR_FILENO : report_fd_;
   const auto style = style_for(fd, colour_, arguments_.verbose);
-  if (diagnosis.speed) write_table(table_.finish(facts, diagnosis));
+  if (diagnosis.speed) print(report_fd_, table_.finish(facts, diagnosis));
   const bool in_full = !diagnosis.speed || arguments_.verbose;
   const auto own_node = facts.roster.empty() ? "" : facts.roster.at(self).node;
-  write_all(
-      fd, in_full ? terminal_report(report, own_node, style) : terminal_findings(diagnosis.findings, own_node, style));
+  print(fd,
+        in_full ? terminal_report(report, own_node, style) : terminal_findings(diagnosis.findings, own_node, style));
+  await_printing(1s);  // before another doctor exits, and the launcher kills this one
 }
 
 }  // namespace ddpdoctor

@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/output_files.h"
+#include "cli/shared_file.h"
 #include "report/bench_table.h"
 
 namespace ddpdoctor {
@@ -16,10 +17,10 @@ class Presenter {
 
   // For a member of the group. Where a launcher gathers the output of several, only one speaks.
   CheckObserver observer(const Host& host, const Launch& launch);
-  ExitCode exit_code() const { return table_is_lost_ ? ExitCode::unusable : exit_code_; }
+  ExitCode exit_code() const { return exit_code_; }
 
  private:
-  void write_table(const std::string& text);
+  void save(const std::string& path, std::string content, const Backing& backing);
   void show_rows(const RunFacts& facts);
   void conclude(const RunFacts& facts, Position self, bool speaks);
 
@@ -28,8 +29,8 @@ class Presenter {
   int report_fd_;
   Progress progress_;
   BenchTable table_;
+  std::map<std::string, SharedFile> files_;  // by path
   bool may_save_ = true;
-  bool table_is_lost_ = false;
   ExitCode exit_code_ = ExitCode::incomplete;
 };
 

@@ -11,13 +11,33 @@
 #include "probes/host.h"
 #include "system/child.h"
 #include "system/codec.h"
-#include "system/files.h"
+#include "system/frame.h"
+#include "system/printing.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
 namespace {
 
-void tell(const RemoteNews& news) { ParentPipe(STDOUT_FILENO).send(encode(news)); }
+void tell(const RemoteNews& news) { print(STDOUT_FILENO, framed(encode(news)), Printout::progress); }
+
+// There is no point in adding news that will be stale by the time that the starter reads it.
+bool is_starter_behind() { return unwritten() > 64 << 10; }
+
+// A cut connection can leave a frame half read, or half written, for good.
+void end_within(Duration limit) {
+  ::alarm(static_cast<unsigned>(std::chrono::ceil<std::chrono::seconds>(limit).count()));
+}
+
+std::optional<Orders> await_orders() {
+  const ParentPipe starter(STDIN_FILENO);
+  for (Duration limit = Arguments{}.timeout;;) {
+    end_within(limit);
+    const auto frame = starter.receive().value_or("");
+    end_within(0s);
+    if (!all_digits(frame) || frame.empty()) return decode<Orders>(frame);
+    limit = Duration(parse_integer(frame).value_or(1));
+  }
+}
 
 // The one that ssh came in by is known to work, unless it means only this host.
 std::string own_address(const Environment& environment) {
@@ -63,13 +83,13 @@ CheckOptions options_for(const Orders& orders) {
   return options;
 }
 
-CheckObserver relay_to_starter(const Orders& orders, Instant& last_bulletin) {
+CheckObserver relay_to_starter(const Orders& orders, Instant& last_bulletin, bool& has_starter) {
   const auto on = [&](Moment moment) {
     return [&, moment](const RunFacts& facts) {
       // Each has all the facts, which grow with a sweep. A doctor that is still alone has no news for the others.
       const bool is_news = facts.roster[facts.coordinator].launch.listed_as == orders.listed_as &&
                            2 * facts.roster.size() > static_cast<std::size_t>(orders.nodes);
-      if (!is_news || since(last_bulletin) < 250ms) return;
+      if (!is_news || since(last_bulletin) < 250ms || is_starter_behind()) return;
       tell(Bulletin{moment, facts});
       last_bulletin = Clock::now();
     };
@@ -80,7 +100,10 @@ CheckObserver relay_to_starter(const Orders& orders, Instant& last_bulletin) {
           .on_measuring = on(Moment::measuring),
           .on_training = on(Moment::training),
           .on_final =
-              [](const RunFacts& facts, Position self) {
+              [&](const RunFacts& facts, Position self) {
+                has_starter = std::ranges::none_of(facts.departures, [&](const Departure& each) {
+                  return each.member == facts.roster[self].id && each.how == Leaving::lost_starter;
+                });
                 if (is_spokesman(facts, self)) tell(Bulletin{Moment::end, facts});
               },
           .on_tick = [] { tell(Alive{}); }};
@@ -89,21 +112,22 @@ CheckObserver relay_to_starter(const Orders& orders, Instant& last_bulletin) {
 }  // namespace
 
 ExitCode remote_member() {
-  write_all(STDOUT_FILENO, remote_opening);
+  print(STDOUT_FILENO, std::string(remote_opening), Printout::progress);
   tell(Ready{std::string(doctor_version()), own_address(process_environment())});
-  const ParentPipe starter(STDIN_FILENO);
-  const auto orders =
-      starter.ready_within(limits::longest_wait) ? decode<Orders>(starter.receive().value_or("")) : std::nullopt;
+  const auto orders = await_orders();
   if (!orders) return ExitCode::incomplete;
   try {
     take_on_surroundings(*orders);
     Instant last_bulletin;
-    run_check(options_for(*orders), relay_to_starter(*orders, last_bulletin));
+    bool has_starter = true;
+    const auto options = options_for(*orders);
+    run_check(options, relay_to_starter(*orders, last_bulletin, has_starter));
+    reap_children(1s);
+    end_within(has_starter ? options.timeout : 1s);
   } catch (const UsageError& error) {
     tell(Refusal{error.what()});
     return ExitCode::unusable;
   }
-  reap_children(1s);
   return ExitCode::passed;  // the verdict is the starter's to give
 }
 

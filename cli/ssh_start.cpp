@@ -65,9 +65,23 @@ Absentee absence_of(const Fleet::Station& station) {
           findings.empty() ? "its doctor did not join" : findings.front().summary};
 }
 
+// What was known before the doctor that would have told the end was lost.
+RunFacts cut_off(RunFacts facts, const Fleet& fleet) {
+  std::set<std::string> lost;
+  for (const auto& station : fleet.stations()) {
+    if (station.absence && station.absence->why == Hindrance::lost) lost.insert(station.host.name);
+  }
+  for (const auto& member : facts.roster) {
+    if (lost.contains(member.launch.listed_as)) facts.departures.push_back({member.id, Leaving::lost_starter});
+  }
+  if (facts.departures.empty()) facts.departures = {{facts.roster[facts.coordinator].id, Leaving::interrupted}};
+  return facts;
+}
+
 RunFacts facts_of(const Fleet& fleet) {
   const auto& stations = fleet.stations();
   auto facts = std::ranges::max_element(stations, {}, size_of)->facts.value_or(RunFacts{});
+  if (facts.roster.empty() && fleet.latest()) facts = cut_off(*fleet.latest(), fleet);
   std::set<std::string> came;
   for (const auto& member : facts.roster) came.insert(member.launch.listed_as);
   for (const auto& dropout : facts.dropouts) came.insert(dropout.listed_as);
@@ -77,7 +91,7 @@ RunFacts facts_of(const Fleet& fleet) {
     auto& absence = facts.absentees.emplace_back(absence_of(station));
     // Without a group that misses it, this is all that is known.
     const bool is_missed = !facts.roster.empty() && !has_quorum(facts.roster) && facts.departures.empty();
-    if (absence.why == Hindrance::kept_out && !is_missed) absence.why = Hindrance::unreached;
+    if (absence.why == Hindrance::kept_out && !is_missed) absence.why = Hindrance::lost;
   }
   return facts;
 }

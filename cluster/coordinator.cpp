@@ -113,7 +113,7 @@ bool Coordinator::all_reports_written() const {
 void Coordinator::on_message(const std::string& id, Message message) {
   std::visit(Overloaded{[&](Reply& reply) { on_reply(id, std::move(reply)); },
                         [&](StopWaiting& /*signal*/) { told_to_stop_waiting_ = true; },
-                        [&](Interrupted& /*signal*/) { note_departure(id, Leaving::interrupted); },
+                        [&](Interrupted& signal) { note_departure(id, signal.how); },
                         [&](ReportWritten& /*signal*/) { guests_.at(id).report_written = true; },
                         [&](auto& /*out_of_place*/) { lose(id, Leaving::garbled); }},
              message);

@@ -48,6 +48,10 @@ PortState Door::open(Port port) {
   return {.port = port, .listening = true};
 }
 
+void Door::close_all_but(const std::vector<Port>& kept) {
+  std::erase_if(acceptors_, [&](const auto& acceptor) { return !contains(kept, acceptor.first); });
+}
+
 void Door::close_all() {
   acceptors_.clear();
   callers_.clear();
@@ -84,11 +88,28 @@ void Door::on_message(Caller& caller, Message message) {
   handlers_.on_guest(std::move(link), std::move(introduction->member));
 }
 
+Message Door::verdict_on(const Caller& caller, const Hello& hello) const {
+  if (hello.version != doctor_version()) return Refuse{Objection::version};
+  if (own_.candidacy.count == 1) return Refuse{Objection::lone};
+  if (!signature_matches(hello.signature, own_.token, guest_challenge(caller.nonce))) return Refuse{Objection::token};
+  if (const auto objection = own_.affiliation.objection_to(hello.affiliation)) return Refuse{*objection};
+  return handlers_.verdict(hello);
+}
+
+void Door::note_refusal(const Caller& caller, const Hello& hello, Objection objection) {
+  constexpr std::size_t longest_name = 64;
+  if (turned_away_.size() >= most_refusals_kept) return;
+  auto text = fmt::format("{}: {}", caller.link->far_end().address.text(), objection_text(objection));
+  if (objection == Objection::user) {
+    const auto user = hello.affiliation.user_text().substr(0, longest_name);
+    add_unique(other_users_, user);
+    text += fmt::format(" (that one is run by {})", user);
+  }
+  add_unique(turned_away_, text);
+}
+
 Message Door::answer_to(Caller& caller, const Hello& hello) {
-  Message answer = handlers_.verdict();
-  if (!signature_matches(hello.signature, own_.token, guest_challenge(caller.nonce)))
-    answer = Refuse{"the tokens differ"};
-  if (hello.version != doctor_version()) answer = Refuse{"the versions of ddpdoctor differ"};
+  Message answer = verdict_on(caller, hello);
   const auto signature = sign(own_.token, host_challenge(hello.nonce));
   std::visit(Overloaded{[&](Admit& admit) {
                           admit.signature = signature;
@@ -96,11 +117,7 @@ Message Door::answer_to(Caller& caller, const Hello& hello) {
                           caller.link->set_limit(frame_limits::introduction);
                         },
                         [&](Redirect& redirect) { redirect.signature = signature; },
-                        [&](const Refuse& refuse) {
-                          if (turned_away_.size() >= most_refusals_kept) return;
-                          add_unique(turned_away_,
-                                     fmt::format("{}: {}", caller.link->far_end().address.text(), refuse.reason));
-                        },
+                        [&](const Refuse& refuse) { note_refusal(caller, hello, refuse.objection); },
                         [](const auto& /*busy*/) {}},
              answer);
   return answer;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cluster/lifeline.h"
 #include "cluster/ssh.h"
 #include "probes/greeting.h"
 #include "system/codec.h"
@@ -18,9 +19,20 @@ constexpr int most_attempts = 5;
 
 Fleet::Fleet(EventLoop& loop, const std::vector<ListedHost>& hosts, Options options,
              std::function<void(const RemoteNews&)> on_news)
-    : loop_(loop), options_(options), on_news_(std::move(on_news)) {
+    : loop_(loop), options_(options), on_news_(std::move(on_news)), beat_(loop) {
   for (const auto& host : hosts) queue_.push_back(&stations_.emplace_back(loop, host));
   start_queued();
+  beat();
+}
+
+void Fleet::beat() {
+  beat_.start(Lifeline::interval, [this] { beat(); });
+  static const auto heartbeat = std::make_shared<const std::string>(1, Lifeline::heartbeat);
+  for (auto& station : stations_) {
+    if (!station.ready || !station.ssh) continue;
+    station.has_orders ? station.ssh->send_unframed(heartbeat)
+                       : station.ssh->send(std::to_string(options_.timeout.count()));
+  }
 }
 
 void Fleet::start_queued() {
@@ -40,7 +52,8 @@ void Fleet::start(Station& station) {
   };
   const auto on_exit = [this, &station](const std::string& how) {
     const auto complaints = station.ssh->output();
-    if (station.ready) return end(station, complaints.empty() ? "ssh " + how : last_line(complaints));
+    const auto why = how == "exited with status 0" ? Hindrance::kept_out : Hindrance::lost;
+    if (station.ready) return end(station, why, complaints.empty() ? "ssh " + how : last_line(complaints));
     on_failure(station, absentee_from(station.host, complaints, how), was_turned_away(complaints));
   };
   station.ssh = std::make_unique<Child>(
@@ -97,18 +110,20 @@ void Fleet::on_frame(Station& station, const std::string& body) {
     station.facts = std::move(bulletin->facts);
   } else {
     on_news_(news);
+    if (bulletin != nullptr) latest_ = std::move(bulletin->facts);
   }
 }
 
 // A doctor is silent only while it looks at its host, which takes at most a timeout.
 void Fleet::watch(Station& station) {
-  station.deadline.start(options_.timeout + 5s, [this, &station] { end(station, "its doctor fell silent"); });
+  station.deadline.start(options_.timeout + 5s,
+                         [this, &station] { end(station, Hindrance::lost, "nothing more came over ssh"); });
 }
 
-void Fleet::end(Station& station, const std::string& how) {
+void Fleet::end(Station& station, Hindrance why, const std::string& how) {
   station.ssh.reset();
   station.deadline.cancel();
-  if (!station.absence) station.absence = {station.host.name, Hindrance::kept_out, how};
+  if (!station.absence) station.absence = {station.host.name, why, how};
   station.has_ended = true;
   --running_;
 }
@@ -119,13 +134,14 @@ void Fleet::order(Orders orders) {
     orders.listed_as = station.host.name;
     orders.slots = station.host.slots;
     station.ssh->send(encode(orders));
+    station.has_orders = true;
     watch(station);
   }
 }
 
 void Fleet::interrupt() {
   for (auto& station : stations_) {
-    if (station.ready && station.ssh) station.ssh->send("");
+    if (station.has_orders && station.ssh) station.ssh->send("");
   }
 }
 

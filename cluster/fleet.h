@@ -26,6 +26,7 @@ class Fleet {
     std::optional<Absentee> absence;  // why it has no doctor, or none that spoke to the end
     std::optional<RunFacts> facts;    // the last word of one that coordinated
     bool has_ended = false;
+    bool has_orders = false;
 
     std::unique_ptr<Child> ssh;
     Timer deadline;
@@ -38,6 +39,8 @@ class Fleet {
         std::function<void(const RemoteNews&)> on_news);
 
   const std::list<Station>& stations() const { return stations_; }
+  // What the group last told of itself before its end.
+  const std::optional<RunFacts>& latest() const { return latest_; }
   // How many are neither ready nor given up.
   std::size_t unsettled() const { return queue_.size() + starting_; }
   bool has_ended() const { return unsettled() == 0 && running_ == 0; }
@@ -53,7 +56,8 @@ class Fleet {
   void on_ready(Station& station, Ready ready);
   void on_failure(Station& station, const Absentee& absence, bool is_passing = false);
   void watch(Station& station);
-  void end(Station& station, const std::string& how);
+  void beat();
+  void end(Station& station, Hindrance why, const std::string& how);
 
   EventLoop& loop_;
   Options options_;
@@ -63,6 +67,8 @@ class Fleet {
   std::deque<Station*> queue_;
   std::size_t starting_ = 0;
   std::size_t running_ = 0;
+  Timer beat_;
+  std::optional<RunFacts> latest_;
 };
 
 }  // namespace ddpdoctor

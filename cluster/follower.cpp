@@ -101,7 +101,7 @@ void Follower::on_message(Message message) {
   const auto on_redirect = [on_sent_on = handlers_.on_sent_on](Redirect& redirect) { on_sent_on(redirect); };
   std::visit(Overloaded{on_arrivals, on_ask, on_share, on_measuring, on_trained, on_redirect,
                         [&](DropWork& /*signal*/) { responder_.drop_work(); },
-                        [&](CloseDoors& /*signal*/) { handlers_.on_close_doors(); },
+                        [&](CloseDoors& order) { handlers_.on_close_doors(order.kept); },
                         [&](auto& /*out_of_place*/) { lose(Leaving::garbled); }},
              message);
 }

@@ -9,7 +9,7 @@ class Follower {
  public:
   struct Handlers {
     std::function<void(const Redirect&)> on_sent_on;  // may destroy the follower
-    Callback on_close_doors;
+    std::function<void(Doors kept)> on_close_doors;
   };
 
   Follower(EventLoop& loop, std::unique_ptr<Link> link, std::string coordinator_id, const Member& self,

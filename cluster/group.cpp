@@ -11,19 +11,43 @@ Group::Group(EventLoop& loop, Member self, GroupOptions options, Responder& resp
       options_(std::move(options)),
       responder_(responder),
       coordinator_(self_, responder, options_.silence),
-      meeting_(loop, self_, options_.token, options_.timeout,
-               {[this] { return verdict_for_caller(); },
+      meeting_(loop, self_, options_.token, options_.affiliation, options_.timeout,
+               {[this](const Hello& caller) { return verdict_for(caller); },
                 [this](std::unique_ptr<Link> link, Member member) { on_guest(std::move(link), std::move(member)); }},
                {[this](const std::string& id) { on_master_found(id); },
                 [this](std::unique_ptr<Link> link, const std::string& id, const Admit& admit) {
                   on_admitted(std::move(link), id, admit);
                 }}) {}
 
-Message Group::verdict_for_caller() {
+// A caller that takes this node for its master, which it isn't, is of another job or is one of ours with a wrong
+// address. It counts as ours only if just its place is empty, and no master of its own has turned up here in good time.
+Message Group::verdict_for(const Hello& caller) {
+  using Claim = Meeting::Claim;
+  constexpr Duration time_for_its_master = 2s;
+  const auto claim = caller.candidacy ? meeting_.claim_of(caller.affiliation) : Claim::same_master;
+  if (claim == Claim::not_known_yet) return Busy{};
+  const bool is_astray = claim == Claim::other_master && has_vacancy_for(*caller.candidacy) &&
+                         caller.candidacy->refused_for >= std::min(time_for_its_master, options_.timeout / 3);
+  if (claim != Claim::same_master && !is_astray) return Refuse{Objection::master};
   if (follower_) return follower_->redirect();
   if (meeting_.seeker().is_joining()) return Busy{};  // or two doctors could each join the other
-  if (size() >= limits::members) return Refuse{"the group is full"};
+  if (size() >= limits::members) return Refuse{Objection::full};
+  if (has_formed_ && std::cmp_greater_equal(size(), expected_count(roster()).value_or(limits::members)))
+    return Refuse{Objection::complete};
   return Admit{.longest_pause = options_.longest_pause};
+}
+
+bool Group::has_vacancy_for(const Candidacy& candidacy) const {
+  if (!follower_ || !candidacy.count || candidacy.count != self_.launch.count.value ||
+      std::cmp_greater_equal(size(), *candidacy.count))
+    return false;
+  return candidacy.index ? absent_indexes(roster()).contains(*candidacy.index) : !self_.launch.index.value;
+}
+
+void Group::close_doors(Doors kept) {
+  has_formed_ = kept != Doors::for_meeting;
+  meeting_.close(kept);
+  coordinator_.broadcast(CloseDoors{kept});
 }
 
 void Group::on_guest(std::unique_ptr<Link> link, Member member) {
@@ -39,9 +63,10 @@ void Group::on_master_found(const std::string& id) {
 
 void Group::on_admitted(std::unique_ptr<Link> link, const std::string& id, const Admit& admit) {
   meeting_.settle();
-  follower_ = std::make_unique<Follower>(
-      loop_, std::move(link), id, self_, responder_, options_.silence, admit.longest_pause,
-      Follower::Handlers{[this](const Redirect& redirect) { on_sent_on(redirect); }, [this] { meeting_.close(); }});
+  follower_ =
+      std::make_unique<Follower>(loop_, std::move(link), id, self_, responder_, options_.silence, admit.longest_pause,
+                                 Follower::Handlers{[this](const Redirect& redirect) { on_sent_on(redirect); },
+                                                    [this](Doors kept) { meeting_.close(kept); }});
   coordinator_.send_on(follower_->redirect());
 }
 
@@ -70,7 +95,7 @@ bool Group::regroup() {
   ++own_changes_;
   auto addresses = successor->host.usable_addresses();
   if (const auto& known = successor->control_address; known && successor->host.is_local(*known)) addresses = {*known};
-  for (const auto& address : addresses) meeting_.seeker().seek_master({address, side_port(self_.launch.port.value)});
+  for (const auto& address : addresses) meeting_.seeker().seek_successor({address, side_port(self_.launch.port.value)});
   return true;
 }
 

@@ -8,6 +8,7 @@ namespace ddpdoctor {
 
 struct GroupOptions {
   std::string token;
+  Affiliation affiliation;
   Duration timeout{};
   Duration silence{};        // after which a peer counts as frozen
   Duration longest_pause{};  // that this doctor leaves between messages if it coordinates
@@ -32,11 +33,15 @@ class Group {
   // Changes whenever facts that the coordinator gathered earlier would be about another group.
   int revision() const { return coordinator_.revision() + own_changes_; }
 
+  // As coordinator: has everyone close the listeners that are no longer needed.
+  void close_doors(Doors kept);
+
   // After the coordinator was lost: the survivors meet again at the first of their nodes. False where they can't.
   bool regroup();
 
  private:
-  Message verdict_for_caller();
+  Message verdict_for(const Hello& caller);
+  bool has_vacancy_for(const Candidacy& candidacy) const;
   void on_guest(std::unique_ptr<Link> link, Member member);
   void on_master_found(const std::string& id);
   void on_admitted(std::unique_ptr<Link> link, const std::string& id, const Admit& admit);
@@ -48,6 +53,7 @@ class Group {
   Responder& responder_;
   int own_changes_ = 0;
   int regroupings_ = 0;
+  bool has_formed_ = false;
   Coordinator coordinator_;
   std::unique_ptr<Follower> follower_;
   Meeting meeting_;

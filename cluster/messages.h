@@ -1,17 +1,28 @@
 // The control channel's messages. Changing them needs a new protocol number in doctor_version().
 #pragma once
 
+#include "cluster/affiliation.h"
 #include "cluster/requests.h"
 
 namespace ddpdoctor {
 
 // Joining: after the listener's greeting the guest sends Hello, and gets Admit, Refuse, Busy or Redirect. Each side
 // signs the other's nonce with the token. Only then does the guest say anything about its host, in Introduce.
+struct Candidacy {
+  std::optional<int> index;
+  std::optional<int> count;
+  Duration refused_for{};
+  DDPDOCTOR_FIELDS(index, count, refused_for)
+};
+
 struct Hello {
   std::string version;
   std::string nonce;
   std::string signature;
-  DDPDOCTOR_FIELDS(version, nonce, signature)
+  Affiliation affiliation;
+  // The place that it would take. It has none to show if it was sent here, and did not come by its master address.
+  std::optional<Candidacy> candidacy;
+  DDPDOCTOR_FIELDS(version, nonce, signature, affiliation, candidacy)
 };
 
 struct Admit {
@@ -21,8 +32,8 @@ struct Admit {
 };
 
 struct Refuse {
-  std::string reason;
-  DDPDOCTOR_FIELDS(reason)
+  Objection objection = Objection::token;
+  DDPDOCTOR_FIELDS(objection)
 };
 
 // The listener is itself in the middle of joining someone: ask again.
@@ -54,7 +65,14 @@ struct Ask {
 };
 
 struct DropWork {};
-struct CloseDoors {};
+
+// Which of a doctor's listeners are still needed. for_meeting: those at which others look for it.
+DDPDOCTOR_ENUM(Doors, none, side_port, for_meeting)
+
+struct CloseDoors {
+  Doors kept = Doors::none;
+  DDPDOCTOR_FIELDS(kept)
+};
 
 // Every member judges the facts itself, so no peer dictates a fix.
 struct Share {
@@ -83,7 +101,12 @@ struct Reply {
 };
 
 struct StopWaiting {};
-struct Interrupted {};
+
+struct Interrupted {
+  Leaving how = Leaving::interrupted;
+  DDPDOCTOR_FIELDS(how)
+};
+
 struct ReportWritten {};
 
 struct Heartbeat {};
@@ -99,6 +122,8 @@ struct Credentials {
   std::string id;
   Port job_port = 0;  // 0 where the job has none
   std::string token;
+  Affiliation affiliation;
+  Candidacy candidacy;
 
   // One job's side port can be another job's own, so a greeting says what its port is for. The job's own port is not
   // named, since NAT can map another number to it.

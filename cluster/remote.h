@@ -1,7 +1,8 @@
 #pragma once
 
 // What a starter and a doctor that it started say to each other, over ssh's standard input and output. The doctor
-// speaks first. After its orders, a byte or the end of its input is like Ctrl-C.
+// speaks first. Until its orders it gets frames that hold only the timeout in milliseconds, and after them what a
+// Lifeline reads.
 
 #include <variant>
 

@@ -14,6 +14,7 @@ namespace {
 constexpr std::size_t most_targets = 256;
 constexpr Duration knock_limit = 4s;  // the kernel takes three to give up on a neighbour
 constexpr Duration longest_retry = 200ms;
+constexpr Duration refused_retry = 400ms;
 constexpr Duration stranger_retry = 1s;  // it may be a live job's store
 
 }  // namespace
@@ -37,6 +38,11 @@ Seeker::Seeker(EventLoop& loop, Credentials own, Handlers handlers)
       jitter_(std::hash<std::string>{}(own_.id)) {}
 
 Seeker::~Seeker() = default;
+
+void Seeker::seek_successor(const Endpoint& endpoint) {
+  has_lost_master_ = true;
+  seek_master(endpoint);
+}
 
 void Seeker::seek_doctor(const std::string& id, const std::vector<Endpoint>& endpoints) {
   if (id == own_.id || !is_random_id(id) || endpoints.size() > limits::addresses) return;
@@ -87,41 +93,58 @@ void Seeker::on_knock(Target& target, Knocker::Outcome outcome) {
   }
   target.last = outcome.knock;
   retry(target, outcome.knock.contact == Contact::opened ? stranger_retry : 0ms);
-  if (outcome.knock.contact != Contact::greeted || link_ || !refusal_.empty()) return;
+  if (outcome.knock.contact != Contact::greeted || link_ || has_given_up()) return;
   if (greeting.version != doctor_version()) {
-    refusal_ = fmt::format("it is version {}, and this is {}", shown(greeting.version), shown(doctor_version()));
-    return;
+    return note_refusal(Objection::version, fmt::format("it is version {}, and this is {}", shown(greeting.version),
+                                                        shown(doctor_version())));
   }
-  if (sought.empty()) handlers_.on_master_found(greeting.id);
-  if (greeting.id == own_.id) return forget_doctor(sought);
-
+  if (greeting.id == own_.id) {
+    if (sought.empty()) handlers_.on_master_found(greeting.id);
+    return forget_doctor(sought);
+  }
   const auto nonce = random_id();
-  link_ = std::make_unique<Link>(
-      loop_, std::move(outcome.stream),
-      Link::Handlers{[=, this, id = greeting.id](const Message& answer) { on_answer(sought, id, nonce, answer); },
-                     [this](Leaving /*how*/) { link_.reset(); }});
-  link_->send(Hello{std::string(doctor_version()), nonce, sign(own_.token, guest_challenge(greeting.nonce))});
+  link_ =
+      std::make_unique<Link>(loop_, std::move(outcome.stream),
+                             Link::Handlers{[=, this, at = target.endpoint, id = greeting.id](const Message& answer) {
+                                              on_answer(sought, at, id, nonce, answer);
+                                            },
+                                            [this](Leaving /*how*/) { link_.reset(); }});
+  auto candidacy = own_.candidacy;
+  if (refusal_) candidacy.refused_for = since(refusal_->first);
+  link_->send(Hello{std::string(doctor_version()), nonce, sign(own_.token, guest_challenge(greeting.nonce)),
+                    own_.affiliation, sought.empty() && !has_lost_master_ ? std::optional(candidacy) : std::nullopt});
   handshake_deadline_.start(knock_limit, [this] { link_.reset(); });
 }
 
-void Seeker::on_answer(const std::string& sought, const std::string& id, const std::string& nonce,
+void Seeker::on_answer(const std::string& sought, const Endpoint& at, const std::string& id, const std::string& nonce,
                        const Message& answer) {
   auto link = std::move(link_);
   handshake_deadline_.cancel();
-  const auto is_signed = [&](const std::string& signature) {
-    if (!signature_matches(signature, own_.token, host_challenge(nonce))) refusal_ = "the tokens differ";
-    return refusal_.empty();
+  const auto is_welcome = [&](const std::string& signature) {
+    if (!signature_matches(signature, own_.token, host_challenge(nonce))) {
+      note_refusal(Objection::token, objection_text(Objection::token));
+      return false;
+    }
+    if (sought.empty()) handlers_.on_master_found(id);
+    return true;
   };
   if (const auto* refuse = std::get_if<Refuse>(&answer)) {
-    refusal_ = refuse->reason.empty() ? "it gave no reason" : refuse->reason;
+    note_refusal(refuse->objection, objection_text(refuse->objection));
+    if (auto* target = first_where(targets_, [&](const Target& each) { return each.endpoint == at; }))
+      retry(*target, refused_retry);
   } else if (const auto* redirect = std::get_if<Redirect>(&answer);
-             redirect != nullptr && is_signed(redirect->signature)) {
+             redirect != nullptr && is_welcome(redirect->signature)) {
     if (redirect->id == own_.id) forget_doctor(sought);
     seek_doctor(redirect->id, redirect->endpoints);
-  } else if (const auto* admit = std::get_if<Admit>(&answer); admit != nullptr && is_signed(admit->signature)) {
+  } else if (const auto* admit = std::get_if<Admit>(&answer); admit != nullptr && is_welcome(admit->signature)) {
     stop();
+    refusal_.reset();
     handlers_.on_admitted(std::move(link), id, *admit);
   }
+}
+
+void Seeker::note_refusal(Objection objection, std::string reason) {
+  refusal_ = Refusal{objection, std::move(reason), refusal_ ? refusal_->first : Clock::now()};
 }
 
 }  // namespace ddpdoctor

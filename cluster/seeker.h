@@ -12,21 +12,31 @@ namespace ddpdoctor {
 class Seeker {
  public:
   struct Handlers {
-    // The first doctor that answers at the master address, which may be this one.
+    // The first doctor at the master address that would have this one, or is this one.
     std::function<void(const std::string& id)> on_master_found;
     std::function<void(std::unique_ptr<Link>, const std::string& id, const Admit&)> on_admitted;
+  };
+
+  struct Refusal {
+    Objection objection{};
+    std::string reason;
+    Instant first = Clock::now();
   };
 
   Seeker(EventLoop& loop, Credentials own, Handlers handlers);
   ~Seeker();
 
   void seek_master(const Endpoint& endpoint) { add(endpoint, ""); }
+  // Where the group meets again without its master.
+  void seek_successor(const Endpoint& endpoint);
   void seek_doctor(const std::string& id, const std::vector<Endpoint>& endpoints);
   void forget_doctor(const std::string& id);
   void stop();
 
   bool is_joining() const { return link_ != nullptr; }
-  const std::string& refusal() const { return refusal_; }
+  // The latest. It goes on asking, since another group may leave, unless that can't help.
+  const std::optional<Refusal>& refusal() const { return refusal_; }
+  bool has_given_up() const { return refusal_ && refusal_->objection <= Objection::full; }
   // The latest attempt at an endpoint that is being sought.
   std::optional<Knock> last_knock(const Endpoint& endpoint) const;
 
@@ -36,7 +46,9 @@ class Seeker {
   void knock(Target& target);
   void retry(Target& target, Duration at_least = {});
   void on_knock(Target& target, Knocker::Outcome outcome);
-  void on_answer(const std::string& sought, const std::string& id, const std::string& nonce, const Message& answer);
+  void on_answer(const std::string& sought, const Endpoint& at, const std::string& id, const std::string& nonce,
+                 const Message& answer);
+  void note_refusal(Objection objection, std::string reason);
 
   EventLoop& loop_;
   Credentials own_;
@@ -44,7 +56,8 @@ class Seeker {
   std::list<Target> targets_;
   std::unique_ptr<Link> link_;
   Timer handshake_deadline_;
-  std::string refusal_;
+  std::optional<Refusal> refusal_;
+  bool has_lost_master_ = false;
   std::minstd_rand jitter_;
 };
 

@@ -128,19 +128,56 @@ Finding card_finding(const Member& self, const Approach& approach) {
   return finding;
 }
 
+std::string advice_on(Objection objection) {
+  const std::string otherwise = " If that doctor belongs to another job, use another port.";
+  switch (objection) {
+    case Objection::user:
+      return "For doctors of different users to meet, give them all the same --token (or DDPDOCTOR_TOKEN)." + otherwise;
+    case Objection::job:
+      return "Start all doctors with one srun or mpirun. Those that are started by hand in different Slurm jobs meet "
+             "if "
+             "they share a --token." +
+             otherwise;
+    case Objection::rdzv_id:
+      return "Give every node of a job the same --rdzv-id, or torchrun will wait for ever too." + otherwise;
+    case Objection::master:
+      return "The node that this master address leads to takes another node for the master. Give every node of a job "
+             "the same master address." +
+             otherwise;
+    case Objection::lone:
+    case Objection::complete:
+    case Objection::full:
+      return "Give every node of a job the same count." + otherwise;
+    default:
+      return "Run the same version with the same --token (or DDPDOCTOR_TOKEN) on every node." + otherwise;
+  }
+}
+
+// Where some are missing, those who were turned away are that finding's evidence.
+Findings outsiders(const RunFacts& facts) {
+  if (facts.turned_away.empty()) return {};
+  return {
+      {.code = Code::join_refused,
+       .severity = Severity::info,
+       .summary = "Doctors that don't belong to this group came to its port, and were turned away",
+       .evidence = facts.turned_away,
+       .fix = {.text = "Jobs that run at the same time need a port each. If one of these was meant to join, its own "
+                       "report says what to change."}}};
+}
+
 }  // namespace
 
 Findings approach_findings(const RunFacts& facts) {
   const auto& self = facts.roster.front();
   const auto& launch = self.launch;
-  if (!facts.approach || launch.count.value == 1) return {};
+  if (!facts.approach) return has_quorum(facts.roster) || !expected_count(facts.roster) ? outsiders(facts) : Findings{};
+  if (launch.count.value == 1 || std::ranges::any_of(facts.departures, &Departure::is_for_shortage)) return {};
   const auto& approach = *facts.approach;
   if (!approach.refusal.empty()) {
     return {{.code = Code::join_refused,
              .nodes = {self.node},
              .summary = fmt::format("A doctor answered, but would not have this one: {}", approach.refusal),
-             .fix = {.text = "Run the same version with the same --token (or DDPDOCTOR_TOKEN) on every node. If that "
-                             "doctor is someone else's, use another port."}}};
+             .fix = {.text = advice_on(approach.objection)}}};
   }
   if (!approach.unreached_cards.empty()) return {card_finding(self, approach)};
   if (!approach.job_port) return {};

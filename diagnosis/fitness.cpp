@@ -97,6 +97,7 @@ Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
   auto doubtful =
       nodes_of(findings, [](const Finding& each) { return is_a_nodes_error(each) || each.is_undetermined; });
   doubtful.merge(untested_nodes(facts));
+  for (const auto& absentee : facts.absentees) doubtful.insert(absentee.host);
   // A failure of the group that names nobody may be anybody's, and so may what was not tested.
   const auto is_anybodys = [](const Finding& each) {
     return each.severity == Severity::error && each.nodes.empty() && each.stage > Stage::rendezvous;
@@ -111,6 +112,7 @@ Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
   // A finding names a node that is not in the roster as its launcher does, unless it once was.
   std::map<std::string, std::string> listed_as;
   for (const auto& node : bad) listed_as[node] = node;
+  for (const auto& absentee : facts.absentees) listed_as[absentee.host] = absentee.host;
   for (const auto& dropout : facts.dropouts) listed_as[dropout.node] = dropout.listed_as;
   for (const auto& member : facts.roster) listed_as[member.node] = member.listed_name();
   // Several pods can have one name, and the worst of them decides.

@@ -6,6 +6,7 @@
 
 #include "diagnosis/fitness.h"
 #include "diagnosis/launch_line.h"
+#include "diagnosis/link_outcome.h"
 #include "diagnosis/merge.h"
 #include "diagnosis/process_rules.h"
 #include "diagnosis/rules.h"
@@ -31,8 +32,9 @@ void add_new_errors(Findings of_part, Findings& findings) {
 
 // Where ssh started no doctor at all.
 Diagnosis judge_absentees(const RunFacts& facts) {
+  const bool was_any_lost = std::ranges::count(facts.absentees, Hindrance::lost, &Absentee::why) > 0;
   Diagnosis diagnosis{.verdict = Verdict::fail,
-                      .summary = "no doctor could be started",
+                      .summary = was_any_lost ? "no result came from any host" : "no doctor could be started",
                       .stages = {{Stage::launch, Status::fail,
                                   fmt::format("0 of {} present", count_of(facts.absentees.size(), "node"))}},
                       .findings = absentee_findings(facts)};
@@ -42,7 +44,7 @@ Diagnosis judge_absentees(const RunFacts& facts) {
 
 std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto& launch = facts.roster[facts.coordinator].launch;
-  if (launch.smoke) return "no node is unfit";
+  if (launch.smoke) return "no node is unfit" + slowest_path_text(facts);
   if (!launch.is_check()) return diagnosis.stages.back().detail;
   return fmt::format("the job can start and communicate over {}{}",
                      uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo",
@@ -134,6 +136,7 @@ Findings all_findings(const RunFacts& facts) {
   add(Stage::bench, bench_findings(facts));
   if (facts.smoke) {
     add(Stage::links, link_findings(facts));
+    add(Stage::links, baseline_findings(facts));
     add(Stage::links, counter_findings(facts));
     add(Stage::compute, compute_findings(facts));
     add(Stage::collective, group_test_findings(facts, facts.team()));

@@ -60,6 +60,7 @@ class Localisation {
     for (const auto fault : {LinkFault::broken, LinkFault::lossy, LinkFault::slow}) {
       start_on(fault);
       find_nodes();
+      if (fault == LinkFault::slow && outcome_.baseline) hold_nodes_to_baseline();
       find_pairs();
       // Lost acknowledgements slow the other direction too.
       std::erase_if(ways_, [&](const Way& way) {
@@ -84,6 +85,9 @@ class Localisation {
       latencies.push_back(first.latency);
     }
     outcome_.nodes = nodes.size();
+    if (ways_.empty()) return;
+    const auto& slowest = *std::ranges::min_element(ways_, {}, &Way::rate);
+    std::tie(outcome_.slowest, outcome_.slowest_rate) = std::pair(slowest.edge, slowest.rate);
     if (rates.empty()) return;
     std::ranges::sort(rates);
     std::ranges::sort(latencies);
@@ -102,11 +106,11 @@ class Localisation {
 
   bool is_below_baseline(Rate rate) const { return outcome_.baseline && rate < *outcome_.baseline * baseline_share; }
 
-  bool shows_fault(const LinkTest& test) const {
+  bool shows_fault(const LinkTest& test, Rate enough) const {
     const auto& [rate, latency, losses, was_starved, error] = test.result;
     if (fault_ == LinkFault::broken) return rate <= Rate{};
     if (fault_ == LinkFault::lossy) return losses.lost >= 2 && losses.share() >= 0.0025;
-    return rate > Rate{} && rate < outcome_.standard * unfit_share;
+    return rate > Rate{} && rate < enough;
   }
 
   void start_on(LinkFault fault) {
@@ -115,7 +119,8 @@ class Localisation {
     sound_sides_.clear();
     for (auto& way : ways_) {
       // One fast test shows what a way can do. Loss is a matter of chance, so there the tests vote.
-      const auto faulty = std::ranges::count_if(way.tests, [&](const LinkTest* test) { return shows_fault(*test); });
+      const auto faulty = std::ranges::count_if(
+          way.tests, [&](const LinkTest* test) { return shows_fault(*test, outcome_.standard * unfit_share); });
       way.is_bad = fault == LinkFault::slow    ? way.rate < outcome_.standard * unfit_share
                    : fault == LinkFault::lossy ? std::cmp_greater(2 * faulty, way.tests.size())
                                                : way.rate <= Rate{};
@@ -141,6 +146,57 @@ class Localisation {
       blamed_.insert(side.node);
       for (auto* way : sides_[side]) way->is_explained = true;
     }
+  }
+
+  static Rate best_of(const Ways& ways) { return (*std::ranges::max_element(ways, {}, &Way::rate))->rate; }
+
+  // Each node must reach the baseline by itself, however many others are as slow. For an error, its partner must be
+  // clear of the line, or noise would pick the unfit among nodes that are all on it.
+  void hold_nodes_to_baseline() {
+    for (const auto& [share, partners_share] : {std::pair{unfit_share, 0.6}, {baseline_share, baseline_share}}) {
+      std::set<Side> able;
+      for (const auto& [side, ways] : sides_) {
+        if (best_of(ways) >= *outcome_.baseline * partners_share) able.insert(side);
+      }
+      const auto blamed_before = blamed_;
+      for (const auto& [side, ways] : sides_) {
+        if (!blamed_before.contains(side.node) && best_of(ways) < *outcome_.baseline * share)
+          suspect_side(side, share, able);
+      }
+    }
+  }
+
+  // A path is as slow as its slower end, so only partners that are `able` tell anything.
+  void suspect_side(Side side, double share, const std::set<Side>& able) {
+    const std::optional node = side.node;
+    LinkSuspect suspect{LinkFault::slow, side.is_outbound ? node : std::nullopt,
+                        side.is_outbound ? std::nullopt : node};
+    suspect.under_share = share;
+    const auto& all = sides_[side];
+    const auto telling = those(all, [&](const Way* way) { return able.contains(side.facing(*way)); });
+    const auto* partner = first_where(
+        able, [&](const Side& other) { return other.is_outbound != side.is_outbound && other.node != node; });
+    if (partner == nullptr) {
+      // Of two nodes, one direction may be all that is slow. Past the line of the peers, find_pairs() has it.
+      auto* way = all.front();
+      if (able.empty() || all.size() > 1 || !side.is_outbound || way->is_bad || std::exchange(way->is_explained, true))
+        return;
+      suspect.to = way->edge.to;
+      suspect.is_ambiguous = true;
+      add(std::move(suspect), all);
+      return;
+    }
+    if (telling.empty()) {
+      for (const auto* way : all) append(suspect.tests, way->tests);
+      suspect.rate = best_of(all);
+      outcome_.suspects.push_back(std::move(suspect));
+      if (!outcome_.retest)
+        outcome_.retest = side.is_outbound ? Edge{side.node, partner->node} : Edge{partner->node, side.node};
+    } else if (!add(std::move(suspect), telling)) {
+      return;
+    }
+    blamed_.insert(side.node);
+    for (auto* way : all) way->is_explained = true;
   }
 
   std::size_t bad_ways(Side side) {
@@ -209,7 +265,7 @@ class Localisation {
     for (auto& way : ways_) all.push_back(&way);
     std::ranges::stable_sort(all, std::greater{}, &Way::rate);
     while (all.size() > confirmations) all.pop_back();
-    if (is_below_baseline(all.front()->rate)) add({LinkFault::slow}, all);
+    if (is_below_baseline(all.front()->rate)) add({.fault = LinkFault::slow, .under_share = baseline_share}, all);
   }
 
   // False where tests alone have cleared it.
@@ -217,16 +273,18 @@ class Localisation {
     const bool is_of_all = !suspect.from && !suspect.to;
     for (const auto* way : ways) append(suspect.tests, way->tests);
     const auto alone = alone_among(suspect.tests);
+    const auto enough =
+        suspect.under_share ? *outcome_.baseline * *suspect.under_share : outcome_.standard * unfit_share;
     std::size_t faulty = 0;
     std::size_t sound = 0;
     for (const auto* test : alone) {
-      if (!is_of_all && !shows_fault(*test)) ++sound;
-      if ((is_of_all || shows_fault(*test)) && (suspect.fault != LinkFault::slow || !was_starved(*test))) ++faulty;
+      if (!is_of_all && !shows_fault(*test, enough)) ++sound;
+      if ((is_of_all || shows_fault(*test, enough)) && (suspect.fault != LinkFault::slow || !was_starved(*test)))
+        ++faulty;
     }
     if (sound >= confirmations && sound > faulty) return false;
     if (!alone.empty()) suspect.tests = alone;
     suspect.rate = best_rate(suspect.tests);
-    const auto enough = (is_of_all ? *outcome_.baseline * baseline_share : outcome_.standard * unfit_share);
     suspect.standing = is_crowded(suspect, enough)     ? Standing::busy
                        : faulty >= confirmations       ? Standing::confirmed
                        : alone.size() >= most_attempts ? Standing::starved

@@ -32,6 +32,8 @@ struct LinkSuspect {
   bool is_ambiguous = false;           // a pair with an end that no other test has shown to be sound
   std::vector<const LinkTest*> tests;  // those that were alone, or if none was, all
   Rate rate;                           // the best of them
+  // Where it is the baseline that it falls short of: unfit_share or baseline_share.
+  std::optional<double> under_share;
 };
 
 struct LinkOutcome {
@@ -39,6 +41,8 @@ struct LinkOutcome {
   Rate standard;  // that, or the baseline's
   std::optional<Rate> baseline;
   Latency latency{};  // the median
+  Edge slowest;       // by its best test
+  Rate slowest_rate;
   std::size_t nodes = 0;
   std::size_t pairs = 0;  // in either direction
   std::vector<LinkSuspect> suspects;
@@ -49,6 +53,9 @@ struct LinkOutcome {
 
 // It points into `survey`.
 LinkOutcome link_outcome(const RunFacts& facts, const LinkSurvey& survey);
+
+// "; the slowest path ...", for each network; empty where no link was tested.
+std::string slowest_path_text(const RunFacts& facts);
 
 // What others were doing on a node, which is named by its first member.
 Load load_on(const RunFacts& facts, Position node);

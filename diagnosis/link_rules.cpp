@@ -25,7 +25,7 @@ class LinkRules {
     for (const auto& each : outcome_.suspects) {
       if (is_of_a_node(each)) ++sides[{each.standing, each.fault, each.from ? *each.from : *each.to}];
     }
-    std::map<std::tuple<Standing, LinkFault, Scope>, Suspects> groups;
+    std::map<std::tuple<Standing, LinkFault, Scope, bool>, Suspects> groups;
     for (const auto& each : outcome_.suspects) {
       auto scope = !each.from && !each.to ? Scope::all : each.is_ambiguous ? Scope::ambiguous_pair : Scope::pair;
       if (is_of_a_node(each)) {
@@ -34,11 +34,13 @@ class LinkRules {
       }
       // What is not confirmed is one finding, whichever way it shows.
       if (each.standing != Standing::confirmed && is_of_a_node(each)) scope = Scope::both_ways;
-      groups[{each.standing, each.standing == Standing::busy ? LinkFault::slow : each.fault, scope}].push_back(&each);
+      groups[{each.standing, each.standing == Standing::busy ? LinkFault::slow : each.fault, scope,
+              each.standing == Standing::confirmed && is_mild(each)}]
+          .push_back(&each);
     }
     Findings found;
     for (const auto& [key, suspects] : groups) {
-      const auto [standing, fault, scope] = key;
+      const auto [standing, fault, scope, are_mild] = key;
       auto& finding = found.emplace_back(about(suspects, standing, fault, scope));
       standing == Standing::confirmed ? word_fault(suspects, fault, scope, finding) : word_doubt(standing, finding);
     }
@@ -48,6 +50,8 @@ class LinkRules {
 
  private:
   static bool is_of_a_node(const LinkSuspect& suspect) { return suspect.from.has_value() != suspect.to.has_value(); }
+
+  static bool is_mild(const LinkSuspect& suspect) { return suspect.under_share == baseline_share; }
 
   Code code_of(LinkFault fault, Scope scope) const {
     if (fault == LinkFault::broken) return survey_.is_rdma() ? Code::rdma_path : Code::unreachable_address;
@@ -108,14 +112,16 @@ class LinkRules {
       constexpr std::array subjects{"Outbound data of {}", "Inbound data of {}", "Data to and from {}",
                                     "Data between {}", "Data between {}"};
       const auto subject = fmt::format(fmt::runtime(subjects.at(static_cast<std::size_t>(scope))), hosts) + over_;
-      const auto* peers = outcome_.standard != outcome_.usual ? "the baseline has"
-                          : outcome_.nodes == 2               ? "the other direction gets"
-                                                              : "its peers get";
-      finding.summary =
-          subject + (fault == LinkFault::broken  ? " doesn't get through"
-                     : fault == LinkFault::lossy ? " loses packets, with no queue full"
-                                                 : fmt::format(" moves at {}, where {} {}", rate_text(rate), peers,
-                                                               rate_text(outcome_.standard)));
+      const bool by_baseline = suspects.front()->under_share.has_value();
+      if (is_mild(*suspects.front())) finding.severity = Severity::warning;
+      const auto* peers = by_baseline || outcome_.standard != outcome_.usual ? "the baseline has"
+                          : outcome_.nodes == 2                              ? "the other direction gets"
+                                                                             : "its peers get";
+      finding.summary = subject + (fault == LinkFault::broken ? " doesn't get through"
+                                   : fault == LinkFault::lossy
+                                       ? " loses packets, with no queue full"
+                                       : fmt::format(" moves at {}, where {} {}", rate_text(rate), peers,
+                                                     rate_text(by_baseline ? *outcome_.baseline : outcome_.standard)));
     }
     const auto* causes = fault == LinkFault::broken ? "a firewall rule or a wrong route"
                          : fault == LinkFault::lossy
@@ -132,7 +138,10 @@ class LinkRules {
     } else if (scope == Scope::all) {
       finding.fix.text = "Look for what they share: a switch, a driver, or a setting that picks another interface.";
     } else {
-      finding.fix.text = fmt::format("Keep jobs off {}, and look there for {}.", hosts, causes);
+      finding.fix.text =
+          finding.severity == Severity::error
+              ? fmt::format("Keep jobs off {}, and look there for {}.", hosts, causes)
+              : fmt::format("A job runs at the pace of its slowest node. Look on {} for {}.", hosts, causes);
     }
     // The job may never take this port, and if it does, the collective shows that.
     if (fault == LinkFault::broken && survey_.is_rdma()) {

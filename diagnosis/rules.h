@@ -54,7 +54,8 @@ Findings nccl_setting_findings(const RunFacts& facts);
 // The job's PyTorch, and collectives within a node.
 Findings support_findings(const RunFacts& facts);
 Findings bench_findings(const RunFacts& facts);
-// These five need the facts of a smoke test.
+// These six need the facts of a smoke test.
+Findings baseline_findings(const RunFacts& facts);
 Findings difference_findings(const RunFacts& facts);
 Findings link_findings(const RunFacts& facts);
 Findings counter_findings(const RunFacts& facts);

@@ -21,10 +21,13 @@ Seen links_stage(const RunFacts& facts) {
   Strings parts;
   for (const auto& survey : facts.smoke->links) {
     const auto outcome = link_outcome(facts, survey);
-    auto& text = parts.emplace_back(fmt::format("{} {} and {} on {}", survey.network, rate_text(outcome.usual),
-                                                latency_text(outcome.latency), coverage_text(outcome)));
+    auto& text = parts.emplace_back(fmt::format("{} on {}", survey.network, coverage_text(outcome)));
     if (outcome.nodes < nodes) text += fmt::format(" of {} nodes", outcome.nodes);
+    text += fmt::format(": {} on the faster paths", rate_text(outcome.usual));
     if (outcome.baseline) text += fmt::format(" (baseline {})", rate_text(*outcome.baseline));
+    text += fmt::format(", {} on the slowest ({} -> {}), median latency {}", rate_text(outcome.slowest_rate),
+                        facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
+                        latency_text(outcome.latency));
     if (!outcome.baseline && outcome.nodes == 2 && parts.size() == 1)
       text += "; whether that is good is undetermined without a third node or --baseline";
   }
@@ -41,6 +44,11 @@ Seen compute_stage(const RunFacts& facts) {
     const auto where = kind.first ? "one core of " + count_of(devices.size(), "node") : count_of(devices.size(), "GPU");
     parts.push_back(fmt::format("{} on {}{}", flops_text(first.usual), where,
                                 first.baseline > 0 ? fmt::format(" (baseline {})", flops_text(first.baseline)) : ""));
+    const auto& slowest =
+        std::ranges::min_element(devices, {}, [](const DeviceSpeed& each) { return each.best.flops; })->best;
+    if (devices.size() > 1)
+      parts.back() +=
+          fmt::format(", the slowest {} ({})", flops_text(slowest.flops), facts.roster[slowest.member].node);
   }
   const auto* untested =
       first_where(products, [](const Product& each) { return each.outcome == ProductOutcome::untested; });
@@ -77,6 +85,23 @@ Seen train_stage(const RunFacts& facts) {
 }
 
 }  // namespace
+
+std::string slowest_path_text(const RunFacts& facts) {
+  if (!facts.smoke) return "";
+  std::map<bool, LinkOutcome> slowest;  // by whether it is over RDMA
+  for (const auto& survey : facts.smoke->links) {
+    const auto outcome = link_outcome(facts, survey);
+    auto& known = slowest.try_emplace(survey.is_rdma(), outcome).first->second;
+    if (outcome.slowest_rate < known.slowest_rate) known = outcome;
+  }
+  std::string text;
+  for (const auto& [is_rdma, outcome] : slowest) {
+    text += fmt::format("; the slowest {} path, {} -> {}, has {}", is_rdma ? "RDMA" : tcp_network,
+                        facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
+                        rate_text(outcome.slowest_rate));
+  }
+  return text;
+}
 
 Seen smoke_stage(const RunFacts& facts, SmokeStage stage) {
   if (!facts.roster[facts.coordinator].launch.smoke->has(stage)) return not_needed("not asked for");

@@ -23,7 +23,7 @@ Seen launch_stage(const RunFacts& facts) {
   if (!count) return {true, fmt::format("{} present; no count was given", count_of(roster.size(), noun))};
   // The count leaves out those that ssh could not start, and those that a smoke test went on without.
   const auto unstarted =
-      std::ranges::count_if(facts.absentees, [](const Absentee& each) { return each.why != Hindrance::kept_out; });
+      std::ranges::count_if(facts.absentees, [](const Absentee& each) { return each.why < Hindrance::kept_out; });
   const auto wanted = static_cast<std::size_t>(*count + unstarted) + facts.dropouts.size();
   return {has_quorum(roster), fmt::format("{} of {} present", roster.size(), count_of(wanted, noun))};
 }

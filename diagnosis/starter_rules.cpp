@@ -20,6 +20,9 @@ Findings absentee_findings(const RunFacts& facts) {
       Kind{Hindrance::no_doctor, "This ddpdoctor could not be started on {}",
            "Install the same version there, or give --copy. That needs a TMPDIR in which programs may run."},
       Kind{Hindrance::refused, "The doctor on {} could not use its command line", "Read its message."},
+      Kind{Hindrance::lost, "The doctor on {} was started, but no result came from it",
+           "See whether this machine still reaches that host, and run it again. A doctor that loses its starter ends "
+           "by itself within a timeout."},
   };
   Findings findings;
   for (const auto& kind : kinds) {
@@ -31,6 +34,8 @@ Findings absentee_findings(const RunFacts& facts) {
     }
     if (finding.nodes.empty()) continue;
     finding.summary = fmt::format(fmt::runtime(kind.summary), host_list(finding.nodes));
+    // Only a host that doesn't answer where others do has shown anything about itself.
+    finding.is_undetermined = kind.why != Hindrance::unreached || facts.roster.empty();
     findings.push_back(std::move(finding));
   }
   return findings;

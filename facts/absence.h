@@ -7,12 +7,16 @@
 namespace ddpdoctor {
 
 // vanished: its connection closed. froze: it stopped answering. garbled: it sent a damaged or impossible message.
-DDPDOCTOR_ENUM(Leaving, interrupted, vanished, froze, garbled)
+// With the rest, it said itself why it stopped. lost_starter: ssh's connection to it broke.
+DDPDOCTOR_ENUM(Leaving, vanished, froze, garbled, interrupted, lost_starter, out_of_files, out_of_processes)
 
 struct Departure {
   std::string member;  // its id
   Leaving how = Leaving::vanished;
   DDPDOCTOR_FIELDS(member, how)
+
+  bool is_unannounced() const { return how < Leaving::interrupted; }
+  bool is_for_shortage() const { return how == Leaving::out_of_files || how == Leaving::out_of_processes; }
 };
 
 // A member that left a smoke test, which started again without it.
@@ -29,8 +33,8 @@ struct Dropout {
 };
 
 // unreached: ssh did not get in. no_doctor: it has none, or another version. refused: its doctor could not use the
-// command line. kept_out: its doctor ran, but did not join.
-DDPDOCTOR_ENUM(Hindrance, unreached, host_key, denied, no_doctor, refused, kept_out)
+// command line. kept_out: its doctor ran, but did not join. lost: it ran, and ended or fell silent with no result.
+DDPDOCTOR_ENUM(Hindrance, unreached, host_key, denied, no_doctor, refused, kept_out, lost)
 
 // A host of --hosts that is not in the roster.
 struct Absentee {

@@ -48,6 +48,7 @@ struct RunFacts {
   std::optional<Approach> approach;
   std::vector<Departure> departures;
   Strings turned_away;  // "ADDRESS: reason" for doctors that could not join
+  Strings other_users;  // those that it names
   Duration waited{};    // for absent peers
   Duration patience{};  // for a silent connection
   Duration idle{};
@@ -58,7 +59,7 @@ struct RunFacts {
   std::vector<RunFacts> fit_part;
   std::vector<ProcessList> processes;  // with `ps`, by member; one member a node has them
   DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, approach, departures, turned_away, waited,
-                   patience, idle, smoke, dropouts, absentees, fit_part, processes)
+                   patience, idle, smoke, dropouts, absentees, fit_part, processes, other_users)
 
   // Where the tests of the whole group are.
   const RunFacts& team() const { return fit_part.empty() ? *this : fit_part.front(); }

@@ -63,14 +63,19 @@ struct FileView {
   DDPDOCTOR_FIELDS(answered, folder_error, lock_error, file_system, file_size, file_age, file_error, unseen, unlocked)
 };
 
+// Why one doctor would not have another. With the first three, asking again can't help. lone: it runs by itself.
+// complete: its group has everyone. job: a launcher started it, in another job or step.
+DDPDOCTOR_ENUM(Objection, token, version, full, lone, complete, user, job, rdzv_id, master)
+
 // What a member that has joined nobody saw on its way to the others.
 struct Approach {
   std::optional<Reach> job_port;
   std::vector<Knock> side_port;
   std::string refusal;  // why a doctor that answered would not have us
+  Objection objection = Objection::token;
   // Doctors that left a card beside the store file, by hostname, and the best attempt to connect to each.
   std::map<std::string, Knock> unreached_cards;
-  DDPDOCTOR_FIELDS(job_port, side_port, refusal, unreached_cards)
+  DDPDOCTOR_FIELDS(job_port, side_port, refusal, unreached_cards, objection)
 };
 
 }  // namespace ddpdoctor

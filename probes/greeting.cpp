@@ -7,7 +7,7 @@
 
 namespace ddpdoctor {
 
-std::string_view doctor_version() { return DDPDOCTOR_VERSION "/5"; }
+std::string_view doctor_version() { return DDPDOCTOR_VERSION "/6"; }
 
 Greeting Greeting::fresh(const std::string& purpose, const std::string& id) {
   return {std::string(doctor_version()), purpose, id, random_id()};

@@ -13,11 +13,6 @@ bool is_plain(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains(std::string_view("._-:%"), c);
 }
 
-// A peer's name must not become another line of a file, or an option of what reads it.
-bool is_a_host(const std::string& name) {
-  return !name.empty() && name.front() != '-' && std::ranges::all_of(name, is_plain);
-}
-
 std::string load_text(const RunFacts& facts) {
   Strings busy_cpus;
   Strings busy_links;
@@ -71,6 +66,10 @@ void write_node_figures(Page& page, const RunFacts& facts) {
 }
 
 }  // namespace
+
+bool is_a_host(const std::string& name) {
+  return !name.empty() && name.front() != '-' && std::ranges::all_of(name, is_plain);
+}
 
 void write_surroundings(Page& page, const RunFacts& facts, bool verbose) {
   page.blank();

@@ -14,4 +14,7 @@ void write_fitness(Page& page, const Fitness& fitness);
 // One a line, as --hostfile, Open MPI and srun --nodefile read them.
 std::string good_hosts_file(const Fitness& fitness);
 
+// A peer's name must not become another line of a file, or an option of what reads it.
+bool is_a_host(const std::string& name);
+
 }  // namespace ddpdoctor

@@ -22,6 +22,7 @@
 #include "system/files.h"
 #include "system/frame.h"
 #include "system/process_stat.h"
+#include "system/shortage.h"
 
 namespace ddpdoctor {
 namespace {
@@ -116,6 +117,7 @@ Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0) pid_ = ::fork();
   if (pid_ == 0) run_child(parent, ends[1], output_.get(), body, ending);
   const int error = errno;
+  if (pid_ < 0) note_shortage(ends[0] < 0 ? Shortage::files : Shortage::processes);
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
   if (pid_ < 0) {

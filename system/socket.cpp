@@ -9,6 +9,8 @@
 
 #include <cerrno>
 
+#include "system/shortage.h"
+
 namespace ddpdoctor {
 namespace {
 
@@ -25,7 +27,7 @@ int get_option(int socket, int level, int name) {
 
 Socket open_tcp(const IpAddress& address, SegmentLimit limit) {
   Fd fd(::socket(address.ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!fd) return {.error = errno};
+  if (!fd) return {.error = noted(errno)};
   // Without this on both ends, our sockets in TIME_WAIT would keep the next program off their ports.
   set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
   set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -58,7 +60,7 @@ Socket listen_tcp(const std::optional<IpAddress>& address, Port port, SegmentLim
 
 Socket accept_tcp(int listener) {
   Fd fd(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (!fd) return {.error = errno};
+  if (!fd) return {.error = noted(errno)};
   return {.fd = std::move(fd)};
 }
 
@@ -104,8 +106,14 @@ int path_mtu(int socket) {
 
 bool can_bind(const IpAddress& address) { return static_cast<bool>(bind_tcp({address, 0}, {}).fd); }
 
+int bind_error(Port port) {
+  const int error = bind_tcp({IpAddress{.ipv6 = true}, port}, {}).error;
+  return error == 0 || error == EADDRINUSE ? error : bind_tcp({IpAddress{}, port}, {}).error;
+}
+
 Fd try_host_lock(std::string_view name) {
   Fd fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd) noted(errno);
   sockaddr_un abstract{.sun_family = AF_UNIX};
   name.copy(&abstract.sun_path[1], sizeof abstract.sun_path - 1);
   if (::bind(fd.get(), reinterpret_cast<sockaddr*>(&abstract), sizeof abstract) != 0 && errno == EADDRINUSE) return {};

@@ -35,6 +35,8 @@ Endpoint peer_endpoint(int socket);
 int unacknowledged_bytes(int socket);
 int path_mtu(int socket);
 bool can_bind(const IpAddress& address);
+// Why nothing could listen on the port, as an errno value, or 0. It never listens, so it is in no other server's way.
+int bind_error(Port port);
 
 // Held until closed, by one process in this network namespace, and leaves nothing behind. Empty if it is taken.
 Fd try_host_lock(std::string_view name);

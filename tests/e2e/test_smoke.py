@@ -183,6 +183,20 @@ def test_a_baseline_shows_a_cluster_that_is_slow_throughout(lab):
     assert "baseline" in report.blames("slow-node", "gpu1", "gpu2", "gpu3")["summary"]
 
 
+def test_a_baseline_judges_each_node_and_the_summary_gives_the_slowest_path(lab):
+    hosts = shaped(lab, 4)
+    saved = lab.new_file("json")
+    saved.write_text(json.dumps(smoke(hosts[:2], *LINKS)))
+    hosts[2].shape("eth0", "110mbit")
+    report = smoke(hosts, *LINKS, "--baseline", saved)
+    assert "baseline" in report.blames("slow-node", "gpu3", severity="warning")["summary"]
+    assert "the slowest TCP path, gpu3 -> " in report["summary"]
+    for host in hosts[2:]:
+        host.shape("eth0", "20mbit")
+        faults.slow_inbound(host, "20mbit")
+    assert fitness(smoke(hosts, *LINKS, "--baseline", saved)) == ("gpu1,gpu2", "gpu3,gpu4", "")
+
+
 def test_a_baseline_of_schema_1_stays_readable(lab):
     figures = {
         "links": {"TCP": 1.25e9},

@@ -92,7 +92,7 @@ def test_hosts_that_cannot_be_reached_are_findings_and_the_rest_go_on(lab):
     for finding, word in zip(report["findings"], ["reach", "host key", "prompt", "started"], strict=True):
         assert word in finding["summary"]
     assert good.read_text() == "gpu2\ngpu7\n" and report.stage("collective")["status"] == "pass"
-    assert "--exclude=gpu[1,3-6],nowhere\n" in report.text
+    assert "--exclude=gpu[1,3],nowhere\n" in report.text and "Undetermined (3): gpu[4-6]" in report.text
 
 
 @pytest.mark.parametrize("command", ["check", "bench", "train", "smoke"])

@@ -164,6 +164,46 @@ TEST(Baseline, AllowsForNoiseAndThenWarnsAndFails) {
   }
 }
 
+RunFacts held_to_baseline(const std::vector<double>& shares, std::size_t rounds = SIZE_MAX) {
+  const auto measure = [=](Position from, Position to, bool /*is_alone*/) {
+    return at_megabits(1000 * std::min(shares[from], shares[to]));
+  };
+  auto facts = smoke_run(static_cast<int>(shares.size()), measure, rounds);
+  facts.roster[0].launch.smoke->baseline = {{{"TCP", Rate::from_megabits(1000)}}};
+  retest(facts, measure);
+  return facts;
+}
+
+TEST(Baseline, JudgesEachNodeHoweverManyAreSlow) {
+  EXPECT_EQ(verdicts(held_to_baseline({1, 1, .1, .1, .1, .1})), "error slow-node n[3-6]");
+  EXPECT_EQ(verdicts(held_to_baseline({1, 1, .55, 1, 1, 1})), "warning slow-node n3");
+  EXPECT_EQ(verdicts(held_to_baseline({1, 1, .55, .6, .3})), "error slow-node n5; warning slow-node n[3-4]");
+  EXPECT_EQ(verdicts(held_to_baseline({.65, .65, .65, .4})), "error slow-node n4; warning slow-node n[1-4]");
+  EXPECT_EQ(verdicts(held_to_baseline({1, .75, .8, 1})), "");
+}
+
+TEST(BaselineProperty, TheGoodNodesAreThoseThatReachHalfOfItEvenInASample) {
+  Chance chance;
+  for (int i = 0; i < 100; ++i) {
+    std::vector<double> shares(static_cast<std::size_t>(chance.between(3, 24)));
+    for (auto& share : shares) share = std::array{.1, .4, 1.0}.at(chance.below(3));
+    const auto [a, b] = round_of_pairs(shares.size(), 0).front();
+    shares[a] = shares[b] = 1;
+    const auto facts = held_to_baseline(shares, chance.below(2) == 0 ? 3 : SIZE_MAX);
+    Strings slow;
+    for (Position n = 0; n < shares.size(); ++n) {
+      if (shares[n] < 1) slow.push_back(facts.roster[n].node);
+    }
+    ASSERT_EQ(judge(facts).fitness->bad, slow) << verdicts(facts);
+  }
+}
+
+TEST(Baseline, ANetworkThatHasGoneIsNoPass) {
+  auto facts = held_to_baseline({1, 1, 1});
+  facts.roster[0].launch.smoke->baseline->links["mlx5_0:1"] = Rate::from_megabits(4e5);
+  EXPECT_EQ(verdicts(facts).find("warning not-tested"), 0);
+}
+
 TEST(Compute, SlowWrongAndBusy) {
   auto facts = smoke_run(4, sound());
   auto& products = facts.smoke->products;
@@ -182,7 +222,7 @@ TEST(Compute, OneNodeIsJudgedByTheBaselineOfItsModel) {
   facts.smoke->products.push_back(facts.smoke->products.front());
   auto& baseline = facts.roster[0].launch.smoke->baseline;
   baseline = {.compute = {{"EPYC", 250e9}}};
-  EXPECT_EQ(verdicts(facts), "");
+  EXPECT_EQ(judge(facts).summary, "The baseline has no figure for anything that was measured here");
   baseline = {.compute = {{"Xeon", 250e9}}};
   EXPECT_EQ(verdicts(facts), "error slow-compute n1");
 }
