@@ -32,7 +32,8 @@ Message Group::verdict_for(const Hello& caller) {
   if (follower_) return follower_->redirect();
   if (meeting_.seeker().is_joining()) return Busy{};  // or two doctors could each join the other
   if (size() >= limits::members) return Refuse{Objection::full};
-  if (has_formed_ && std::cmp_greater_equal(size(), expected_count(roster()).value_or(limits::members)))
+  // Only a smoke test goes on listening once it has everyone.
+  if (self_.launch.smoke && std::cmp_greater_equal(size(), expected_count(roster()).value_or(limits::members)))
     return Refuse{Objection::complete};
   return Admit{.longest_pause = options_.longest_pause};
 }
@@ -45,7 +46,6 @@ bool Group::has_vacancy_for(const Candidacy& candidacy) const {
 }
 
 void Group::close_doors(Doors kept) {
-  has_formed_ = kept != Doors::for_meeting;
   meeting_.close(kept);
   coordinator_.broadcast(CloseDoors{kept});
 }

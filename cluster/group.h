@@ -53,7 +53,6 @@ class Group {
   Responder& responder_;
   int own_changes_ = 0;
   int regroupings_ = 0;
-  bool has_formed_ = false;
   Coordinator coordinator_;
   std::unique_ptr<Follower> follower_;
   Meeting meeting_;

@@ -150,7 +150,7 @@ def test_two_jobs_with_one_endpoint_do_not_merge(lab, jobs):
     first = [start(0, 0, 0)]
     wait_for_listener(hosts[0], 29500)
     second = [start(1, 2, 1), start(1, 0, 0)]
-    await_refusal(second[0])
+    await_refusal(second[1])
     first.append(start(0, 1, 1))
     for group, members in ((first, ["gpu1", "gpu2"]), (second, ["gpu1", "gpu3"])):
         report = agreed(group)

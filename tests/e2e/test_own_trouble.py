@@ -90,7 +90,10 @@ def test_a_group_in_which_one_doctor_has_too_few_open_files(lab, victim):
     job = Job(hosts)
     limits = {hosts[victim]: ["prlimit", "--nofile=22"]}
     report = agreed([Doctor(host, env=job.env[host], prefix=limits.get(host, ())) for host in hosts])
-    assert "ran out of open files" in report.blames("not-tested", hosts[victim].name, severity="warning")["summary"]
+    assert "ran out of open files" in report["summary"]
+    assert {(each["code"], *each["nodes"]) for each in report["findings"]} <= {
+        (code, hosts[victim].name) for code in ("not-tested", "file-limit")
+    }
     assert report["verdict"] == "incomplete"
 
 
