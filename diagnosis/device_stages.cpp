@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/gpu_presence_rules.h"
 #include "diagnosis/nccl_readiness.h"
 #include "diagnosis/rules.h"
 #include "diagnosis/support_matrix.h"
@@ -46,6 +47,16 @@ std::string rails_text(const RdmaView& rdma, const std::vector<Rail>& rails) {
                      port.link == LinkLayer::ethernet ? fmt::format(", GID {}", rails.front().gid_index) : "");
 }
 
+// Empty where the node has none, or the driver shows them.
+std::string why_gpus_are_untested(const Member& member) {
+  const auto& cuda = member.host.cuda;
+  if (has_other_accelerator(member)) return fmt::format("the doctor can't test {}s", cuda.other_accelerators.front());
+  if (cuda.driver == Driver::hung) return "the CUDA driver did not answer in time";
+  if (cuda.driver == Driver::ready || !should_have_gpu(member)) return "";
+  return cuda.driver == Driver::left_out ? "this ddpdoctor was built without NVIDIA's headers, and can't use GPUs"
+                                         : fmt::format("{} has an NVIDIA GPU, but no working CUDA driver", member.node);
+}
+
 std::string library_text(const std::vector<NcclView>& views) {
   Strings versions;
   Strings paths;
@@ -82,11 +93,7 @@ Seen gpu_stage(const RunFacts& facts) {
   const auto& roster = facts.roster;
   const bool may_be_used = uses_cuda(roster) || std::ranges::all_of(roster, leaves_choice, &Member::launch);
   for (const auto& member : roster) {
-    const auto driver = member.host.cuda.driver;
-    if (driver == Driver::hung) return {false, "the CUDA driver did not answer in time", may_be_used};
-    if (driver == Driver::left_out && member.host.gpus > 0) {
-      return {false, "this ddpdoctor was built without NVIDIA's headers, and can't use GPUs", uses_cuda(roster)};
-    }
+    if (auto why = why_gpus_are_untested(member); !why.empty()) return {false, std::move(why), may_be_used};
   }
   if (std::ranges::none_of(roster, has_gpu)) {
     const bool has_cards =
@@ -94,6 +101,8 @@ Seen gpu_stage(const RunFacts& facts) {
     return not_needed(has_cards ? "no NVIDIA GPU that this job can use, so no CUDA or NCCL"
                                 : "no NVIDIA GPU, so no CUDA or NCCL");
   }
+  if (!uses_cuda(roster) && may_be_used)
+    return skipped("only some nodes have a GPU; if the job needs none, say --device cpu");
   if (!uses_cuda(roster)) return not_needed(gpus_text(roster) + ", which this job doesn't use");
   std::optional<Rate> from_host;
   std::optional<Rate> between;

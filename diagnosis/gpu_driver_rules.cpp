@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/gpu_presence_rules.h"
 #include "diagnosis/merge.h"
 #include "diagnosis/rules.h"
 #include "facts/job.h"
@@ -44,11 +45,13 @@ class DriverRules {
         roster_(facts.roster),
         is_needed_(uses_cuda(roster_)),
         others_have_gpus_(std::ranges::any_of(roster_, has_gpu)),
-        ordinals_(gpu_ordinals(roster_)) {}
+        ordinals_(gpu_ordinals(roster_)),
+        peers_(roster_) {}
 
   std::optional<Finding> judge(Position member) const {
     const auto& cuda = roster_[member].host.cuda;
     if (!is_needed_ && !leaves_choice(roster_[member].launch)) return std::nullopt;
+    if (has_other_accelerator(roster_[member])) return untestable_accelerator(roster_[member]);
     auto finding = cuda.driver == Driver::absent    ? absence(cuda)
                    : cuda.driver == Driver::refused ? refusal(cuda)
                    : cuda.driver == Driver::hung    ? silence()
@@ -57,9 +60,11 @@ class DriverRules {
       finding->evidence = {
           fmt::format("{}: {}{}", roster_[member].node, cuda.library.empty() ? "" : cuda.library + ": ", cuda.error)};
     }
+    if (!finding) finding = missing_gpus(roster_[member]);
     if (!finding) finding = bad_mask(member);
     if (!finding) finding = old_driver(member);
     if (!finding) finding = no_gpu(member);
+    if (!finding) finding = peers_.judge(member);
     if (finding && !is_needed_ && finding->severity == Severity::error)
       finding->fix.text += " If the job needs no GPU, say --device cpu.";
     return finding;
@@ -68,7 +73,7 @@ class DriverRules {
  private:
   std::optional<Finding> absence(const GpuView& cuda) const {
     const bool matters = is_needed_ || others_have_gpus_;
-    if (cuda.device_files == 0 && (cuda.pci_cards == 0 || !matters)) return std::nullopt;
+    if (cuda.device_files == 0 && (cuda.pci_cards == 0 || !matters) && cuda.due() == 0) return std::nullopt;
     return Finding{.code = Code::gpu_driver,
                    .severity = matters ? Severity::error : Severity::warning,
                    .summary = "There is an NVIDIA GPU, but no driver library that can be loaded",
@@ -165,6 +170,7 @@ class DriverRules {
   bool is_needed_;
   bool others_have_gpus_;
   std::vector<std::vector<int>> ordinals_;
+  GpuCounts peers_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "facts/gpu.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -8,6 +9,35 @@
 #include "system/text.h"
 
 namespace ddpdoctor {
+
+std::vector<PciCard> GpuView::compute_cards() const {
+  const auto is_driven = [](const PciCard& card) { return card.module == "nvidia"; };
+  const bool has_no_driver = driver == Driver::absent && device_files == 0;
+  return those(cards, [&](const PciCard& card) {
+    if (is_driven(card)) return true;
+    if (is_one_of<std::string>(card.module, {"vfio-pci", "pci-stub", "pciback"})) return false;
+    if (!card.is_display) return true;
+    if (std::ranges::none_of(cards, is_driven)) return cards.size() > 1 || !has_no_driver;
+    return std::ranges::any_of(cards, [&](const PciCard& twin) { return is_driven(twin) && twin.model == card.model; });
+  });
+}
+
+int GpuView::due() const {
+  if (cards.empty()) return open_files();  // a sandbox may have no bus to look at
+  const auto fitted = static_cast<int>(compute_cards().size());
+  // A container sees all of its host's cards. If it has the driver's library and no card is driven, none was withheld.
+  const bool was_given_a_share =
+      is_in_container && (device_files > 0 || driver == Driver::absent || driver == Driver::left_out ||
+                          std::ranges::count(cards, "nvidia", &PciCard::module) > 0);
+  return forbidden_files > 0 || was_given_a_share ? std::min(fitted, open_files()) : fitted;
+}
+
+bool GpuView::lacks_gpus() const {
+  if (driver == Driver::refused) return due() > 0;
+  // Beside a part of a GPU, CUDA shows nothing else.
+  const auto is_part = [](const Gpu& gpu) { return gpu.name.find(" MIG ") != std::string::npos; };
+  return started && std::cmp_less(started->size(), due()) && std::ranges::none_of(gpus, is_part);
+}
 
 std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 

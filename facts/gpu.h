@@ -1,6 +1,7 @@
 // What the CUDA driver says of a host's GPUs, and what came of using them.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,15 @@ struct Gpu {
 // crashed. left_out: this build can't ask it.
 DDPDOCTOR_ENUM(Driver, absent, ready, refused, hung, left_out)
 
+// An NVIDIA GPU as the PCI bus lists it, whether or not it works, and whoever may use it.
+struct PciCard {
+  std::string bus_id;
+  std::string model;        // its PCI device id
+  std::string module;       // the kernel's driver that has it, or empty
+  bool is_display = false;  // as a desktop's is, and a data centre's is not
+  DDPDOCTOR_FIELDS(bus_id, model, module, is_display)
+};
+
 struct GpuView {
   Driver driver = Driver::absent;
   std::string library;
@@ -42,11 +52,26 @@ struct GpuView {
   int error_code = 0;
   std::string error;
   int device_files = 0;      // /dev/nvidia0 and its kin
-  int pci_cards = 0;         // counted only where there is no driver library
+  int pci_cards = 0;         // NVIDIA's
   std::vector<Gpu> gpus;     // by ordinal
   int unmasked = 0;          // GPUs without CUDA_VISIBLE_DEVICES; counted only where that names more than it shows
   std::string working_mask;  // then, a repair of it that the driver read to its end
-  DDPDOCTOR_FIELDS(driver, library, version, error_code, error, device_files, pci_cards, gpus, unmasked, working_mask)
+  std::vector<PciCard> cards;
+  int forbidden_files = 0;  // the device files that a cgroup or their mode keeps from this process
+  bool is_in_container = false;
+  // The bus ids of all GPUs that the driver shows without a mask. None where a mask got all that it names.
+  std::optional<std::vector<std::string>> started;
+  std::vector<std::string> other_accelerators;  // the kind of each that is open to the job and is not NVIDIA's
+  DDPDOCTOR_FIELDS(driver, library, version, error_code, error, device_files, pci_cards, gpus, unmasked, working_mask,
+                   cards, forbidden_files, is_in_container, started, other_accelerators)
+
+  int open_files() const { return std::max(device_files - forbidden_files, 0); }
+  // The cards that are there for CUDA: not those given to a virtual machine, nor an odd one that only drives a screen.
+  std::vector<PciCard> compute_cards() const;
+  // How many GPUs CUDA should show without a mask, given what a cgroup or a container hides.
+  int due() const;
+  // Whether it shows fewer.
+  bool lacks_gpus() const;
 };
 
 // no_access: the two GPUs have no direct path, which is no fault.

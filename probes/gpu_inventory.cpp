@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "devices/cuda_driver.h"
-#include "system/containers.h"
-#include "system/files.h"
+#include "probes/accelerators.h"
 #include "system/library.h"
 #include "system/relay.h"
 
@@ -24,8 +23,9 @@ void ask_driver(const Relay<GpuView>::Report& report) {
   } catch (const LibraryError& error) {
     view = {.driver = Driver::absent, .error = error.what()};
   } catch (const CudaError& error) {
-    // The second is what a repeated entry in the mask gives.
-    if (!is_one_of(error.code, {cuda_code::no_device, cuda_code::invalid_device})) view.driver = Driver::refused;
+    const bool has_repeated_entry =
+        error.code == cuda_code::invalid_device && process_environment().contains(mask_name);
+    if (error.code != cuda_code::no_device && !has_repeated_entry) view.driver = Driver::refused;
     view.error_code = error.code;
     view.error = error.what();
   }
@@ -45,19 +45,11 @@ GpuView view_with(const Changes& changes, Instant deadline) {
   return view;
 }
 
-int count_pci_cards() {
-  const std::string folder = "/sys/bus/pci/devices/";
-  return static_cast<int>(std::ranges::count_if(list_folder(folder), [&](const std::string& name) {
-    const auto starts = [&](const char* file, const char* text) {
-      return read_file(folder + name + file).value_or("").starts_with(text);
-    };
-    return starts("/vendor", "0x10de") && starts("/class", "0x03");  // NVIDIA, and a display or 3D controller
-  }));
-}
-
-int count_device_files() {
-  const auto is_gpu = [](std::string_view name) { return name.starts_with("nvidia") && all_digits(name.substr(6)); };
-  return static_cast<int>(std::ranges::count_if(list_folder("/dev"), is_gpu));
+std::optional<Strings> bus_ids_in(const GpuView& view) {
+  if (view.driver != Driver::ready) return std::nullopt;
+  Strings ids;
+  for (const auto& gpu : view.gpus) ids.push_back(lower_case(gpu.bus_id));
+  return ids;
 }
 
 }  // namespace
@@ -65,14 +57,15 @@ int count_device_files() {
 GpuView inspect_gpus(const Environment& environment, Duration limit) {
   const auto deadline = Clock::now() + limit;
   auto view = has_nvidia_support() ? view_with({}, deadline) : GpuView{.driver = Driver::left_out};
-  view.device_files = count_device_files();
+  list_accelerators(environment, view);
   // With no sign of a driver or a GPU, it was only the machine that was slow.
   if (view.driver == Driver::hung && view.library.empty() && view.device_files == 0) view.driver = Driver::absent;
-  if (view.driver == Driver::absent) view.pci_cards = count_pci_cards();
+  if (!environment.contains(mask_name)) view.started = bus_ids_in(view);
   const auto mask = value_of(environment, mask_name);
   if (view.driver != Driver::ready || view.gpus.size() >= mask_entries(mask).size()) return view;
 
-  view.unmasked = static_cast<int>(view_with({{mask_name, std::nullopt}}, deadline).gpus.size());
+  view.started = bus_ids_in(view_with({{mask_name, std::nullopt}}, deadline));
+  view.unmasked = static_cast<int>(view.started.value_or(Strings{}).size());
   const auto repaired = repaired_mask(mask, view.unmasked);
   if (!repaired.empty() && repaired != mask &&
       view_with({{mask_name, repaired}}, deadline).gpus.size() == mask_entries(repaired).size()) {
@@ -82,6 +75,9 @@ GpuView inspect_gpus(const Environment& environment, Duration limit) {
 }
 
 int gpu_count(const GpuView& view, const Environment& environment) {
+  // PyTorch's builds for ROCm count these as CUDA's.
+  const auto of_amd = static_cast<int>(std::ranges::count(view.other_accelerators, amd_gpu));
+  if (of_amd > 0 && view.gpus.empty()) return of_amd;
   if (view.driver == Driver::ready) return static_cast<int>(view.gpus.size());
   if (!environment.contains(mask_name)) return view.device_files;
   const auto named = mask_entries(repaired_mask(environment.at(mask_name), view.device_files)).size();
