@@ -5,9 +5,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <deque>
+#include <filesystem>
+#include <fstream>
 #include <list>
 #include <map>
 #include <numeric>
@@ -18,7 +21,7 @@
 
 // A strict stand-in for libcuda.so.1. GPU_DOUBLE sets: gpus, version, clock (MHz), memory and free (MiB),
 // mode=exclusive, init=CODE|hang|crash, upload=wrong|hang|CODE, peer=none|wrong|hang|CODE, and only=GPU, to which those
-// last three and free then apply.
+// last three and free then apply; link (MB/s from the host); and ledger=FOLDER, by which processes share the memory.
 struct CUctx_st {
   int gpu = 0;
   std::size_t used = 0;
@@ -105,9 +108,32 @@ std::byte* mapped(std::size_t length, int protection) {
       ::mmap(nullptr, length, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
 }
 
+std::string ledger() { return knob("GPU_DOUBLE", "ledger"); }
+
+// A file for each process and GPU, whose length is the MiB that it holds.
+void note_use(const CUctx_st& context) {
+  if (ledger().empty()) return;
+  const auto path = ledger() + "/" + std::to_string(::getpid()) + "." + std::to_string(context.gpu);
+  std::ofstream(path, std::ios::app).close();
+  std::filesystem::resize_file(path, context.used >> 20U);
+}
+
+std::size_t held_by_others() {
+  std::size_t held = 0;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(ledger(), ignored)) {
+    const auto pid = entry.path().stem().string();
+    const bool is_live = std::filesystem::exists("/proc/" + pid + "/exe", ignored);
+    if (is_live && std::stoi(pid) != ::getpid() && entry.path().extension() == "." + std::to_string(current->gpu))
+      held += entry.file_size() << 20U;
+  }
+  return held;
+}
+
 std::size_t free_memory() {
   const auto stated = fault("free", current->gpu);
-  return (stated.empty() ? total_memory() : std::stoul(stated) << 20U) - current->used;
+  const std::size_t offered = stated.empty() ? total_memory() : std::stoul(stated) << 20U;
+  return offered - std::min(offered, current->used + held_by_others());
 }
 
 CUresult queue_copy(CUstream stream, std::byte* to, const std::byte* from, std::size_t length, const std::string& how) {
@@ -136,7 +162,10 @@ CUresult release(std::map<const std::byte*, Block>& blocks, void* address) {
   const auto held = blocks.extract(static_cast<std::byte*>(address));
   if (!held) return CUDA_ERROR_INVALID_VALUE;
   const auto& block = held.mapped();
-  if (block.owner != nullptr) block.owner->used -= block.length;
+  if (block.owner != nullptr) {
+    block.owner->used -= block.length;
+    note_use(*block.owner);
+  }
   ::munmap(block.backing, block.length);
   if (block.backing != address) ::munmap(address, block.length);
   return CUDA_SUCCESS;
@@ -293,6 +322,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t length) {
   const auto* start = mapped(length, PROT_NONE);
   driver().on_device[start] = {length, current, mapped(length, PROT_READ | PROT_WRITE)};
   current->used += length;
+  note_use(*current);
   *address = std::bit_cast<CUdeviceptr>(start);
   return CUDA_SUCCESS;
 }
@@ -311,8 +341,13 @@ CUresult cuMemFreeHost(void* address) { return release(driver().pinned, address)
 
 // The real driver takes pageable memory too, but then blocks with no deadline.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t length, CUstream stream) {
-  return queue_copy(stream, on_gpu(to, length, current), inside(driver().pinned, from, length, nullptr), length,
-                    current != nullptr ? fault("upload", current->gpu) : "");
+  const auto result = queue_copy(stream, on_gpu(to, length, current), inside(driver().pinned, from, length, nullptr),
+                                 length, current != nullptr ? fault("upload", current->gpu) : "");
+  if (const int link = number("link", 0); link > 0 && result == CUDA_SUCCESS) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(static_cast<long>(length) / link);
+    queue_on(stream, [end] { return std::chrono::steady_clock::now() >= end; });
+  }
+  return result;
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t length, CUstream stream) {

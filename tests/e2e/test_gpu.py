@@ -115,8 +115,9 @@ def test_a_driver_that_hangs_leaves_the_check_incomplete(lab):
     report.blames("gpu-driver", "gpu2", severity="warning")
 
 
-def test_a_node_without_a_gpu_among_others_is_a_warning(lab):
+def test_a_node_without_a_gpu_leaves_those_of_the_others_untested(lab):
     report = run_group(lab.cluster(3), env=doubles(), odd={})
+    assert report["verdict"] == "incomplete"
     report.blames("backend-unavailable", "gpu3", severity="warning")
 
 
@@ -309,22 +310,13 @@ def test_a_build_without_nvidias_headers_says_what_it_left_out(lab):
     host.sh("mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0; mount --bind /dev/null /mnt/null")
     host.sh("mkdir /mnt/shm; mount --rbind /mnt /dev")
     plain = Path(BINARY).parent / "tests/ddpdoctor_without_nvidia"
-    for flags, code in (([], 0), (["--backend=nccl"], 3)):
+    for flags, code in (([], 3), (["--backend=nccl"], 3), (["--device=cpu"], 0)):
         process = host.start(plain, "check", *flags, env=doubles())
         assert process.wait() == code, process.out
         assert "built without NVIDIA's headers" in process.out
     no_driver = agreed([Doctor(host, "--backend=nccl", env={"GPU_DOUBLE": ""})])
     if not any(node["gpus"] for node in no_driver["nodes"]):
         assert no_driver.found("error") == [("gpu-driver", ["gpu1"])]
-
-
-def test_the_real_gpu_suite_runs(lab):
-    (host,) = lab.cluster(1)
-    suite = Path(__file__).parents[1] / "gpu"
-    env = doubles("version=12080", DDPDOCTOR=BINARY)  # for which no cuBLAS of this machine's is newer than the double
-    process = host.start(sys.executable, "-B", "-m", "pytest", "-q", suite, env=env)
-    assert process.wait(900) == 0, process.out
-    assert " passed" in process.out
 
 
 def test_the_cuda_double_is_strict():

@@ -1,0 +1,51 @@
+"""`ps` and `explain` on real jobs with NCCL, whose logs and dumps go into the records."""
+
+import os
+import re
+import signal
+
+import pytest
+from rig import sharing_a_gpu
+
+
+@pytest.fixture(autouse=True)
+def _needs_pytorch(rig, machine):
+    machine.require_pytorch()
+
+
+@pytest.mark.deadline(180)
+def test_a_stopped_rank_is_found_at_once_and_from_the_logs(rig):
+    dumps = {"TORCH_NCCL_DUMP_ON_TIMEOUT": 1, "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": 1000}
+    dumps |= dict.fromkeys(["TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"], 100)
+    dumps |= dict.fromkeys(["TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE"], rig.folder / "trace-")
+    ranks = [rig.start_pytorch("exchange", 8, env={**own, **dumps}) for own in sharing_a_gpu(2)]
+    for rank in ranks:
+        rig.await_words(rank, "exchanging")
+
+    def errors_in_the_job(report):
+        pids = re.compile(rf"pid ({ranks[0].pid}|{ranks[1].pid})\b")
+        errors = [each for each in report["findings"] if each["severity"] == "error" and pids.search(str(each))]
+        return [(each["code"], each["ranks"]) for each in errors]
+
+    sound = rig.doctor("ps")
+    assert {each["pid"] for each in sound["processes"]} >= {rank.pid for rank in ranks}, sound.text
+    assert errors_in_the_job(sound) == []
+    os.kill(ranks[1].pid, signal.SIGSTOP)
+    assert errors_in_the_job(rig.doctor("ps")) == [("rank-stalled", [1])]
+
+    assert rig.finish(ranks[0]) != 0
+    explained = rig.doctor("explain", *(rank.log for rank in ranks))
+    assert explained.codes("error") in (["rank-stalled"], ["collective-timeout"]), explained.text
+    assert 0 not in explained["findings"][0].get("ranks", [])
+
+
+def test_nccls_refusal_of_a_duplicate_gpu_is_explained(rig):
+    ranks = [rig.start_pytorch("allreduce", 4, env=own) for own in sharing_a_gpu(2, distinct_hosts=False)]
+    assert [rig.finish(rank) != 0 for rank in ranks] == [True, True]
+    assert rig.doctor("explain", *(rank.log for rank in ranks)).codes("error") == ["gpu-assignment"]
+
+
+def test_running_out_of_memory_is_explained(rig):
+    job = rig.start_pytorch("overflow")
+    assert rig.finish(job) != 0
+    assert rig.doctor("explain", job.log).codes("error") == ["gpu-out-of-memory"]
