@@ -6,6 +6,7 @@
 #include "probes/accelerators.h"
 #include "system/library.h"
 #include "system/relay.h"
+#include "system/text.h"
 
 namespace ddpdoctor {
 namespace {

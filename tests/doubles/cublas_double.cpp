@@ -1,4 +1,5 @@
-// A strict stand-in for libcublas. CUBLAS_DOUBLE sets: product=wrong|slow|hang|STATUS. A product takes 25 ms.
+// A strict stand-in for libcublas. CUBLAS_DOUBLE sets: product=wrong|slow|hang|STATUS. A product takes 25 ms, or the
+// product_ms of GPU_DOUBLE, and a slow one eight times that.
 
 #include <algorithm>
 #include <chrono>
@@ -63,7 +64,9 @@ int cublasSgemm_v2(Handle* handle, int transposes_a, int transposes_b, int m, in
   if (!is_plain || std::ranges::count(matrices, nullptr) > 0) return invalid_value;
   const auto how = knob("CUBLAS_DOUBLE", "product");
   if (!how.empty() && std::isdigit(how.front()) != 0) return std::stoi(how);
-  const auto work = [=, end = steady_clock::now() + (how == "slow" ? 200ms : 25ms), has_multiplied = false]() mutable {
+  const milliseconds usual(std::stoi(knob("GPU_DOUBLE", "product_ms", "25")));
+  const auto work = [=, end = steady_clock::now() + (how == "slow" ? 8 * usual : usual),
+                     has_multiplied = false]() mutable {
     if (!has_multiplied) multiply(side, matrices[0], matrices[1], matrices[2]);
     if (!has_multiplied && how == "wrong") matrices[2][side + 3] += 1;
     has_multiplied = true;

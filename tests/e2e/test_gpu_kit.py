@@ -55,7 +55,7 @@ def one_gpu(lab, python=None, **more):
     ledger.mkdir()
     if python:
         more |= {"TORCH_PYTHON": python, "PYTHONPATH": str(ROOT / "tests/doubles/pytorch")}
-    return doubles(f"version=12080 link=500 ledger={ledger}", **more)
+    return doubles(f"version=12080 link=500 product_ms=80 ledger={ledger}", **more)
 
 
 def test_every_part_passes(lab, kit, torch_python):

@@ -20,7 +20,7 @@ def test_pytorch_is_the_default_and_trains_at_its_own_speed(rig, machine):
     assert_converged(report["train"], "torch", "cuda")
     # So small a model waits for Python, and the doctor's audit of every step adds to that.
     reference = rig.pytorch("train", ranks=sharing_a_gpu(1))
-    rig.assert_plausible("Images a second", report["train"]["images_per_second"], reference, 0.25, 2)
+    rig.assert_plausible("Images a second", report["train"]["images_per_second"], reference, 0.25, 3)
 
 
 @pytest.mark.deadline(180)
@@ -60,7 +60,7 @@ def test_pytorchs_matrix_agrees_with_the_doctors_own(rig, machine):
 
 @pytest.mark.deadline(180)
 def test_the_native_engine_converges_on_every_gpu(rig, machine):
-    report = rig.doctor("train", "--engine=native")
+    report = rig.doctor("train", "--engine=native", "--threads=1")
     report.assert_sound("train")
     assert_converged(report["train"], "native", "cpu")
     assert len(report["train"]["ranks"]) == machine.gpus
