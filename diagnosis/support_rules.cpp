@@ -41,7 +41,8 @@ class SupportRules {
     });
     wanted.emplace_back(name_of(backend_));
     const auto* lacking = first_where(wanted, [&](const std::string& name) { return !contains(torch.backends, name); });
-    if (lacking == nullptr && (tensors_ == Tensors::cpu || torch.cuda_version != 0)) return std::nullopt;
+    const bool may_need_no_cuda = tensors_ == Tensors::cpu || !roster_[member].host.cuda.other_accelerators.empty();
+    if (lacking == nullptr && (may_need_no_cuda || torch.cuda_version != 0)) return std::nullopt;
     const bool is_optional = tensors_ == Tensors::cuda && !needs_cuda_ && contains(torch.backends, "gloo");
     return Finding{
         .code = lacking != nullptr ? Code::backend_unavailable : Code::tensor_unsupported,

@@ -54,7 +54,8 @@ bool leaves_choice(const Launch& launch) {
 
 bool uses_nccl(const Roster& roster) {
   return std::ranges::any_of(roster, demands_nccl, &Member::launch) ||
-         (std::ranges::all_of(roster, leaves_choice, &Member::launch) && std::ranges::all_of(roster, has_gpu));
+         (std::ranges::all_of(roster, leaves_choice, &Member::launch) && std::ranges::any_of(roster, has_gpu) &&
+          std::ranges::all_of(roster, [](const Member& each) { return has_gpu(each) || each.host.cuda.lacks_gpus(); }));
 }
 
 bool uses_cuda(const Roster& roster) {

@@ -118,6 +118,7 @@ class Host(Place):
             printf %s {shlex.quote(name)} > /proc/sys/kernel/hostname
             mount -t sysfs none /sys
             for rdma in /sys/class/infiniband /dev/infiniband; do [ ! -d $rdma ] || mount -t tmpfs none $rdma; done
+            for gpu in /dev/nvidia[0-9]*; do [ ! -e $gpu ] || mount --bind -o ro {only_files} $gpu; done
             mount --bind {self._names} /etc/hosts
             mount --bind {only_files} /etc/nsswitch.conf
             echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad
