@@ -5,32 +5,20 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "cli/flags.h"
+#include "cli/flag_spelling.h"
+#include "cli/script_word.h"
 #include "cli/smoke_flags.h"
 #include "cli/sweep_flags.h"
 #include "cli/training_flags.h"
 #include "cli/values.h"
 #include "cli/version.h"
+#include "cluster/torchrun_options.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
 namespace {
-
-struct FoundFlag {
-  const Flag* flag = nullptr;
-  FlagUse use{};
-};
-
-FoundFlag find_flag(const Command& command, std::string_view name) {
-  for (const auto& group : command.groups) {
-    const auto* found =
-        first_where(group.flags, [&](const Flag& flag) { return contains(split(flag.names, ','), name); });
-    if (found != nullptr) return {found, group.use};
-  }
-  return {};
-}
 
 void declare(CLI::App& app, const Command& command) {
   auto& subcommand = *app.add_subcommand(std::string(command.name), std::string(command.help));
@@ -41,102 +29,92 @@ void declare(CLI::App& app, const Command& command) {
   }
   for (const auto& group : command.groups) {
     for (const auto& flag : group.flags) {
-      // tidy() leaves only long names, so short ones are declared just for help.
+      // A hidden flag's short name may be a listed one's too.
       const auto names = group.title.empty() ? flag.name() : std::string(flag.names);
       const std::string help(flag.help);
       auto* option = flag.value.empty() ? subcommand.add_flag(names, help)->disable_flag_override()
                                         : subcommand.add_option(names, help)->type_name(std::string(flag.value));
-      option->group(std::string(group.title))->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+      option->group(std::string(group.title));
     }
   }
 }
 
-[[noreturn]] void refuse_unknown(std::string_view kind, const std::string& word, const Strings& known) {
-  const auto meant = closest_spelling(word, known);
-  throw UsageError(fmt::format("unknown {} {}; {}", kind, shown(word),
-                               meant ? fmt::format("did you mean {}?", *meant) : "see --help"));
-}
-
-[[noreturn]] void refuse_flag(const Command& command, const std::string& word, const Flag* refused) {
-  if (refused != nullptr) {
-    const auto names = split(refused->names, ',');
-    auto long_name = names.front().substr(2);
-    std::ranges::replace(long_name, '-', '_');
-    throw UsageError(fmt::format("nccl-tests' {} (--{}) is not supported{}{}", names.back(), long_name,
-                                 refused->help.empty() ? "" : ": ", refused->help));
-  }
-  Strings known{"--help"};
-  for (const auto& group : command.groups) {
-    for (const auto& flag : group.flags) append(known, split(flag.names, ','));
-  }
-  std::erase_if(known, [](const std::string& name) { return !name.starts_with("--"); });
-  refuse_unknown("flag", word, known);
-}
-
-struct TidyLine {
-  Strings words;  // for CLI11
+// CLI11 writes the help, but can't read a line by argparse's rules.
+struct ReadLine {
+  std::map<FlagUse, JobFlags> flags;  // the last value of each
   Strings operands;
-  std::optional<std::string> script;
+  Strings script;               // and all that follows it, which is not ours to read
+  bool shields_script = false;  // by a "--" before it
+  bool asks_for_help = false;
 };
 
 // Returns whether the next word was the flag's value.
-bool add_flag(const Command& command, const std::string& word, const std::string* next, Strings& tidy_words) {
+bool add_flag(const Command& command, const std::string& word, const std::string* next, ReadLine& line) {
   const auto end = std::min(word.starts_with("--") ? word.find('=') : 2, word.size());
-  auto name = word.substr(0, end);
-  std::ranges::replace(name, '_', '-');
-  const auto [flag, use] = find_flag(command, name);
-  if (flag == nullptr || use == FlagUse::refused) refuse_flag(command, word.substr(0, word.find('=')), flag);
-  tidy_words.push_back(flag->name());
-  if (end < word.size()) {
-    if (flag->value.empty()) throw UsageError(name + " takes no value");
-    tidy_words.push_back(word.substr(word[end] == '=' ? end + 1 : end));
-    return false;
+  const auto name = word.substr(0, end);
+  const auto [flag, use, is_torchruns] = find_flag(command, name);
+  auto& value = line.flags[use][flag->name()];
+  const bool is_attached = end < word.size();
+  if (flag->value.empty()) {
+    if (is_attached && word[end] == '=') throw UsageError(name + " takes no value");
+    return is_attached && add_flag(command, "-" + word.substr(end), next, line);  // as in -mt3
   }
-  if (flag->value.empty()) return false;
-  if (next == nullptr || next->starts_with("--"))
+  if (!is_attached && (next == nullptr || (is_torchruns ? looks_like_flag(*next) : next->starts_with("--"))))
     throw UsageError(fmt::format("{} needs a value: {}", name, flag->value));
-  tidy_words.push_back(*next);
-  return true;
+  value = is_attached ? word.substr(word[end] == '=' ? end + 1 : end) : *next;
+  if (is_torchruns) require_convertible(flag->name(), value);
+  return !is_attached;
 }
 
-// Brings the habits of torchrun and getopt into CLI11's form: underscores become dashes, every value is a word of its
-// own, and the script and all that follows it, which is not ours to read, is cut off.
-TidyLine tidy(const Command& command, const Strings& words) {
-  TidyLine line{.words = {words.front()}};
-  for (std::size_t i = 1; i < words.size() && !line.script; ++i) {
-    const auto& word = words[i];
-    if (command.reads_files() && word == "--") {
-      line.operands.insert(line.operands.end(), words.begin() + static_cast<std::ptrdiff_t>(i) + 1, words.end());
+bool is_operand(const Command& command, const std::string& word) {
+  if (command.reads_files()) return word == "-" || !word.starts_with('-');
+  // A collective's name is a bare word.
+  return command.name == "bench" && !word.starts_with('-') && word.find_first_of("./= ") == std::string::npos &&
+         !word.starts_with("python") && !starts_jobs(word);
+}
+
+ReadLine read_line(const Command& command, const Strings& words) {
+  ReadLine line;
+  for (auto word = words.begin() + 1; word != words.end(); ++word) {
+    if (*word == "--") {
+      append(command.reads_files() ? line.operands : line.script, Strings(word + 1, words.end()));
+      line.shields_script = true;
       break;
     }
-    if (command.reads_files() && (word == "-" || !word.starts_with('-'))) {
-      line.operands.push_back(word);
-    } else if (word == "--") {
-      line.script = i + 1 < words.size() ? words[i + 1] : word;
-    } else if (!word.starts_with('-')) {
-      const bool is_operand = command.name == "bench" && !word.ends_with(".py") && !word.ends_with(".sh");
-      is_operand ? line.operands.push_back(word) : void(line.script = word);
-    } else if (word == "-h" || word == "--help") {
-      line.words.push_back(word);
-    } else {
-      i += add_flag(command, word, i + 1 < words.size() ? &words[i + 1] : nullptr, line.words) ? 1U : 0U;
+    if (is_operand(command, *word)) {
+      line.operands.push_back(*word);
+    } else if (!word->starts_with('-')) {
+      line.script.assign(word, words.end());
+      break;
+    } else if (*word == "-h" || *word == "--help") {
+      line.asks_for_help = true;
+    } else if (add_flag(command, *word, word + 1 != words.end() ? &word[1] : nullptr, line)) {
+      ++word;
     }
   }
   return line;
 }
 
-Arguments collect(const Command& command, const CLI::App& parsed, const TidyLine& line) {
-  Arguments arguments{.command = std::string(command.name)};
-  JobFlags own;
-  for (const auto& group : command.groups) {
-    for (const auto& flag : group.flags) {
-      const auto& results = parsed.get_option(flag.name())->results();
-      if (results.empty()) continue;
-      if (group.use == FlagUse::ignored) arguments.ignored.push_back(flag.name());
-      (group.use == FlagUse::job ? arguments.job_flags : own)[flag.name()] = results.back();
-    }
-  }
-  if (line.script) arguments.ignored.push_back(fmt::format("{} and what follows it", shown(*line.script)));
+std::string script_note(const ReadLine& line) {
+  auto note = fmt::format("{} and what follows it",
+                          shown(line.script.front().substr(0, line.script.front().find_first_of(" ="))));
+  const std::span exposed(line.script.begin(), std::ranges::find(line.script, "--"));
+  const auto* clash = first_where(exposed, is_ambiguous_to_torchrun);
+  if (clash == nullptr || line.shields_script) return note;
+  return fmt::format(
+      "{} (in some versions of Python, torchrun refuses its {} as ambiguous, unless -- stands before the script)", note,
+      shown(clash->substr(0, clash->find('='))));
+}
+
+Arguments collect(const Command& command, ReadLine line) {
+  Arguments arguments{.command = std::string(command.name),
+                      .job_flags = line.flags[FlagUse::job],
+                      .other_flags = line.flags[FlagUse::ignored],
+                      .script = line.script};
+  const auto& own = line.flags[FlagUse::doctor];
+  refuse_launch_line(arguments);
+  for (const auto& [flag, text] : arguments.other_flags) arguments.ignored.push_back(flag);
+  if (!line.script.empty()) arguments.ignored.push_back(script_note(line));
   const auto value = [&](const std::string& name) {
     return own.contains(name) ? std::optional(own.at(name)) : std::nullopt;
   };
@@ -196,15 +174,9 @@ Arguments parse_arguments(const Strings& words) {
   if (words[0] == "-h" || words[0] == "--help") return {.answer = app.help()};
   const auto* command = first_where(commands(), [&](const Command& each) { return each.name == words[0]; });
   if (command == nullptr) refuse_unknown("command", words[0], names);
-  const auto line = tidy(*command, words);
-  try {
-    app.parse(Strings(line.words.rbegin(), line.words.rend()));  // CLI11 takes them from the back
-  } catch (const CLI::CallForHelp&) {
-    return {.answer = app.help()};
-  } catch (const CLI::ParseError& error) {
-    throw UsageError(error.what());
-  }
-  return collect(*command, *app.get_subcommand(words[0]), line);
+  auto line = read_line(*command, words);
+  if (line.asks_for_help) return {.answer = app.get_subcommand(words[0])->help("ddpdoctor")};
+  return collect(*command, std::move(line));
 }
 
 }  // namespace ddpdoctor

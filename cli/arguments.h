@@ -17,6 +17,8 @@ struct Arguments {
   std::string answer;  // if not empty, print this help or version text and do nothing else
 
   JobFlags job_flags;
+  JobFlags other_flags;              // torchrun's that don't bear on who meets whom
+  Strings script;                    // and its arguments
   Strings ignored;                   // torchrun's other flags, and the script
   std::optional<Sweep> sweep;        // with `bench`
   std::optional<Training> training;  // with `train`, --train or `smoke`

@@ -10,7 +10,7 @@ constexpr auto group_flags = std::to_array<Flag>({
     {"--init-method,--dist-url", "URL", "env://, tcp://HOST:PORT or file:///PATH"},
     {"--rank", "N", "This process's rank (or RANK)"},
     {"--world-size", "N", "The number of ranks (or WORLD_SIZE)"},
-    {"--backend,--dist-backend", "NAME", "auto, gloo or nccl"},
+    {"--backend,--dist-backend", "NAME", "auto, gloo, nccl, or a list such as cpu:gloo,cuda:nccl"},
     {"--device", "NAME", "auto, cpu or cuda"},
     {"--python", "PATH", "The job's interpreter: its PyTorch and NCCL are tested"},
     {"--nccl-lib", "PATH", "The libnccl.so.2 to test (the environment's, or the system's)"},
@@ -50,8 +50,6 @@ constexpr auto ignored_flags = std::to_array<Flag>({
     {"--signals-to-handle", "NAMES"},
     {"--shutdown-timeout", "N"},
     {"--virtual-local-rank"},
-    {"--use-env"},
-    {"--local-rank", "N"},
 });
 
 constexpr auto report_flags = std::to_array<Flag>({
@@ -240,8 +238,8 @@ std::vector<const Flag*> Command::listed_flags() const {
 const std::vector<Command>& commands() {
   constexpr FlagGroup job{"The job", FlagUse::job, group_flags};
   constexpr FlagGroup torchrun{"As for torchrun (its PET_ variables and other flags are accepted too)", FlagUse::job,
-                               torchrun_flags};
-  constexpr FlagGroup ignored{"", FlagUse::ignored, ignored_flags};
+                               torchrun_flags, true};
+  constexpr FlagGroup ignored{"", FlagUse::ignored, ignored_flags, true};
   constexpr FlagGroup doctor{"The doctor", FlagUse::doctor, doctor_flags};
   constexpr FlagGroup report{doctor.title, FlagUse::doctor, report_flags};
   constexpr FlagGroup formats{"Saving the report (- is standard output)", FlagUse::doctor, format_flags};

@@ -16,13 +16,15 @@ struct Flag {
   std::string name() const { return std::string(names.substr(0, names.find(','))); }
 };
 
-// job: read by read_launch(). ignored: torchrun's, and only noted. refused: nccl-tests', with the reason for help.
+// job: read by read_launch(). ignored: torchrun's others, of which only the values are checked.
+// refused: nccl-tests', with the reason for help.
 enum class FlagUse : std::uint8_t { job, doctor, ignored, refused };
 
 struct FlagGroup {
   std::string_view title;  // empty where help doesn't list it
   FlagUse use;
   std::span<const Flag> flags;
+  bool is_torchruns = false;
 };
 
 struct Command {

@@ -4,15 +4,16 @@
 
 #include <fmt/format.h>
 
+#include "cli/script_word.h"
 #include "cli/smoke_flags.h"
 #include "cli/sweep_flags.h"
-#include "cluster/read_launch.h"
 #include "diagnosis/rules.h"
 #include "facts/job.h"
 #include "facts/limits.h"
 #include "probes/host.h"
 #include "probes/launcher_query.h"
 #include "probes/training_inputs.h"
+#include "system/containers.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -54,9 +55,51 @@ void add_training(Training training, const Host& host, Instant deadline, Launch&
   launch.training = std::move(training);
 }
 
+void complete_placement(Placement& placement, const Environment& environment, const Host& host, Instant deadline) {
+  if (placement.starter == Starter::slurm) {
+    placement.first_host = address_of_slurm_node(placement.first_host, deadline);
+    return;
+  }
+  if (!environment.contains("PMIX_RANK")) return;
+  const auto job = ask_pmix(deadline);
+  if (!placement.size) placement.size = job.size;
+  if (!placement.local_size) placement.local_size = job.local_size;
+  if (!job.first_host.empty()) placement.first_host = job.first_host;
+  // Rank 0 knows where it is, and the others may have got an answer.
+  if (placement.first_host.empty() && placement.rank == 0) {
+    const auto name = value_of(environment, "PMIX_HOSTNAME");
+    placement.first_host = name.empty() ? host.hostname : name;
+  }
+}
+
+// Each task would replace the list with what it learnt by itself.
+void require_one_group(const Placement& placement, const Launch& launch) {
+  const auto* lone =
+      first_where(launch.problems, [&](const LaunchProblem& each) { return each.setting == placement.launcher.rank; });
+  if (lone != nullptr)
+    throw UsageError(fmt::format("--good-hosts can't be written: {}. {}", lone->detail, lone->advice));
+  if (launch.shares_a_terminal() && !launch.has_meeting_place()) {
+    throw UsageError(
+        fmt::format("--good-hosts can't be written: {} doesn't say where its tasks can meet. Give --master HOST",
+                    placement.launcher.name));
+  }
+}
+
 }  // namespace
 
+Launch launch_from(const Arguments& arguments, const Environment& environment, const Host& host,
+                   const AskLauncher& ask_launcher) {
+  auto flags = arguments.job_flags;
+  flags.insert(arguments.other_flags.begin(), arguments.other_flags.end());
+  auto launch = read_launch(flags, environment, host, ask_launcher,
+                            arguments.command == "check" ? Subject::launch : Subject::nodes);
+  note_doubtful_script(arguments, environment, launch);
+  launch.ignored = arguments.ignored;
+  return launch;
+}
+
 CheckOptions options_from(const Arguments& arguments, const Environment& environment) {
+  if (arguments.sweep) refuse_nccl_tests_variables(environment);
   // The others wait one timeout for this doctor, so a driver or a disk that hangs may have only a part of it.
   const auto deadline = Clock::now() + arguments.timeout * 5 / 6;
   CheckOptions options{
@@ -67,20 +110,20 @@ CheckOptions options_from(const Arguments& arguments, const Environment& environ
   // The tasks of an srun that was typed in Slurm's interactive shell inherit that shell's variables.
   auto own = environment;
   if (::isatty(STDIN_FILENO) == 0) own.erase("SLURM_PTY_PORT");
-  options.launch = read_launch(arguments.job_flags, own, options.host, [&](const Placement& placement) {
-    return placement.starter == Starter::slurm ? address_of_slurm_node(placement.first_host, deadline)
-                                               : first_host_by_pmix(deadline);
+  options.launch = launch_from(arguments, own, options.host, [&](Placement& placement) {
+    complete_placement(placement, own, options.host, deadline);
   });
+  const auto placement = read_placement(own);
+  if (placement && arguments.good_hosts_file) require_one_group(*placement, options.launch);
   // MPI's slots are often cores, and no more ranks than GPUs can work.
   if (const auto slots = arguments.slots; slots && !arguments.job_flags.contains("--nproc-per-node"))
     options.launch.local_ranks = options.host.gpus > 0 ? std::min(*slots, options.host.gpus) : *slots;
   // A few variables left in the shell are no reason to wait for peers.
-  if (arguments.watch && arguments.job_flags.empty() && !options.launch.problems.empty())
+  if (arguments.watch && arguments.job_flags.empty() && !placement && !options.launch.problems.empty())
     options.launch = read_launch({}, {}, options.host);
   options.launch.watch = arguments.watch;
   options.launch.smoke = arguments.smoke;
   if (arguments.baseline_file) options.launch.smoke->baseline = read_baseline(arguments);
-  options.launch.ignored = arguments.ignored;
   if (arguments.sweep) add_sweep(arguments, options.launch);
   if (arguments.training) add_training(*arguments.training, options.host, deadline, options.launch);
   return options;

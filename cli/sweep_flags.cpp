@@ -1,5 +1,6 @@
 #include "cli/sweep_flags.h"
 
+#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -102,6 +103,22 @@ void read_transport(const JobFlags& flags, Sweep& sweep) {
   }
 }
 
+// Scripts often set a split that leaves all ranks in one group, such as a mask of 0x0.
+bool keeps_one_group(const std::string& name, std::string_view value) {
+  auto text = lower_case(value);
+  std::erase(text, ' ');
+  const auto is_any = [&](std::string_view operations, std::string_view number) {
+    return std::ranges::any_of(split(operations, ','), [&](const std::string& operation) {
+      if (!text.starts_with(operation)) return false;
+      auto digits = std::string_view(text).substr(operation.size());
+      if (digits.starts_with("0x") || digits.starts_with("0b")) digits.remove_prefix(2);
+      return all_digits(digits) && parse_integer(digits) == parse_integer(number);
+    });
+  };
+  if (name == "NCCL_TESTS_SPLIT_MASK") return is_any("", "0");
+  return name == "NCCL_TESTS_SPLIT" && (is_any("and,&", "0") || is_any("mod,%", "1"));
+}
+
 }  // namespace
 
 std::optional<Bytes> parse_size(std::string_view text) {
@@ -143,6 +160,29 @@ Sweep read_sweep(const Strings& collectives, const JobFlags& flags) {
   if (sweep.gradient_bytes && !contains(sweep.collectives, Collective::allreduce))
     throw UsageError("--gradient-size needs allreduce among the collectives");
   return sweep;
+}
+
+void refuse_nccl_tests_variables(const Environment& environment) {
+  constexpr std::string_view one_group = "bench measures all ranks as one group, not several groups at once";
+  constexpr std::string_view ranks = "give RANK and WORLD_SIZE, or --rank and --world-size";
+  constexpr std::string_view equal_parts = "bench's alltoall sends equal parts";
+  constexpr auto reasons = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"NCCL_TESTS_SPLIT", one_group},
+      {"NCCL_TESTS_SPLIT_MASK", one_group},
+      {"NCCL_TESTS_DEVICE", "choose GPUs with CUDA_VISIBLE_DEVICES"},
+      {"NCCL_TESTS_MIN_BW", "use --min-busbw, which judges the largest size"},
+      {"NCCL_TESTS_COMM_RANK", ranks},
+      {"NCCL_TESTS_COMM_NRANKS", ranks},
+      {"NCCL_TESTS_ALLTOALLV_SPREAD", equal_parts},
+      {"NCCL_TESTS_ALLTOALLV_MATRIX_FILE", equal_parts},
+      {"NCCL_TESTS_ALLTOALLV_MATRIX_SCALE", equal_parts},
+  });
+  for (const auto& [variable, reason] : reasons) {
+    const std::string name(variable);
+    const auto value = value_of(environment, name);
+    if (!value.empty() && !keeps_one_group(name, value))
+      throw UsageError(fmt::format("nccl-tests' {}={} is not supported, so unset it: {}", name, shown(value), reason));
+  }
 }
 
 void require_runnable(const Sweep& sweep, std::optional<int> ranks) {

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cluster/torchrun.h"
+#include "cluster/torchrun_options.h"
 #include "cluster/url.h"
 #include "facts/limits.h"
 #include "system/containers.h"
@@ -15,6 +16,9 @@ namespace ddpdoctor {
 namespace {
 
 enum class Style : std::uint8_t { alone, assigned, ranks, scheduled, torchrun };
+
+constexpr std::string_view rendezvous_flags =
+    "--node-rank --rdzv-backend --rdzv-endpoint --rdzv-id --rdzv-conf --local-addr --standalone";
 
 // The first flag of `flags` that was given, or an empty string.
 std::string any_flag(const Settings& settings, std::string_view flags) {
@@ -28,38 +32,64 @@ bool any_variable(const Settings& settings, std::string_view variables) {
                              [&](const std::string& name) { return !settings.variable(name).empty(); });
 }
 
-Style style_of(const Settings& settings, bool is_placed) {
-  const auto torchrun_flag = any_flag(settings,
-                                      "--node-rank --master-addr --master-port --rdzv-backend --rdzv-endpoint "
-                                      "--rdzv-id --rdzv-conf --local-addr --standalone");
-  const auto size_flag = any_flag(settings, "--nnodes --nproc-per-node");
-  const auto rank_flag = any_flag(settings, "--rank --world-size");
-  const auto own_flag = any_flag(settings, "--master --init-method");
-  const auto refuse_both = [](const std::string& one, const std::string& other) {
+// The first of these options of torchrun's that is given as a flag or a variable, or an empty string.
+std::string any_option(const Settings& settings, std::string_view flags) {
+  for (const auto& flag : words(flags)) {
+    if (const auto text = settings.find(flag, variable_for(flag)); settings.is_given(text)) return text.name;
+  }
+  return "";
+}
+
+void refuse_mixed_styles(const Settings& settings) {
+  const auto refuse_both = [&](std::string_view these, std::string_view those) {
+    const auto [one, other] = std::pair(any_flag(settings, these), any_flag(settings, those));
     if (one.empty() || other.empty()) return;
     throw UsageError(fmt::format("{} and {} belong to different ways of launching; give those of one", one, other));
   };
-  refuse_both(rank_flag, size_flag);
-  refuse_both(rank_flag, any_flag(settings, "--node-rank --rdzv-backend --rdzv-endpoint --standalone"));
-  refuse_both(any_flag(settings, "--master"), torchrun_flag);
+  refuse_both("--rank --world-size", "--nnodes --nproc-per-node");
+  refuse_both("--rank --world-size", rendezvous_flags);
+  refuse_both("--master", rendezvous_flags);
+  refuse_both("--master", "--master-addr --master-port");
+}
 
-  if (!rank_flag.empty()) return Style::ranks;
-  if (!torchrun_flag.empty()) return Style::torchrun;
-  if (!size_flag.empty()) return own_flag.empty() ? Style::torchrun : Style::assigned;
+// Whether who meets whom is left to the launcher that started this doctor.
+bool leaves_group_open(const Settings& settings, Subject subject) {
+  if (!any_flag(settings, "--master --init-method").empty())
+    return !settings.has_flag("--nnodes") && any_flag(settings, rendezvous_flags).empty();
+  return any_option(settings, rendezvous_flags).empty() &&
+         !any_variable(settings, "PET_NNODES PET_MASTER_ADDR PET_MASTER_PORT") &&
+         (subject == Subject::nodes || !settings.has_flag("--nnodes"));
+}
+
+Style style_of(const Settings& settings, bool is_placed, Subject subject) {
+  if (!any_flag(settings, "--rank --world-size").empty()) return Style::ranks;
   const bool has_rank = any_variable(settings, "RANK") && any_variable(settings, "WORLD_SIZE");
-  // A batch script often exports WORLD_SIZE and the master, and leaves the rank to srun.
-  const bool is_scheduled = is_placed && !any_variable(settings, "RANK");
-  if (is_scheduled && !own_flag.empty()) return Style::scheduled;
+  const bool has_own_flag = !any_flag(settings, "--master --init-method").empty();
+  if (leaves_group_open(settings, subject)) {
+    // A batch script often exports WORLD_SIZE and the master, and leaves the rank to srun.
+    if (is_placed && !any_variable(settings, "RANK")) return Style::scheduled;
+    const bool has_peers = has_rank && trim(settings.variable("WORLD_SIZE")) != "1";
+    if (has_peers && subject == Subject::nodes && settings.has_flag("--nproc-per-node") &&
+        !settings.has_flag("--nnodes"))
+      return Style::ranks;
+  }
+  if (!any_flag(settings, rendezvous_flags).empty() || !any_flag(settings, "--master-addr --master-port").empty())
+    return Style::torchrun;
+  if (!any_flag(settings, "--nnodes --nproc-per-node").empty()) return has_own_flag ? Style::assigned : Style::torchrun;
   if (settings.has_flag("--master")) return has_rank ? Style::ranks : Style::assigned;
   // A worker inherits its agent's PET_ variables, which are not about it.
-  if (!own_flag.empty() || (has_rank && any_variable(settings, "TORCHELASTIC_RUN_ID"))) return Style::ranks;
+  if (has_own_flag || (has_rank && any_variable(settings, "TORCHELASTIC_RUN_ID"))) return Style::ranks;
   if (any_variable(settings,
                    "PET_NNODES PET_NPROC_PER_NODE PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_RDZV_BACKEND "
                    "PET_RDZV_ENDPOINT PET_STANDALONE")) {
     return Style::torchrun;
   }
-  if (is_scheduled) return Style::scheduled;
-  return any_variable(settings, "RANK WORLD_SIZE MASTER_ADDR MASTER_PORT") ? Style::ranks : Style::alone;
+  if (is_placed && !any_variable(settings, "RANK")) return Style::scheduled;
+  if (any_variable(settings, "RANK WORLD_SIZE MASTER_ADDR MASTER_PORT")) return Style::ranks;
+  // With nothing else to go by, even an empty variable shows that torchrun is meant.
+  const bool has_option = !any_option(settings, rendezvous_flags).empty() ||
+                          !any_option(settings, "--nnodes --nproc-per-node --master-addr --master-port").empty();
+  return has_option ? Style::torchrun : Style::alone;
 }
 
 // The URL that the check goes on with: the user's, its repair, or one with no scheme.
@@ -140,35 +170,80 @@ void read_rank(Settings& settings, const InitMethod& method, Launch& launch) {
   launch.agent_store = settings.variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
 }
 
-void read_scheduled_rank(Settings& settings, const Placement& placement, const Host& host, Launch& launch) {
-  const auto rank = settings.find("", placement.rank_variable);
-  const auto size = settings.find("", placement.size_variable);
+void read_task(Settings& settings, const Placement& placement, const Host& host, Launch& launch) {
+  const auto& launcher = placement.launcher;
+  const std::string size_name(launcher.size.empty() ? "The number of tasks" : launcher.size);
   launch.launcher = Launcher::ranks;
   launch.starter = placement.starter;
-  launch.index = {settings.index(rank), rank.name};
-  launch.count = {settings.count(size), size.name};
+  launch.task_launcher = launcher.name;
+  launch.index = {placement.rank, std::string(launcher.rank)};
+  launch.count = {settings.count({std::to_string(*placement.size), size_name}), size_name};
   launch.node_list = placement.node_list;
-  // One task a node is there to start a rank for each GPU.
-  if (placement.is_alone_on_node) launch.local_ranks = std::clamp(host.gpus, 1, limits::ranks_a_node);
   launch.local_rank = placement.local_rank;
+  // One task a node is there to start a rank for each GPU.
+  if (placement.is_alone_on_node()) launch.local_ranks = std::clamp(host.gpus, 1, limits::ranks_a_node);
+  read_ranks_a_node(settings, host, launch);
+  if (!settings.has_flag("--nnodes")) return;
+  Launch stated;
+  read_node_count(settings, stated);
+  const int most = stated.count.value.value_or(1);
+  const int least = stated.least_count.value_or(most);
+  if (least > *placement.size || (placement.is_alone_on_node() && most < *placement.size)) {
+    settings.reject(settings.find("--nnodes", ""),
+                    fmt::format("{} started {} tasks; leave the count to it", launcher.name, *placement.size));
+  }
 }
 
-// Neither Slurm nor MPI gives a master, so a job's script sets it as these do.
-Environment with_master(Environment environment, const Placement& placement, bool needs_host,
-                        const FindFirstHost& find_first_host) {
+// No launcher of tasks gives a master, so a job's script sets it as these do.
+Environment with_master(Environment environment, const Placement& placement, bool needs_host) {
   if (environment["MASTER_PORT"].empty()) environment["MASTER_PORT"] = std::to_string(placement.port);
   auto& host = environment["MASTER_ADDR"];
-  if (!needs_host) return environment;
-  if (host.empty() && placement.is_on_one_node) host = IpAddress::loopback().text();
-  if (host.empty() && find_first_host) host = find_first_host(placement);
-  if (host.empty()) host = placement.first_host;
+  if (needs_host && host.empty())
+    host = placement.is_on_one_node() ? IpAddress::loopback().text() : placement.first_host;
   return environment;
+}
+
+// A task whose settings make it a group by itself shows nothing about the ways between the launcher's nodes.
+void note_lone_task(const Settings& settings, const Placement& placement, Launch& launch) {
+  const bool is_lone = launch.under_agent ? settings.variable("GROUP_WORLD_SIZE") == "1" : launch.count.value == 1;
+  if (!is_lone || placement.is_on_one_node()) return;
+  const auto& launcher = placement.launcher;
+  LaunchProblem problem{
+      .flaw = Flaw::not_understood, .setting = std::string(launcher.rank), .value = std::to_string(placement.rank)};
+  if (placement.size) {
+    problem.detail = fmt::format("{} started {} tasks, but with these settings each is tested by itself", launcher.name,
+                                 *placement.size);
+    problem.advice =
+        "To test them together, leave out what makes a job of one node, such as --standalone, or give "
+        "--nnodes and a master. To test one node, start one task.";
+  } else {
+    problem.detail =
+        fmt::format("{} doesn't say how many tasks it started, so each is tested by itself", launcher.name);
+    problem.advice = "Start one task on each node, and give --master HOST and --nnodes N.";
+  }
+  launch.problems.push_back(std::move(problem));
+}
+
+// With these, the job's ranks talk through something that the doctor doesn't run.
+void note_other_transports(const Settings& settings, Launch& launch) {
+  const auto note = [&](const std::string& variable, std::string_view values, std::string_view what) {
+    const auto value = settings.variable(variable);
+    if (!contains(words(values), value)) return;
+    launch.problems.push_back(
+        {.flaw = Flaw::not_understood,
+         .setting = variable,
+         .value = value,
+         .detail = fmt::format("the job then uses {}, which was not tested", what),
+         .advice = "Unset it, unless the job needs it. Then only a real run can show that it works."});
+  };
+  note("TORCH_DISTRIBUTED_USE_TORCHCOMMS", "1", "the back ends of torchcomms");
+  note("GLOO_DEVICE_TRANSPORT", "TCP_TLS IBVERBS", "a transport of Gloo's that only some builds of PyTorch have");
 }
 
 }  // namespace
 
 Launch read_launch(const JobFlags& flags, const Environment& environment, const Host& host,
-                   const FindFirstHost& find_first_host) {
+                   const AskLauncher& ask_launcher, Subject subject) {
   Launch launch;
   Settings settings(flags, environment, launch);
   for (const auto& name : reported_variables()) {
@@ -182,9 +257,17 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
   for (const auto* name : {"DDPDOCTOR_NODE_NAME", "SLURMD_NODENAME"}) {
     if (launch.listed_as.empty()) launch.listed_as = settings.find("", name).value;
   }
-  const auto placement = read_placement(environment);
-  const auto style = style_of(settings, placement.has_value());
+  refuse_mixed_styles(settings);
   const auto method = read_init_method(settings, launch);
+  const bool needs_host = method.scheme != "tcp" && any_flag(settings, "--master --master-addr").empty();
+  auto placement = read_placement(environment);
+  if (placement && ask_launcher) {
+    const bool lacks_host = needs_host && !any_variable(settings, "MASTER_ADDR") && !placement->is_on_one_node() &&
+                            style_of(settings, true, subject) == Style::scheduled;
+    if (lacks_host || !placement->size) ask_launcher(*placement);
+    if (placement->size == 1) placement.reset();
+  }
+  const auto style = style_of(settings, placement && placement->size, subject);
   switch (style) {
     case Style::alone:
       launch.count.value = 1;
@@ -201,12 +284,12 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
       break;
     case Style::ranks:
       read_rank(settings, method, launch);
+      if (settings.has_flag("--nproc-per-node")) read_ranks_a_node(settings, host, launch);
       read_master(settings, method, launch);
       break;
     case Style::scheduled: {
-      read_scheduled_rank(settings, *placement, host, launch);
-      const bool needs_host = method.scheme != "tcp" && !settings.has_flag("--master");
-      const auto completed = with_master(environment, *placement, needs_host, find_first_host);
+      read_task(settings, *placement, host, launch);
+      const auto completed = with_master(environment, *placement, needs_host);
       Settings with_defaults(flags, completed, launch);
       read_master(with_defaults, method, launch);
       break;
@@ -220,6 +303,12 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
       read_torchrun(settings, host, launch);
       break;
   }
+  // A job that torchrun doesn't start has no use for its variables.
+  const Environment none;
+  Settings for_torchrun(flags, style == Style::torchrun || style == Style::alone ? environment : none, launch);
+  check_other_options(for_torchrun);
+  if (placement) note_lone_task(settings, *placement, launch);
+  if (subject == Subject::launch) note_other_transports(settings, launch);
   return launch;
 }
 

@@ -8,11 +8,15 @@
 
 namespace ddpdoctor {
 
-// Where rank 0 runs, by asking the launcher; empty where it won't say.
-using FindFirstHost = std::function<std::string(const Placement&)>;
+// Asks the launcher for what its variables leave out, and fills in as much as it says.
+using AskLauncher = std::function<void(Placement&)>;
+
+// A check rehearses the job's launch, so torchrun's flags mean just what they do to torchrun. The other commands are
+// about the nodes, and take from any launcher what those flags leave open.
+enum class Subject : std::uint8_t { launch, nodes };
 
 // Works out how the job is launched. Flags win over variables. Throws UsageError for a flag that can't be used.
 Launch read_launch(const JobFlags& flags, const Environment& environment, const Host& host,
-                   const FindFirstHost& find_first_host = {});
+                   const AskLauncher& ask_launcher = {}, Subject subject = Subject::launch);
 
 }  // namespace ddpdoctor

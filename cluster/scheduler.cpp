@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "facts/limits.h"
+#include "system/containers.h"
 #include "system/frame.h"
 #include "system/host_ranges.h"
 
@@ -15,9 +16,9 @@ class Variables {
  public:
   explicit Variables(const Environment& environment) : environment_(environment) {}
 
-  std::string text(const std::string& name) const { return value_of(environment_, name); }
+  std::string text(std::string_view name) const { return value_of(environment_, std::string(name)); }
 
-  std::optional<int> number(const std::string& name) const {
+  std::optional<int> number(std::string_view name) const {
     const auto value = parse_integer(text(name));
     return value && std::in_range<int>(*value) ? std::optional(static_cast<int>(*value)) : std::nullopt;
   }
@@ -70,6 +71,27 @@ std::optional<int> tasks_on_node(const std::string& counts, int node) {
   return std::nullopt;
 }
 
+// A batch script has SLURM_PROCID too, and so has whatever another launcher starts inside a step.
+bool is_slurm_step(const Variables& variables) {
+  const auto tasks = variables.number("SLURM_STEP_NUM_TASKS");
+  if (!tasks) return variables.number("SLURM_STEP_ID") || variables.number("SLURM_PROCID") > 0;
+  return variables.number("PMI_SIZE").value_or(*tasks) == *tasks;
+}
+
+bool has_started_this(const TaskLauncher& launcher, const Variables& variables) {
+  if (!variables.number(launcher.rank) || (!launcher.mark.empty() && !variables.number(launcher.mark))) return false;
+  return launcher.name != slurm_name || is_slurm_step(variables);
+}
+
+void read_slurm_step(const Variables& variables, Placement& placement) {
+  placement.starter = Starter::slurm;
+  if (!placement.size) placement.size = variables.number("SLURM_NTASKS");
+  placement.node_list = variables.text("SLURM_STEP_NODELIST").substr(0, 16 * limits::setting_length);
+  placement.first_host = first_of(placement.node_list);
+  placement.local_size =
+      tasks_on_node(variables.text("SLURM_STEP_TASKS_PER_NODE"), variables.number("SLURM_NODEID").value_or(0));
+}
+
 }  // namespace
 
 Port port_for_job(std::string_view id) {
@@ -78,34 +100,25 @@ Port port_for_job(std::string_view id) {
 
 std::optional<Placement> read_placement(const Environment& environment) {
   const Variables variables(environment);
-  Placement placement;
-  std::optional<int> local_size;
-  std::string job;
-  // Inside an allocation, Slurm's variables describe MPI's daemons, so MPI's own come first.
-  if (variables.number("OMPI_COMM_WORLD_RANK")) {
-    placement = {Starter::mpi, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-                 variables.number("OMPI_COMM_WORLD_LOCAL_RANK")};
-    placement.first_host = first_open_mpi_host(variables);
-    local_size = variables.number("OMPI_COMM_WORLD_LOCAL_SIZE");
-    job = variables.text("PMIX_NAMESPACE");
-  } else if (variables.number("PMI_RANK") && variables.number("MPI_LOCALRANKID")) {
-    placement = {Starter::mpi, "PMI_RANK", "PMI_SIZE", variables.number("MPI_LOCALRANKID")};
-    local_size = variables.number("MPI_LOCALNRANKS");
-    job = variables.text("SLURM_JOB_ID");
-  } else if (variables.number("SLURM_PROCID") && !environment.contains("SLURM_PTY_PORT")) {
-    placement = {Starter::slurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", variables.number("SLURM_LOCALID")};
-    placement.node_list = variables.text("SLURM_STEP_NODELIST").substr(0, 16 * limits::setting_length);
-    placement.first_host = first_of(placement.node_list);
-    local_size =
-        tasks_on_node(variables.text("SLURM_STEP_TASKS_PER_NODE"), variables.number("SLURM_NODEID").value_or(0));
-    job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID");
+  const auto launchers = task_launchers();
+  const auto* launcher =
+      first_where(launchers, [&](const TaskLauncher& each) { return has_started_this(each, variables); });
+  if (launcher == nullptr) return std::nullopt;
+  Strings job;
+  for (const auto& name : words(launcher->job)) job.push_back(variables.text(name));
+  Placement placement{.starter = Starter::mpi,
+                      .launcher = *launcher,
+                      .rank = variables.number(launcher->rank).value_or(0),
+                      .size = variables.number(launcher->size),
+                      .local_rank = variables.number(launcher->local_rank),
+                      .local_size = variables.number(launcher->local_size),
+                      .port = port_for_job(join(job, "."))};
+  if (launcher->name == open_mpi_name) placement.first_host = first_open_mpi_host(variables);
+  if (launcher->name == slurm_name) {
+    if (environment.contains("SLURM_PTY_PORT")) return std::nullopt;
+    read_slurm_step(variables, placement);
   }
-  const auto size = variables.number(placement.size_variable);
-  if (size.value_or(0) < 2) return std::nullopt;
-  placement.is_alone_on_node = local_size == 1;
-  placement.is_on_one_node = local_size == size;
-  placement.port = port_for_job(job);
-  return placement;
+  return placement.size && *placement.size < 2 ? std::nullopt : std::optional(placement);
 }
 
 }  // namespace ddpdoctor

@@ -1,21 +1,25 @@
 #pragma once
 
-// What srun and mpirun tell each process that they start.
+// What srun, mpirun and their like tell each process that they start.
 
 #include "facts/launch.h"
+#include "facts/task_launchers.h"
 
 namespace ddpdoctor {
 
 struct Placement {
   Starter starter = Starter::user;
-  std::string rank_variable;
-  std::string size_variable;
+  TaskLauncher launcher;
+  int rank = 0;
+  std::optional<int> size;  // absent where the variables don't tell
   std::optional<int> local_rank;
-  bool is_alone_on_node = false;
-  bool is_on_one_node = false;
+  std::optional<int> local_size;
   std::string first_host;  // empty where the variables don't tell
   Port port = 0;           // the same for all ranks, and most likely another for each job
   std::string node_list;
+
+  bool is_alone_on_node() const { return local_size == 1; }
+  bool is_on_one_node() const { return size && local_size == size; }
 };
 
 // Nothing for a batch script, a shell or a single task, which are not one of several ranks.

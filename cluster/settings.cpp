@@ -5,6 +5,7 @@
 #include <climits>
 #include <fmt/format.h>
 
+#include "cluster/python_text.h"
 #include "cluster/url.h"
 #include "facts/limits.h"
 #include "system/containers.h"
@@ -37,6 +38,10 @@ Settings::Text Settings::find(const std::string& flag, const std::string& variab
   return text;
 }
 
+bool Settings::is_given(const Text& text) const {
+  return !text.value.empty() || is_flag(text) || (text.name.starts_with("PET_") && environment_.contains(text.name));
+}
+
 Settings::Text Settings::require(const std::string& flag, const std::string& variable_name) {
   auto text = find(flag, variable_name);
   if (!text.value.empty() || is_flag(text)) return text;
@@ -55,17 +60,16 @@ void Settings::reject(const Text& text, const std::string& why, std::optional<st
 }
 
 std::optional<int> Settings::number(const Text& text, int least, int most, std::string_view what) {
-  if (text.value.empty() && !is_flag(text)) return std::nullopt;
+  if (!is_given(text)) return std::nullopt;
   const auto read = [&](std::string_view digits) -> std::optional<int> {
-    const auto value = parse_integer(digits.starts_with('+') ? digits.substr(1) : digits);
+    const auto value = python_int(digits);
     if (!value || *value < least || *value > most) return std::nullopt;
     return static_cast<int>(*value);
   };
-  if (const auto exact = read(text.value)) return exact;
-  // Python's int() allows white space around a number.
-  if (const auto trimmed = read(trim(text.value)); trimmed && !is_flag(text)) {
-    launch_.problems.push_back({.flaw = Flaw::harmless_strays, .setting = text.name, .value = text.value});
-    return trimmed;
+  if (const auto value = read(text.value)) {
+    if (python_strip(text.value) != text.value)
+      launch_.problems.push_back({.flaw = Flaw::harmless_strays, .setting = text.name, .value = text.value});
+    return value;
   }
   const auto meant = read(without_strays(text.value));
   reject(text, fmt::format("expected {}", what), meant ? std::optional(std::to_string(*meant)) : std::nullopt);

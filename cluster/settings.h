@@ -20,10 +20,12 @@ class Settings {
   std::string variable(const std::string& name) const { return value_of(environment_, name); }
   // The flag, else the variable. Where neither is set, the value is empty and the name is the variable's.
   Text find(const std::string& flag, const std::string& variable_name) const;
+  // env:// takes an empty variable for an unset one, and torchrun doesn't.
+  bool is_given(const Text& text) const;
   // Like find(), but notes that the setting is missing, and goes on with a misspelt twin's value if there is one.
   Text require(const std::string& flag, const std::string& variable_name);
 
-  // These give nothing, or an empty host, for an empty or unusable value.
+  // These give nothing, or an empty host, for an absent or unusable value.
   std::optional<int> number(const Text& text, int least, int most, std::string_view what);
   std::optional<int> index(const Text& text);
   std::optional<int> count(const Text& text);

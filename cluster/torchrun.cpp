@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "cluster/python_text.h"
+#include "cluster/rdzv_conf.h"
+#include "cluster/torchrun_options.h"
 #include "cluster/url.h"
 #include "facts/limits.h"
 #include "system/containers.h"
@@ -14,31 +17,17 @@ namespace {
 
 constexpr Port default_c10d_port = 29400;
 
-std::map<std::string, std::string> read_rdzv_conf(Settings& settings, Launch& launch) {
-  launch.rdzv_conf = settings.find("--rdzv-conf", "PET_RDZV_CONF");
-  std::map<std::string, std::string> conf;
-  if (trim(launch.rdzv_conf.value).empty()) return conf;
-  for (const std::string_view pair : split(launch.rdzv_conf.value, ',')) {
-    const auto equals = std::min(pair.find('='), pair.size());
-    const auto key = trim(pair.substr(0, equals));
-    const auto value = trim(pair.substr(std::min(equals + 1, pair.size())));
-    if (key.empty() || value.empty()) {
-      settings.reject(launch.rdzv_conf, "expected KEY=VALUE pairs separated by commas");
-      return {};
-    }
-    conf[std::string(key)] = lower_case(value);
-  }
-  if (conf.contains("is_host")) {
-    if (contains(words("1 true t yes y"), conf["is_host"])) launch.is_host = true;
-    if (contains(words("0 false f no n"), conf["is_host"])) launch.is_host = false;
-    if (!launch.is_host) settings.reject(launch.rdzv_conf, "is_host must be 1 or 0");
-  }
-  return conf;
+void note_no_meeting(Launch& launch, const Settings::Text& text, std::string why, std::string advice) {
+  launch.problems.push_back({.flaw = Flaw::bad_url,
+                             .setting = text.name,
+                             .value = text.value,
+                             .detail = std::move(why),
+                             .advice = std::move(advice)});
 }
 
 void read_endpoint(Settings& settings, const Settings::Text& endpoint, Launch& launch) {
   const bool is_static = launch.launcher == Launcher::torchrun_static;
-  const auto parsed = parse_host_port(trim(endpoint.value).empty() ? "localhost" : trim(endpoint.value));
+  const auto parsed = parse_rdzv_endpoint(python_strip(endpoint.value).empty() ? "localhost" : endpoint.value);
   if (!parsed.error.empty()) return settings.reject(endpoint, parsed.error);
   launch.host = {parsed.host, endpoint.name};
   launch.port = {parsed.port.value_or(is_static ? default_master_port : default_c10d_port), endpoint.name};
@@ -47,33 +36,64 @@ void read_endpoint(Settings& settings, const Settings::Text& endpoint, Launch& l
     launch.problems.push_back({Flaw::bad_url, endpoint.name, endpoint.value, why, launch.master()});
   };
   if (is_static && !parsed.port) note("the static rendezvous needs a port in it");
-  if (parsed.port == 0 && launch.count.value != 1) note("port 0 is any free port, which other nodes can't know");
+  if (parsed.port == 0 && is_static) note("the static rendezvous tells the workers port 0, not the port that it got");
+  if (parsed.port == 0 && !is_static && launch.count.value != 1)
+    note("port 0 is any free port, which other nodes can't know");
 }
 
-void read_static_master(Settings& settings, Launch& launch) {
+void read_static_master(Settings& settings, const Settings::Text& port, Launch& launch) {
   const auto address = settings.find("--master-addr", "PET_MASTER_ADDR");
-  const auto port = settings.find("--master-port", "PET_MASTER_PORT");
   // torchrun reads "ADDRESS:PORT" as an endpoint, so an IPv6 address may have brackets.
-  auto bare = address;
-  if (bare.value.starts_with('[') && bare.value.ends_with(']'))
-    bare.value = bare.value.substr(1, bare.value.size() - 2);
-  const bool defaulted = address.value.empty() && !settings.has_flag("--master-addr");
-  launch.host = {defaulted ? IpAddress::loopback().text() : settings.host(bare), address.name};
+  const auto parsed = parse_rdzv_endpoint(address.value + ":1");
+  launch.host = {settings.is_given(address) ? parsed.host : IpAddress::loopback().text(), address.name};
+  if (launch.host.value.empty() && (address.value.empty() || is_host(address.value))) {
+    settings.reject(address, parsed.error);
+  } else if (launch.host.value.empty()) {
+    launch.host.value = settings.host(address);
+  }
   launch.port = {settings.port(port).value_or(default_master_port), port.name};
 }
 
 bool read_backend_is_c10d(Settings& settings, Launch& launch) {
-  auto backend = settings.find("--rdzv-backend", "PET_RDZV_BACKEND");
+  const auto backend = settings.find("--rdzv-backend", "PET_RDZV_BACKEND");
   if (backend.value.starts_with("etcd")) {
     throw UsageError(fmt::format("{} {}: only static and c10d can be checked; to test the hosts, give --master HOST",
                                  backend.name, shown(backend.value)));
   }
-  if (!is_one_of<std::string>(backend.value, {"", "static", "c10d"})) {
-    const auto meant = closest_spelling(without_strays(backend.value), {"static", "c10d"});
-    launch.problems.push_back({Flaw::bad_url, backend.name, backend.value, "expected static or c10d", meant});
-    backend.value = meant.value_or("");
+  if (!settings.is_given(backend) || backend.value == "static" || backend.value == "c10d")
+    return backend.value == "c10d";
+  const auto meant = closest_spelling(without_strays(backend.value), {"static", "c10d"});
+  launch.problems.push_back({Flaw::bad_url, backend.name, backend.value, "expected static or c10d", meant});
+  return meant == "c10d";
+}
+
+void read_rdzv_id(const Settings& settings, Launch& launch) {
+  launch.rdzv_id = settings.find("--rdzv-id", "PET_RDZV_ID");
+  if (!settings.is_given(launch.rdzv_id) || !launch.rdzv_id.value.empty() || launch.count.value == 1) return;
+  note_no_meeting(launch, launch.rdzv_id, "each node then draws an id of its own, and they never meet",
+                  "Give every node the same id, or none. If it comes from a variable, that variable is not set.");
+}
+
+// torchrun replaces the back end, the endpoint and the id without reading them.
+void read_standalone(const Settings::Text& endpoint, Launch& launch) {
+  launch.host = {"localhost", endpoint.name};
+  if (launch.least_count.value_or(launch.count.value.value_or(1)) != 1) {
+    launch.problems.push_back({Flaw::bad_url, launch.count.name, std::to_string(launch.count.value.value_or(1)),
+                               "--standalone is for one node, and no other can join it"});
   }
-  return backend.value == "c10d";
+  launch.count.value = 1;
+}
+
+void read_file_store(const Settings::Text& endpoint, Launch& launch) {
+  launch.store_file = endpoint.value;
+  if (!endpoint.value.empty() || launch.count.value == 1) return;
+  note_no_meeting(launch, endpoint, "each node then keeps the store in a temporary file of its own",
+                  "Give --rdzv-endpoint the path of a file that all nodes share.");
+}
+
+// torchrun converts a number even where its kind of rendezvous has no use for it.
+void require_unused_number(Settings& settings, const Settings::Text& text) {
+  if (settings.is_given(text) && !python_int(text.value)) settings.reject(text, "expected a whole number");
 }
 
 }  // namespace
@@ -86,12 +106,12 @@ void read_node_count(Settings& settings, Launch& launch) {
     launch.count.value = settings.count(text);
     return;
   }
-  const auto least = parse_integer(bounds[0]).value_or(0);
-  if (least < 1 || least > parse_integer(bounds[1]).value_or(0)) {
+  const auto least = python_int(bounds[0]).value_or(0);
+  if (least < 1 || least > python_int(bounds[1]).value_or(0)) {
     return settings.reject(text, "expected N or MIN:MAX, with 1 <= MIN <= MAX");
   }
   launch.count.value = settings.count({bounds[1], text.name});
-  launch.least_count = static_cast<int>(least);
+  if (launch.count.value) launch.least_count = static_cast<int>(least);
 }
 
 void read_ranks_a_node(Settings& settings, const Host& host, Launch& launch) {
@@ -102,49 +122,55 @@ void read_ranks_a_node(Settings& settings, const Host& host, Launch& launch) {
     launch.local_ranks = std::clamp(by_gpus ? host.gpus : host.cpus, 1, limits::ranks_a_node);
     return;
   }
+  if (text.value == "xpu") {
+    launch.problems.push_back({.flaw = Flaw::not_understood,
+                               .setting = text.name,
+                               .value = text.value,
+                               .detail = "the doctor can't count or test Intel's GPUs",
+                               .advice = "To test only the network, give a number and --backend gloo."});
+    return;
+  }
   const auto what = fmt::format("a count from 1 to {}, cpu, gpu or auto", limits::ranks_a_node);
   launch.local_ranks = settings.number(text, 1, limits::ranks_a_node, what).value_or(launch.local_ranks);
 }
 
 void read_torchrun(Settings& settings, const Host& host, Launch& launch) {
   read_node_count(settings, launch);
-  if (!launch.count.value && launch.problems.empty()) launch.count.value = 1;
+  if (!settings.is_given(settings.find("--nnodes", "PET_NNODES"))) launch.count.value = 1;
   read_ranks_a_node(settings, host, launch);
-  const auto conf = read_rdzv_conf(settings, launch);
   const auto node_rank = settings.find("--node-rank", "PET_NODE_RANK");
-  const auto index = settings.index(node_rank);
-  const auto local_addr = settings.find("--local-addr", "PET_LOCAL_ADDR");
-  launch.local_addr = {settings.host(local_addr), local_addr.name};
-  launch.rdzv_id = settings.find("--rdzv-id", "PET_RDZV_ID");
-
-  const bool c10d = read_backend_is_c10d(settings, launch);
   const auto endpoint = settings.find("--rdzv-endpoint", "PET_RDZV_ENDPOINT");
-  const bool asked_standalone =
-      settings.has_flag("--standalone") || parse_integer(settings.variable("PET_STANDALONE")).value_or(0) != 0;
-  const bool port_given = !endpoint.value.empty() || !settings.find("--master-port", "PET_MASTER_PORT").value.empty();
-  if (asked_standalone || (!c10d && !port_given && launch.count.value == 1)) {
-    launch.launcher = Launcher::torchrun_c10d;
-    launch.host = {"localhost", endpoint.name};
-    if (launch.least_count.value_or(launch.count.value.value_or(1)) != 1) {
-      launch.problems.push_back({Flaw::bad_url, launch.count.name, std::to_string(launch.count.value.value_or(1)),
-                                 "--standalone is for one node, and no other can join it"});
-    }
-    launch.count.value = 1;
-    return;
+  const auto port = settings.find("--master-port", "PET_MASTER_PORT");
+
+  const bool asks_for_standalone = is_switched_on(settings, "--standalone");
+  const bool names_c10d = !asks_for_standalone && read_backend_is_c10d(settings, launch);
+  const bool is_standalone = asks_for_standalone || (!names_c10d && endpoint.value.empty() &&
+                                                     !settings.is_given(port) && launch.count.value == 1);
+  const bool is_static = !names_c10d && !is_standalone;
+  launch.launcher = is_static ? Launcher::torchrun_static : Launcher::torchrun_c10d;
+  const bool is_in_a_file = read_rdzv_conf(settings, launch);
+  if (!is_standalone) read_rdzv_id(settings, launch);
+
+  if (is_static) {
+    launch.index = {settings.is_given(node_rank) ? settings.index(node_rank) : 0, node_rank.name};
+    launch.least_count.reset();  // the static rendezvous waits for MAX
+  } else {
+    require_unused_number(settings, node_rank);
+    const auto local_addr = settings.find("--local-addr", "PET_LOCAL_ADDR");
+    launch.local_addr = {local_addr.value.empty() ? "" : settings.host(local_addr), local_addr.name};
   }
 
-  launch.launcher = c10d ? Launcher::torchrun_c10d : Launcher::torchrun_static;
-  if (!c10d) {
-    launch.index = {index.value_or(0), node_rank.name};
-    launch.least_count.reset();  // the static rendezvous waits for MAX
-  }
-  if (c10d && conf.contains("store_type") && conf.at("store_type") == "file") {
-    launch.store_file = endpoint.value;
-  } else if (c10d || !endpoint.value.empty()) {
-    read_endpoint(settings, endpoint, launch);
+  if (is_static && endpoint.value.empty()) return read_static_master(settings, port, launch);
+  require_unused_number(settings, port);
+  if (is_standalone) {
+    read_standalone(endpoint, launch);
+  } else if (is_in_a_file) {
+    read_file_store(endpoint, launch);
   } else {
-    read_static_master(settings, launch);
+    read_endpoint(settings, endpoint, launch);
   }
+  if (launch.is_host == false && launch.port.value == 0 && !launch.host.value.empty())
+    note_no_meeting(launch, launch.rdzv_conf, "no other node can host a store on any free port", "Leave out is_host.");
 }
 
 }  // namespace ddpdoctor

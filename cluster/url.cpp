@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "cluster/python_text.h"
 #include "system/containers.h"
 #include "system/text.h"
 
@@ -43,21 +44,7 @@ void read_tcp_location(std::string_view location, InitMethod& method) {
   method.port = endpoint.port.value_or(0);
 }
 
-}  // namespace
-
-bool is_host(std::string_view text) {
-  constexpr std::size_t longest_name = 253;
-  if (contains(text, ':')) {
-    const auto percent = std::min(text.find('%'), text.size());
-    const auto zone = text.substr(std::min(percent + 1, text.size()));
-    return IpAddress::parse(text.substr(0, percent)) && std::ranges::all_of(zone, is_name_character);
-  }
-  return !text.empty() && text.size() <= longest_name && !text.starts_with('-') &&
-         std::ranges::all_of(text, is_name_character);
-}
-
-HostPort parse_host_port(std::string_view text) {
-  if (is_host(text)) return {.host = std::string(text)};
+HostPort split_at_last_colon(std::string_view text) {
   auto host = text;
   std::optional<std::string_view> port;
   if (const auto colon = text.rfind(':'); colon != std::string_view::npos && !text.ends_with(']')) {
@@ -72,6 +59,36 @@ HostPort parse_host_port(std::string_view text) {
     return {.error = fmt::format("{} is not a port number from 1 to 65535", shown(*port))};
   }
   return {.host = std::string(host), .port = static_cast<Port>(*number)};
+}
+
+}  // namespace
+
+bool is_host(std::string_view text) {
+  constexpr std::size_t longest_name = 253;
+  if (contains(text, ':')) {
+    const auto percent = std::min(text.find('%'), text.size());
+    const auto zone = text.substr(std::min(percent + 1, text.size()));
+    return IpAddress::parse(text.substr(0, percent)) && std::ranges::all_of(zone, is_name_character);
+  }
+  return !text.empty() && text.size() <= longest_name && !text.starts_with('-') &&
+         std::ranges::all_of(text, is_name_character);
+}
+
+HostPort parse_host_port(std::string_view text) {
+  return is_host(text) ? HostPort{.host = std::string(text)} : split_at_last_colon(text);
+}
+
+HostPort parse_rdzv_endpoint(std::string_view text) {
+  constexpr std::size_t longest_port = 5;
+  text = python_strip(text);
+  auto endpoint = split_at_last_colon(text);
+  if (contains(text, '%')) return {.error = "torchrun takes no zone (%) in an address"};
+  if (!endpoint.error.empty() && is_host(text)) {
+    return {.error = fmt::format("torchrun takes what follows the last colon for the port, so write [{}]:PORT", text)};
+  }
+  if (endpoint.port && text.size() - text.rfind(':') - 1 > longest_port)
+    return {.error = "a port number has at most five digits"};
+  return endpoint;
 }
 
 InitMethod parse_init_method(std::string_view url) {

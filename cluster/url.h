@@ -23,6 +23,9 @@ struct HostPort {
 // "host", "host:port", "[v6]", "[v6]:port" or a bare IPv6 literal.
 HostPort parse_host_port(std::string_view text);
 
+// The same as torchrun reads it: whatever follows the last colon outside brackets is the port.
+HostPort parse_rdzv_endpoint(std::string_view text);
+
 struct InitMethod {
   std::string scheme;  // "env", "tcp" or "file"
   std::string host;

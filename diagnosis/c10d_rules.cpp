@@ -53,6 +53,8 @@ void check_hosting(const RunFacts& facts, Findings& findings) {
         finding.evidence.push_back(lookup_text(roster[i].node, *own_name));
       set_is_host(finding.fix, roster[i], on_server(i));
     }
+    // Where only another port got through, that port is part of what was tried.
+    for (const auto i : everyone(roster)) change_to_working_master(finding.fix, facts, i);
     const auto& trial = exam.store_remedy ? exam.store_remedy : exam.store;
     if (trial && passed(roster, *trial)) finding.fix.mark_tried(store_proof(roster, *trial));
     findings.push_back(std::move(finding));

@@ -12,11 +12,28 @@ namespace ddpdoctor {
 void Fix::change(const std::string& node, const std::string& setting, std::optional<std::string> value) {
   // Setting names come from peers, so anything but a known variable stays out of what users source.
   (contains(reported_variables(), setting) ? env : flags)[node][setting] = std::move(value);
+  tried.clear();
+  verified = false;
 }
 
 void Fix::mark_tried(std::string what_passed) {
   tried = std::move(what_passed);
   verified = flags.empty() && !env.empty();
+}
+
+void Fix::merge(const Fix& other) {
+  bool is_tried = !tried.empty() && !other.tried.empty();
+  const auto take = [&](auto& own, const auto& others) {
+    for (const auto& [node, changes] : others) {
+      for (const auto& [setting, value] : changes) {
+        if (own[node].try_emplace(setting, value).first->second != value) is_tried = false;
+      }
+    }
+  };
+  take(env, other.env);
+  take(flags, other.flags);
+  verified = is_tried && verified && other.verified;
+  if (!is_tried) tried.clear();
 }
 
 std::string Finding::shows_as() const {

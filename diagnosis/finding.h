@@ -23,12 +23,14 @@ struct Fix {
   bool verified = false;  // it passed, and `env` alone is the whole change
   DDPDOCTOR_FIELDS(text, env, flags, commands, tried, verified)
 
-  // `setting` is a variable's name or a flag.
+  // `setting` is a variable's name or a flag. A fix that changes is no longer the one that was tried.
   void change(const std::string& node, const std::string& setting, std::optional<std::string> value);
   void change_all(const std::string& node, const Changes& changes) {
     for (const auto& [name, value] : changes) change(node, name, value);
   }
   void mark_tried(std::string what_passed);
+  // Takes on the other's changes. The whole counts as tried if both were, and neither loses a value to the other.
+  void merge(const Fix& other);
 };
 
 // Text in a finding can come from peers: renderers must escape it.

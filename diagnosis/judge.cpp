@@ -42,13 +42,33 @@ Diagnosis judge_absentees(const RunFacts& facts) {
   return diagnosis;
 }
 
+bool has_tried_pytorch(const RunFacts& facts) {
+  const auto& views = facts.exam.torch;
+  return !views.empty() && std::ranges::none_of(views, [](const TorchView& torch) { return torch.version.empty(); });
+}
+
 std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto& launch = facts.roster[facts.coordinator].launch;
   if (launch.smoke) return "no node is unfit" + slowest_path_text(facts);
   if (!launch.is_check()) return diagnosis.stages.back().detail;
-  return fmt::format("the job can start and communicate over {}{}",
+  return fmt::format("{} and communicate over {}{}",
+                     has_tried_pytorch(facts) ? "the job can start" : "the ranks can meet",
                      uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo",
                      facts.training.empty() ? "" : ", and a model converges");
+}
+
+// What a pass says nothing about.
+Strings not_looked_at(const RunFacts& facts) {
+  const auto& launch = facts.roster[facts.coordinator].launch;
+  Strings parts;
+  for (const auto stage : launch.smoke ? all_values<SmokeStage>() : std::vector<SmokeStage>{}) {
+    if (!launch.smoke->has(stage)) parts.push_back(fmt::format("the {} stage", name_of(stage)));
+  }
+  if (!uses_cuda(facts.roster) && std::ranges::any_of(facts.roster, has_gpu)) parts.emplace_back("the GPUs");
+  if (launch.sweep) return parts;
+  if (!has_tried_pytorch(facts)) parts.emplace_back("PyTorch (give --python on every node)");
+  if (launch.is_check()) parts.emplace_back("your script");
+  return parts;
 }
 
 // Why the check can't vouch for the job although it found no error; empty where it can.
@@ -73,6 +93,7 @@ std::vector<LaunchLine> launch_lines(const RunFacts& facts) {
     if (launch.under_agent) return {};  // the line is torchrun's own, which its workers are not told
     if (facts.exam.store) launch.port.value = facts.exam.store->port.port;
     lines.push_back({roster[i].node, launch_line(launch, indexes[i], static_cast<int>(roster.size()))});
+    if (lines.back().line.empty()) return {};
   }
   return lines;
 }
@@ -110,7 +131,7 @@ Findings all_findings(const RunFacts& facts) {
                       {Code::port_in_use, Code::file_store_stale, Code::rendezvous_no_host, Code::hostname_unresolved});
   };
   const auto& launch = facts.roster.front().launch;
-  const bool had_nowhere_to_meet = !launch.has_master() && launch.store_file.empty();
+  const bool had_nowhere_to_meet = !launch.has_meeting_place();
   const bool kept_apart =
       facts.roster.size() == 1 && (had_nowhere_to_meet || std::ranges::any_of(rendezvous, keeps_apart));
 
@@ -212,6 +233,8 @@ Diagnosis judge(const RunFacts& facts) {
     diagnosis.summary += fmt::format("; no count was given, so this covers the {} that came",
                                      count_of(node_names(facts.roster).size(), "node"));
   }
+  if (const auto parts = not_looked_at(facts); !parts.empty() && diagnosis.verdict != Verdict::fail)
+    diagnosis.summary += "; not looked at: " + list_of(parts, parts.size());
   return diagnosis;
 }
 

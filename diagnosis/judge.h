@@ -37,7 +37,7 @@ struct Diagnosis {
   std::string summary;
   std::vector<StageResult> stages;
   Findings findings;               // root causes first
-  std::vector<LaunchLine> launch;  // one a member, where the job was shown to work as it is
+  std::vector<LaunchLine> launch;  // one a member, with the hosts, ports and ranks that passed
   Strings notes;
   std::vector<SupportRow> support;
   std::optional<Speed> speed;  // where a sweep has rows

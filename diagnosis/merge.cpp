@@ -39,9 +39,8 @@ void absorb(Finding& known, Finding next) {
   // The path's advice is the better.
   if (next.stage == Stage::bench || (repeats_gloo && next.fix.env.empty() && fix.env.empty())) return;
   fix.text = known.is_about_ephemeral_ports && next.fix.env.empty() ? next.fix.text : fix.text + " " + next.fix.text;
-  for (auto& [node, changes] : next.fix.env) fix.env[node].merge(changes);
-  fix.verified = fix.verified && next.fix.verified;
-  fix.tried = fix.tried.empty() || next.fix.tried.empty() ? "" : fix.tried + "; " + next.fix.tried;
+  fix.merge(next.fix);
+  if (!fix.tried.empty()) fix.tried += "; " + next.fix.tried;
 }
 
 }  // namespace
@@ -53,9 +52,7 @@ void gather(Findings& findings, Finding next) {
   if (same == nullptr) return findings.push_back(std::move(next));
   for (const auto& node : next.nodes) add_unique(same->nodes, node);
   for (const auto& line : next.evidence) add_unique(same->evidence, line);
-  for (auto& [node, changes] : next.fix.env) same->fix.env[node].merge(changes);
-  same->fix.verified = same->fix.verified && next.fix.verified;
-  if (next.fix.tried.empty()) same->fix.tried.clear();
+  same->fix.merge(next.fix);
 }
 
 void gather_each(Findings& findings, const Roster& roster,

@@ -206,7 +206,8 @@ Findings absence_findings(const RunFacts& facts) {
     return {finding};
   }
   for (const int index : absent) {
-    if (finding.fix.commands.size() < most_lines) finding.fix.commands.push_back(launch_line(launch, index, count));
+    if (finding.fix.commands.size() == most_lines) break;
+    if (auto line = launch_line(launch, index, count); !line.empty()) finding.fix.commands.push_back(std::move(line));
   }
   if (launch.launcher == Launcher::ranks && roster.size() == 1) {
     finding.fix.commands.push_back(

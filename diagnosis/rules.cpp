@@ -29,6 +29,29 @@ std::optional<std::string> proof_of_launch(const RunFacts& facts) {
   return gloo_proof({.ranks = total_ranks(facts.roster)});
 }
 
+Changes settings_as_tried(const RunFacts& facts, Position member) {
+  if (!proof_of_launch(facts)) return {};
+  const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
+  const auto& [node, launch] = std::tie(roster[member].node, roster[member].launch);
+  Changes tried{{launch.count.name, std::to_string(roster.size())}};
+  if (launch.is_numbered()) tried[launch.index.name] = std::to_string(repaired_indexes(roster)[member]);
+  if (!launch.init_method.empty()) tried["--init-method"] = launch.init_method;
+  if (exam.published && passed(roster, *exam.published)) tried[launch.local_addr.name] = launch.local_addr.value;
+  if (!exam.store) return tried;
+  if (launch.host.name != launch.port.name) {
+    tried[launch.host.name] = launch.host.value;
+    tried[launch.port.name] = std::to_string(launch.port.value);
+  } else {
+    tried.try_emplace(launch.host.name, launch.master());
+  }
+  Fix remedy;
+  change_to_working_master(remedy, facts, member);
+  for (const auto& changes : {remedy.env[node], remedy.flags[node]}) {
+    for (const auto& [setting, value] : changes) tried[setting] = value;
+  }
+  return tried;
+}
+
 std::string why_no_ranks(const RunFacts& facts, Backend backend, Tensors tensors, bool has_errors) {
   const auto& roster = facts.roster;
   if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
@@ -57,6 +80,13 @@ void change_master(Fix& fix, const Member& member, const std::string& new_host, 
     fix.change(member.node, launch.host.name,
                launch.host.name == "--init-method" ? "tcp://" + endpoint + query : endpoint);
   }
+}
+
+void change_to_working_master(Fix& fix, const RunFacts& facts, Position member) {
+  const auto& [trial, remedy] = std::tie(facts.exam.store, facts.exam.store_remedy);
+  if (!trial || !remedy) return;
+  if (remedy->port.port != trial->port.port || !arrived(facts.roster, *trial, member))
+    change_master(fix, facts.roster[member], remedy->host, remedy->port.port);
 }
 
 std::string master_advice(const Member& member) {

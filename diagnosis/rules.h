@@ -78,6 +78,8 @@ constexpr std::size_t most_evidence = 24;  // lines, where there is one for each
 // Whether the whole group completed rendezvous and collectives, with any remedies. A repaired setting or rank was in
 // use throughout, so this is what proves it.
 std::optional<std::string> proof_of_launch(const RunFacts& facts);
+// The launch settings with which that member got there, by flag or variable. Empty without such a proof.
+Changes settings_as_tried(const RunFacts& facts, Position member);
 std::string gloo_proof(const GroupRun& run);
 std::string nccl_proof(const GroupRun& run);
 std::string store_proof(const Roster& roster, const StoreTrial& trial);
@@ -109,6 +111,8 @@ std::string untested_backend(const Roster& roster);
 // Through the setting that the launcher really reads: an exported port does nothing against a flag. An empty host is
 // left as it is.
 void change_master(Fix& fix, const Member& member, const std::string& new_host, Port port);
+// Gives the member the master with which another trial passed, unless it arrived with its own.
+void change_to_working_master(Fix& fix, const RunFacts& facts, Position member);
 // Which address the master should be, for a host that might be it.
 std::string master_advice(const Member& member);
 // A lookup that works, but slowly enough to matter.

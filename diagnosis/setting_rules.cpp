@@ -4,7 +4,9 @@
 #include <fmt/format.h>
 
 #include "diagnosis/blame.h"
+#include "diagnosis/merge.h"
 #include "diagnosis/rules.h"
+#include "facts/job.h"
 #include "system/containers.h"
 #include "system/phrases.h"
 
@@ -37,18 +39,20 @@ std::string statement(const LaunchProblem& problem) {
   return fmt::format("{0} is not set, but {1} is: did you mean {0}?", problem.setting, problem.detail);
 }
 
-// What the setting should be on that member, where the group shows it.
-std::optional<std::string> right_value(const Roster& roster, const std::vector<int>& indexes, Position member,
+// What the setting should be on that member: the value that was tried, or else one that the group shows.
+std::optional<std::string> right_value(const Roster& roster, Position member, const Changes& tried,
                                        const LaunchProblem& problem) {
-  if (problem.used_instead) return problem.used_instead;
   const auto& launch = roster[member].launch;
-  const auto count = expected_count(roster);
-  if (roster.size() == 1 || (count && !has_quorum(roster))) return std::nullopt;
-  if (problem.setting == launch.count.name) return std::to_string(count.value_or(static_cast<int>(roster.size())));
+  const bool is_index = problem.setting == launch.index.name;
   // One variable can't give two processes on a node their ranks.
-  const bool alone_on_node = std::ranges::count(roster, roster[member].node, &Member::node) == 1;
-  if (problem.setting == launch.index.name && alone_on_node) return std::to_string(indexes[member]);
-  return std::nullopt;
+  if (is_index && std::ranges::count(roster, roster[member].node, &Member::node) > 1) return std::nullopt;
+  const auto count = expected_count(roster);
+  const bool is_whole_group = roster.size() > 1 && (!count || has_quorum(roster));
+  if (!problem.used_instead && !(is_whole_group && (is_index || problem.setting == launch.count.name)))
+    return std::nullopt;
+  if (tried.contains(problem.setting)) return tried.at(problem.setting);
+  if (problem.used_instead) return problem.used_instead;
+  return std::to_string(is_index ? repaired_indexes(roster)[member] : count.value_or(static_cast<int>(roster.size())));
 }
 
 std::string advice(const Member& member, Code code, const Strings& unknown) {
@@ -73,19 +77,25 @@ std::string advice(const Member& member, Code code, const Strings& unknown) {
 
 Finding problem_finding(const RunFacts& facts, Code code, const Sightings& sightings) {
   const auto& roster = facts.roster;
-  const auto indexes = repaired_indexes(roster);
   Finding finding{.code = code, .severity = code == Code::stray_characters ? Severity::info : Severity::error};
   Positions members;
   Strings statements;
   Strings unknown;
+  Strings own_advice;
+  bool is_as_tried = true;
   std::map<std::string, Positions> members_by_statement;
   for (const auto& [member, problem] : sightings) {
     members.push_back(member);
     auto& same = members_by_statement[statement(*problem)];
     if (same.empty()) statements.push_back(statement(*problem));
     same.push_back(member);
-    if (const auto value = right_value(roster, indexes, member, *problem)) {
+    const auto tried = settings_as_tried(facts, member);
+    const auto value = right_value(roster, member, tried, *problem);
+    is_as_tried = is_as_tried && value && tried.contains(problem->setting);
+    if (value) {
       finding.fix.change(roster[member].node, problem->setting, value);
+    } else if (!problem->advice.empty()) {
+      add_unique(own_advice, problem->advice);
     } else {
       add_unique(unknown, problem->setting);
     }
@@ -100,8 +110,9 @@ Finding problem_finding(const RunFacts& facts, Code code, const Sightings& sight
                                            : fmt::format("{} {} unset or not as PyTorch expects", list_of(settings),
                                                          settings.size() == 1 ? "is" : "are");
   if (statements.size() == 1) finding.evidence.clear();
-  finding.fix.text = advice(roster[members.front()], code, unknown);
-  if (const auto proof = proof_of_launch(facts); proof && unknown.empty()) finding.fix.mark_tried(*proof);
+  if (own_advice.empty() || !unknown.empty()) own_advice.push_back(advice(roster[members.front()], code, unknown));
+  finding.fix.text = join(own_advice, " ");
+  if (is_as_tried) finding.fix.mark_tried(proof_of_launch(facts).value_or(""));
   return finding;
 }
 
@@ -129,11 +140,17 @@ void require_agreement(const RunFacts& facts, Code code, std::string_view what,
 }  // namespace
 
 Findings setting_findings(const RunFacts& facts) {
+  Findings findings;
   std::map<Code, Sightings> by_code;
   for (Position i = 0; i < facts.roster.size(); ++i) {
-    for (const auto& problem : facts.roster[i].launch.problems) by_code[code_for(problem)].emplace_back(i, &problem);
+    for (const auto& problem : facts.roster[i].launch.problems) {
+      if (problem.flaw == Flaw::not_understood) {
+        gather(findings, not_tested(statement(problem), problem.advice, {facts.roster[i].node}));
+      } else {
+        by_code[code_for(problem)].emplace_back(i, &problem);
+      }
+    }
   }
-  Findings findings;
   // The URL decides which variables are read at all.
   if (const auto url = by_code.extract(Code::invalid_init_method)) {
     findings.push_back(problem_finding(facts, url.key(), url.mapped()));
@@ -157,8 +174,10 @@ Findings setting_findings(const RunFacts& facts) {
   require_agreement(
       facts, Code::backend_unavailable, "back end",
       [](const Launch& launch) {
-        const auto name = lower_case(launch.backend);
-        return name == "gloo" || name == "nccl" ? name : Value();
+        // Nodes agree if their tensors go the same way, however they say so.
+        const auto names = backends_named(launch);
+        if (contains(names, "nccl") && launch.device != "cpu") return Value("nccl");
+        return contains(names, "gloo") ? "gloo" : Value();
       },
       findings);
   return findings;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "diagnosis/rules.h"
+#include "facts/task_launchers.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
@@ -42,12 +43,13 @@ Findings absentee_findings(const RunFacts& facts) {
 }
 
 void word_for_starter(const RunFacts& facts, Findings& findings) {
-  const auto starter = facts.roster[facts.coordinator].launch.starter;
+  const auto& launch = facts.roster[facts.coordinator].launch;
   for (auto& finding : findings) {
-    if (finding.fix.env.empty() || starter == Starter::user) continue;
-    const auto* how = starter == Starter::mpi     ? " An export doesn't reach mpirun's remote ranks, and -x does."
-                      : starter == Starter::slurm ? " srun hands one environment to all nodes."
-                                                  : "";
+    if (finding.fix.env.empty() || launch.starter == Starter::user) continue;
+    const auto* how = launch.task_launcher == open_mpi_name
+                          ? " An export doesn't reach mpirun's remote ranks, and -x does."
+                      : launch.starter == Starter::slurm ? " srun hands one environment to all nodes."
+                                                         : "";
     finding.fix.text += fmt::format("{} Where nodes differ, source the --emit-env script on each before the job.", how);
   }
 }

@@ -13,7 +13,11 @@ namespace {
 class StoreRules {
  public:
   StoreRules(const RunFacts& facts, const StoreTrial& trial)
-      : roster_(facts.roster), trial_(trial), remedy_(facts.exam.store_remedy), server_(roster_.at(trial.server)) {}
+      : facts_(facts),
+        roster_(facts.roster),
+        trial_(trial),
+        remedy_(facts.exam.store_remedy),
+        server_(roster_.at(trial.server)) {}
 
   Findings findings() const {
     Findings found;
@@ -191,9 +195,7 @@ class StoreRules {
   void add_remedy(Fix& fix) const {
     if (!remedy_) return;
     const Port port = remedy_->port.port;
-    for (Position i = 0; i < roster_.size(); ++i) {
-      if (port != trial_.port.port || !arrived(roster_, trial_, i)) change_master(fix, roster_[i], remedy_->host, port);
-    }
+    for (Position i = 0; i < roster_.size(); ++i) change_to_working_master(fix, facts_, i);
     const auto what = remedy_->host.empty() ? fmt::format("port {}", port) : host_and_port(remedy_->host, port);
     const bool worth_keeping = !fix.text.starts_with("Use ") && fix.text != master_advice(server_);
     fix.text = fmt::format("Use {} for the master{}.{}", what, has_quorum(roster_) ? "" : ", on the absent nodes too",
@@ -203,6 +205,7 @@ class StoreRules {
     if (!unwitnessed) fix.mark_tried(store_proof(roster_, *remedy_));
   }
 
+  const RunFacts& facts_;
   const Roster& roster_;
   const StoreTrial& trial_;
   const std::optional<StoreTrial>& remedy_;

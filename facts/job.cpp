@@ -13,10 +13,15 @@ namespace {
 
 bool asks_for_ibverbs(const Launch& launch) { return launch.sweep && launch.sweep->transport == Transport::ibverbs; }
 
+// "undefined" is PyTorch's own word for it.
+bool names_no_backend(const Launch& launch) {
+  return launch.backend == "auto" || lower_case(launch.backend) == "undefined";
+}
+
 // A sweep that has a setting of Gloo's names Gloo by that.
 bool is_unnamed(const Launch& launch) {
   const bool has_algorithm = launch.sweep && launch.sweep->method.algorithm != Algorithm::ring;
-  return launch.backend == "auto" && !asks_for_ibverbs(launch) && !has_algorithm;
+  return names_no_backend(launch) && !asks_for_ibverbs(launch) && !has_algorithm;
 }
 
 int first_ordinal(const Member& member, int ranks_before) {
@@ -31,26 +36,35 @@ int first_ordinal(const Member& member, int ranks_before) {
 }  // namespace
 
 Strings backends_named(const Launch& launch) {
-  if (launch.backend == "auto") return {};
+  if (names_no_backend(launch)) return {};
   const auto value = lower_case(launch.backend);
   if (!contains(value, ':')) return {value};
   Strings names;
-  for (const auto& pair : split(value, ',')) names.push_back(pair.substr(pair.find(':') + 1));
+  for (const auto& [device, name] : backends_by_device(launch)) add_unique(names, name);
   return names;
 }
 
+std::map<std::string, std::string> backends_by_device(const Launch& launch) {
+  std::map<std::string, std::string> backends;
+  for (const auto& pair : split(lower_case(launch.backend), ',')) {
+    if (const auto parts = split(pair, ':'); parts.size() == 2) backends.emplace(parts[0], parts[1]);
+  }
+  return backends;
+}
+
+// PyTorch builds every back end of a list, whether or not a tensor ever needs it.
 bool demands_nccl(const Launch& launch) {
   if (launch.device == "cpu") return false;
-  return backends_named(launch) == Strings{"nccl"} ||
-         (launch.device == "cuda" && (is_unnamed(launch) || contains(backends_named(launch), "nccl")));
+  return contains(backends_named(launch), "nccl") || (launch.device == "cuda" && is_unnamed(launch));
 }
 
-bool demands_gpu(const Launch& launch) { return launch.device == "cuda" || demands_nccl(launch); }
-
-bool leaves_choice(const Launch& launch) {
-  const auto names = backends_named(launch);
-  return launch.device == "auto" && (is_unnamed(launch) || (names.size() > 1 && contains(names, "nccl")));
+bool demands_gpu(const Launch& launch) {
+  const auto backends = backends_by_device(launch);
+  const bool is_only_for_gpus = launch.device == "auto" && backends.contains("cuda") && !backends.contains("cpu");
+  return launch.device == "cuda" || demands_nccl(launch) || is_only_for_gpus;
 }
+
+bool leaves_choice(const Launch& launch) { return launch.device == "auto" && is_unnamed(launch); }
 
 bool uses_nccl(const Roster& roster) {
   return std::ranges::any_of(roster, demands_nccl, &Member::launch) ||

@@ -1,6 +1,7 @@
 // What the job will use, from its settings and the nodes' hardware.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "facts/roster.h"
@@ -10,6 +11,9 @@ namespace ddpdoctor {
 
 // PyTorch takes one name, or a list such as "cpu:gloo,cuda:nccl", in either case. None where it is left to the doctor.
 Strings backends_named(const Launch& launch);
+
+// The back end for each type of device, where the setting is such a list. A pair that is malformed is left out.
+std::map<std::string, std::string> backends_by_device(const Launch& launch);
 
 // Whether these settings can't work without NCCL, or without a GPU.
 bool demands_nccl(const Launch& launch);

@@ -18,16 +18,18 @@ DDPDOCTOR_ENUM(Launcher, alone, assigned, ranks, torchrun_static, torchrun_c10d)
 // What started the doctors, where that takes no flags of its own.
 DDPDOCTOR_ENUM(Starter, user, ssh, slurm, mpi)
 
-DDPDOCTOR_ENUM(Flaw, unset, bad_value, bad_url, stray_characters, harmless_strays)
+DDPDOCTOR_ENUM(Flaw, unset, bad_value, bad_url, stray_characters, harmless_strays, not_understood)
 
-// A job setting that PyTorch would reject, or with harmless_strays, one that it reads in spite of them.
+// A job setting that PyTorch would reject. With harmless_strays, PyTorch reads it in spite of them. With
+// not_understood, it could change who meets whom, where or on which back end, and the test did not follow it.
 struct LaunchProblem {
   Flaw flaw = Flaw::unset;
   std::string setting;
   std::string value;
   std::string detail;                       // what is wrong; for an unset variable, its misspelt twin
   std::optional<std::string> used_instead;  // the value that the check went on with
-  DDPDOCTOR_FIELDS(flaw, setting, value, detail, used_instead)
+  std::string advice;                       // where another value is not the cure
+  DDPDOCTOR_FIELDS(flaw, setting, value, detail, used_instead, advice)
 };
 
 // A value, and the flag or variable through which it is changed.
@@ -68,8 +70,9 @@ struct Launch {
   std::optional<Smoke> smoke;
   std::optional<Duration> watch;  // with `ps`: how long processes are watched
   Starter starter = Starter::user;
-  std::string listed_as;  // this node's name to the starter
-  std::string node_list;  // Slurm's, of all nodes
+  std::string task_launcher;  // its name among task_launchers(), with Starter::slurm or Starter::mpi
+  std::string listed_as;      // this node's name to the starter
+  std::string node_list;      // Slurm's, of all nodes
 
   std::vector<LaunchProblem> problems;
   Strings ignored;        // torchrun's flags that don't bear on the check, and the script
@@ -77,7 +80,7 @@ struct Launch {
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
                    nccl_library, sweep, training, problems, ignored, variables, smoke, starter, listed_as, node_list,
-                   watch)
+                   watch, task_launcher)
 
   std::string_view command() const {
     if (watch) return "ps";
@@ -93,6 +96,7 @@ struct Launch {
   // Whether the user numbers the processes, rather than the rendezvous.
   bool is_numbered() const { return launcher == Launcher::ranks || launcher == Launcher::torchrun_static; }
   bool has_master() const { return !host.value.empty() && port.value != 0; }
+  bool has_meeting_place() const { return has_master() || !store_file.empty(); }
   bool uses_tcp_store() const { return has_master() && store_file.empty(); }
   std::string master() const { return host_and_port(host.value, port.value); }
 };

@@ -1,12 +1,22 @@
 #include "probes/launcher_query.h"
 
+#include <unistd.h>
+
+#include <array>
+
 #include "probes/lookup.h"
 #include "system/command_output.h"
 #include "system/containers.h"
+#include "system/files.h"
+#include "system/json.h"
 #include "system/library.h"
+#include "system/process_stat.h"
 #include "system/relay.h"
 
 namespace ddpdoctor {
+
+DDPDOCTOR_CODEC(PmixJob)
+
 namespace {
 
 // As in pmix_common.h, where they have not changed since PMIx 2.
@@ -16,36 +26,65 @@ struct PmixProcess {
 };
 struct PmixValue {
   std::uint16_t type = 0;
-  const char* text = nullptr;
+  union {
+    const char* text = nullptr;
+    std::uint32_t number;
+  };
 };
 constexpr std::uint16_t pmix_string = 3;
+constexpr std::uint16_t pmix_uint32 = 14;
+constexpr std::uint32_t pmix_whole_job = UINT32_MAX - 1;
 
-std::string ask_pmix() {
-  const SharedLibrary library("libpmix.so.2");
+// The launcher's daemon is among the doctor's ancestors, and has loaded the very library that matches its server. An
+// MPI in a prefix of its own has one that the loader doesn't find, or finds another version of.
+std::string pmix_of_ancestors(std::string pid) {
+  constexpr int most_generations = 16;
+  for (int generation = 0; generation < most_generations; ++generation) {
+    for (const auto& line : split(read_file("/proc/" + pid + "/maps", 4 << 20).value_or(""), '\n')) {
+      if (line.find("/libpmix.so.2") != std::string::npos) return line.substr(line.find('/'));
+    }
+    const auto stat = process_stat(pid);
+    if (stat.size() < 2) break;
+    pid = stat[1];
+  }
+  return "";
+}
+
+PmixJob query_pmix(const SharedLibrary& library) {
   auto* const init = library.require<int(PmixProcess*, void*, std::size_t)>("PMIx_Init");
   auto* const get = library.require<int(const PmixProcess*, const char*, void*, std::size_t, PmixValue**)>("PMIx_Get");
   auto* const finalize = library.require<int(void*, std::size_t)>("PMIx_Finalize");
   PmixProcess process;
-  if (init(&process, nullptr, 0) != 0) return "";
-  process.rank = 0;
-  PmixValue* value = nullptr;
-  const bool has_name = get(&process, "pmix.hname", nullptr, 0, &value) == 0 && value->type == pmix_string;
-  std::string name = has_name && value->text != nullptr ? value->text : "";
+  if (init(&process, nullptr, 0) != 0) return {};
+  const auto look_up = [&](std::uint32_t rank, const char* key, std::uint16_t type) -> const PmixValue* {
+    process.rank = rank;
+    PmixValue* value = nullptr;
+    return get(&process, key, nullptr, 0, &value) == 0 && value->type == type ? value : nullptr;
+  };
+  const auto count = [&](const char* key) {
+    const auto* value = look_up(pmix_whole_job, key, pmix_uint32);
+    return value != nullptr ? std::optional(static_cast<int>(value->number)) : std::nullopt;
+  };
+  const auto* name = look_up(0, "pmix.hname", pmix_string);
+  PmixJob job{name != nullptr && name->text != nullptr ? name->text : "", count("pmix.job.size"),
+              count("pmix.local.size")};
   finalize(nullptr, 0);  // or mpirun takes the rank's exit for a crash
-  return name;
+  return job;
 }
 
 }  // namespace
 
-std::string first_host_by_pmix(Instant deadline) {
-  const auto ask = [](const auto& report) {
-    try {
-      report(ask_pmix());
-    } catch (const LibraryError&) {
-      report("");
+PmixJob ask_pmix(Instant deadline) {
+  const auto ask = [parent = std::to_string(::getppid())](const auto& report) {
+    for (const auto& name : {pmix_of_ancestors(parent), std::string("libpmix.so.2")}) {
+      try {
+        if (!name.empty()) return report(query_pmix(SharedLibrary(name)));
+      } catch (const LibraryError&) {
+        continue;  // a container doesn't have its host's
+      }
     }
   };
-  return relayed_by<std::string>(deadline, ask).value;
+  return relayed_by<PmixJob>(deadline, ask).value;
 }
 
 std::string address_of_slurm_node(const std::string& name, Instant deadline) {

@@ -36,17 +36,23 @@ std::string shell_commands(const Changes& changes) {
 std::string env_script(const Roster& roster, const Findings& findings) {
   std::string script = "# Written by ddpdoctor check. Source it on every node, in the shell that starts the job.\n";
   std::map<std::string, Changes> by_node;
-  for (const auto& finding : findings) {
-    const auto& fix = finding.fix;
-    if (finding.severity == Severity::info) continue;
-    const auto* state = fix.env.empty()      ? "not fixed here; see the report"
-                        : !fix.flags.empty() ? "a flag must change too; see the report"
-                        : fix.verified       ? "fixed here, and tried"
-                                             : "fixed here, but not tried";
-    script += fmt::format("# {}: {}\n", entry_for(finding.code).id, state);
-    for (const auto& [node, changes] : fix.env) {
+  const auto included = those(findings, [](const Finding& finding) { return finding.severity != Severity::info; });
+  for (const auto& finding : included) {
+    for (const auto& [node, changes] : finding.fix.env) {
       for (const auto& [name, value] : changes) by_node[node][name] = value;
     }
+  }
+  // Where two fixes give one variable different values, the script has only the later.
+  const auto is_kept = [&](const auto& of_node) {
+    return std::ranges::includes(by_node[of_node.first], of_node.second);
+  };
+  for (const auto& finding : included) {
+    const auto& fix = finding.fix;
+    const auto* state = fix.env.empty()      ? "not fixed here; see the report"
+                        : !fix.flags.empty() ? "a flag must change too; see the report"
+                        : fix.verified && std::ranges::all_of(fix.env, is_kept) ? "fixed here, and tried"
+                                                                                : "fixed here, but not tried";
+    script += fmt::format("# {}: {}\n", entry_for(finding.code).id, state);
   }
   if (by_node.empty()) return script + "# No variable needs to change.\n";
   for (const auto& member : roster) {

@@ -144,7 +144,7 @@ std::string terminal_report(const Report& report, const std::string& own_node, c
   if (report.logs) write_nccl_hosts(page, report.logs->hosts, style.verbose);
   if (!diagnosis.launch.empty()) {
     page.blank();
-    page.line(0, launch_lines_title);
+    page.paragraph(0, launch_lines_title);
     write_node_lines(page, diagnosis.launch, own_node, style.verbose);
   }
   if (diagnosis.fitness) write_fitness(page, *diagnosis.fitness);

@@ -26,6 +26,8 @@ add_executable(gradients tools/gradients.cpp)
 target_link_libraries(gradients PRIVATE ddpdoctor_workloads)
 add_executable(large_report tools/large_report.cpp unit/sample.cpp)
 target_link_libraries(large_report PRIVATE ddpdoctor_report)
+add_executable(read_launches tools/read_launches.cpp)
+target_link_libraries(read_launches PRIVATE ddpdoctor_cli)
 add_library(bucket_fault MODULE tools/bucket_fault.cpp)
 target_link_libraries(bucket_fault PRIVATE ddpdoctor_options gloo ${CMAKE_DL_LIBS})
 

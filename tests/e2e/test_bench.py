@@ -289,3 +289,22 @@ def test_under_torchrun_one_worker_speaks(lab, torch_python):
     process = lab.cluster(1)[0].start(*torchrun, BINARY, "bench", *QUICK, "--csv", "-")
     assert process.wait() == 0, process.err
     assert [line["placement"] for line in csv.DictReader(process.out.splitlines())] == ["out_of_place", "in_place"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_refused"),
+    [
+        ("SPLIT_MASK=0x1", True),
+        ("SPLIT=MOD 8", True),
+        ("DEVICE=1", True),
+        ("MIN_BW=100", True),
+        ("SPLIT_MASK=0x0", False),
+        ("SPLIT=AND 0x0", False),
+        ("VERSION=2.13.9", False),
+    ],
+)
+def test_nccl_tests_variables_are_refused_where_they_would_change_the_result(lab, setting, is_refused):
+    name, value = f"NCCL_TESTS_{setting}".split("=")
+    process = lab.cluster(1)[0].start(BINARY, "bench", *QUICK, env={name: value})
+    assert process.wait() == (2 if is_refused else 0), process.err
+    assert (name in process.err, len(table(process.out))) == (is_refused, 0 if is_refused else 1)

@@ -1,7 +1,9 @@
 """Job settings that PyTorch would reject, or hang on."""
 
+import shlex
+
 import pytest
-from doctor import BRIEF, Doctor, Job, agreed, rank_env
+from doctor import BINARY, BRIEF, Doctor, Job, agreed, rank_env
 from faults import advertise_ipv6
 
 
@@ -74,6 +76,9 @@ def test_variables_from_a_crlf_file_show_their_carriage_returns(lab):
         (["--backend", "tcp"], "backend-unavailable", "removed"),
         (["--backend", "glooo"], "backend-unavailable", "did you mean gloo"),
         (["--backend", "nccl"], "backend-unavailable", "GPU"),
+        (["--backend", "cpu:gloo,cuda:nccl"], "backend-unavailable", "GPU"),
+        (["--backend", "cpu:gloo,cuda:nccl", "--device", "cpu"], "backend-unavailable", "builds every back end"),
+        (["--backend", "cpu:gloo,nccl"], "backend-unavailable", "not a pair"),
         (["--backend", "nccl", "--device", "cpu"], "tensor-unsupported", "CPU tensors"),
     ],
 )
@@ -112,3 +117,76 @@ def test_c10d_beside_static_is_one_finding(lab):
     doctors = [Doctor(host, *c10d) for host in hosts[:2]]
     doctors.append(Doctor(hosts[2], "--nnodes=3", "--node-rank=2", "--master-addr=gpu1"))
     agreed(doctors).blames("invalid-init-method", "gpu3")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("check torchrun --nnodes=2 train.py --key secret", "Run: ddpdoctor check --nnodes=2 train.py\n"),
+        ("check -- /venv/bin/torchrun --nnodes=2 train.py", "Run: ddpdoctor check --nnodes=2 train.py\n"),
+        ("check 'torchrun --nnodes=2 train.py'", "Run: ddpdoctor check --nnodes=2 train.py\n"),
+        ("smoke python3 -u -m torch.distributed.run --nnodes=2 a.py", "Run: ddpdoctor smoke --nnodes=2 a.py\n"),
+        ("check -m torch.distributed.launch --nnodes=2 a.py", "Run: ddpdoctor check --nnodes=2 a.py\n"),
+        ("train uv run torchrun --nnodes=2 a.py", "Run: uv run ddpdoctor train --nnodes=2 a.py\n"),
+        ("check A=1 my-wrapper torchrun --nnodes=2 a.py", "Run: A=1 my-wrapper ddpdoctor check --nnodes=2 a.py\n"),
+        ("bench srun -N2 python a.py", "Run: srun -N2 ddpdoctor bench\n"),
+        ("ps mpirun.openmpi -np 4 python a.py", "Run: mpirun.openmpi -np 4 ddpdoctor ps\n"),
+        ("check --nproc-per-node 2 accelerate launch a.py", "--master HOST --nnodes N"),
+        ("check env A=1 deepspeed --num_nodes 2 a.py", "--master HOST --nnodes N"),
+        ("check --use_env a.py", "torchrun refuses it"),
+        ("check --rdzv-backend=c10d --rdzv-endpoint=fd07::1", "[fd07::1]:PORT"),
+        ("check --rdzv-backend=c10d --rdzv-conf join_timeout=10m", "join_timeout must be whole seconds"),
+    ],
+)
+def test_a_line_that_cant_be_followed_is_refused_with_its_cure(lab, line, words):
+    process = lab.host("laptop").start(BINARY, *shlex.split(line))
+    assert (process.wait(), process.out) == (2, "")
+    assert words in process.err
+
+
+@pytest.mark.parametrize(
+    ("line", "env", "verdict"),
+    [
+        ("./launch.sh --nodes 2", {}, "incomplete"),
+        ("bash launch.sh", {}, "incomplete"),
+        ("my-launcher --nodes 2 train.py", {}, "incomplete"),
+        ("--nproc-per-node=xpu", {}, "incomplete"),
+        ("", {"GLOO_DEVICE_TRANSPORT": "TCP_TLS"}, "incomplete"),
+        ("", {"GLOO_DEVICE_TRANSPORT": ""}, "fail"),
+        ("", {"GLOO_DEVICE_TRANSPORT": "UV"}, "fail"),
+        ("--nnodes=1", {"PET_NODE_RANK": ""}, "fail"),
+        ("--nnode=1 --max-restarts=3 train.py --launcher torchrun", {"GLOO_DEVICE_TRANSPORT": "LINUX"}, "pass"),
+        ("--standalone --no-python bash worker.sh", {"NCCL_ALGO": "Ring"}, "pass"),
+        ("-m package.train --strategy deepspeed", {}, "pass"),
+        ("python -u train.py", {}, "pass"),
+    ],
+)
+def test_only_what_could_change_the_group_keeps_a_check_from_passing(lab, line, env, verdict):
+    report = agreed([Doctor(lab.cluster(1)[0], *line.split(), env=env)])
+    assert report["verdict"] == verdict, report
+    assert bool(report["launch"]) == (verdict == "pass")
+
+
+@pytest.mark.parametrize("rendezvous", ["static", "c10d"])
+def test_an_empty_rendezvous_id(lab, rendezvous):
+    flags = ["--nnodes=2", f"--rdzv-backend={rendezvous}", "--rdzv-endpoint=gpu1:29400", "--rdzv-id="]
+    report = agreed([Doctor(host, *flags, f"--node-rank={rank}") for rank, host in enumerate(lab.cluster(2))])
+    assert "draws an id of its own" in report.blames("invalid-init-method", "gpu1", "gpu2")["summary"]
+
+
+def test_a_pass_says_what_was_not_looked_at(lab):
+    report = agreed([Doctor(host, "--master=gpu1", "--nnodes=2", "absent.py") for host in lab.cluster(2)])
+    report.assert_passed()
+    assert report["summary"] == (
+        "the ranks can meet and communicate over Gloo; "
+        "not looked at: PyTorch (give --python on every node) and your script"
+    )
+    assert "The lines were not run" in " ".join(report.text.split())
+
+
+def test_a_verified_rank_is_the_one_that_was_tried(lab):
+    hosts = lab.cluster(2)
+    job = Job(hosts).change(hosts[1], RANK='"5"')
+    report = job.check()
+    assert report.finding("launch-variable-missing")["fix"]["env"] == {"gpu2": {"RANK": "1"}}
+    job.assert_cured_by(report)

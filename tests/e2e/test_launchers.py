@@ -4,7 +4,7 @@ import json
 
 import faults
 import pytest
-from doctor import BINARY, Doctor, Report, agreed, fitness
+from doctor import BINARY, BRIEF, Doctor, Report, agreed, fitness
 from launchers import AS_USER, Ssh
 
 
@@ -20,13 +20,110 @@ def mpirun(lab, hosts, *words, where=None):
     return report
 
 
+def ranks_started_by(lab, host, line, env=None):
+    """What each process of a launch line is told."""
+    (lab.folder / "train.py").write_text('echo "$RANK $WORLD_SIZE $LOCAL_RANK $MASTER_ADDR"')
+    process = host.start(*AS_USER, "sh", "-c", line.replace("python train.py", f"sh {lab.folder}/train.py"), env=env)
+    assert process.wait() == 0, process.err
+    return sorted(process.out.splitlines())
+
+
 def test_mpirun_on_a_machine_that_holds_no_rank(lab):
     hosts = lab.cluster(4)
     # Two hosts get no rank either, so only PMIx knows where rank 0 is.
     report = mpirun(lab, hosts, "--host", "gpu3:2,gpu2,gpu1,gpu4", "-np", 3, BINARY, "check")
     report.assert_passed()
     assert [(node["name"], node["ranks"]) for node in report["nodes"]] == [("gpu3", [0, 1]), ("gpu2", [2])]
-    assert "mpirun -x MASTER_ADDR=gpu3" in report["launch"][0]["line"]
+    line = report["launch"][0]["line"]
+    assert "mpirun -x MASTER_ADDR=gpu3" in line
+    placed = line.replace("mpirun", "mpirun --host gpu3:2,gpu2")
+    assert ranks_started_by(lab, lab.hosts[-1], placed) == ["0 3 0 gpu3", "1 3 1 gpu3", "2 3 0 gpu3"]
+
+
+def test_tasks_of_mpirun_meet_when_given_ranks_for_each(lab):
+    hosts = lab.cluster(2)
+    report = mpirun(lab, hosts, "--host", "gpu1,gpu2", BINARY, "check", "--nproc-per-node", 2)
+    report.assert_passed()
+    assert [node["ranks"] for node in report["nodes"]] == [[0, 1], [2, 3]]
+    assert "torchrun --nnodes=2 --nproc-per-node=2" in report["launch"][0]["line"]
+    assert "--node-rank=$OMPI_COMM_WORLD_RANK" in report["launch"][0]["line"]
+
+
+def test_tasks_meet_by_pmix_alone(lab):
+    hosts = lab.cluster(2)
+    report = mpirun(lab, hosts, "--host", "gpu2,gpu1", "env", "-u", "OMPI_COMM_WORLD_RANK", BINARY, "check")
+    report.assert_passed()
+    assert [node["name"] for node in report["nodes"]] == ["gpu2", "gpu1"]
+
+
+def test_an_mpi_whose_pmix_the_loader_doesnt_find(lab):
+    """As with an MPI in a prefix of its own, whose programs find their libraries by a run path."""
+    hosts = lab.cluster(3)
+    (lab.folder / "lib").mkdir()
+    (lab.folder / "lib/libpmix.so.2").write_text("no library")
+    hide = ["env", f"LD_LIBRARY_PATH={lab.folder}/lib"]
+    mpirun(lab, hosts, "--host", "gpu2,gpu1,gpu3", "-np", 2, *hide, BINARY, "check").assert_passed()
+
+
+def slurm_task(rank):
+    step = {"NUM_TASKS": "2", "TASKS_PER_NODE": "1(x2)", "NODELIST": "gpu[1-2]", "ID": "0"}
+    own = {"SLURM_PROCID": str(rank), "SLURM_NODEID": str(rank), "SLURM_LOCALID": "0", "SLURM_JOB_ID": "7"}
+    return own | {f"SLURM_STEP_{name}": value for name, value in step.items()}
+
+
+TASKS = {
+    "Slurm": slurm_task,
+    "MPICH": lambda rank: {"PMI_RANK": str(rank), "PMI_SIZE": "2", "MPI_LOCALRANKID": "0", "MPI_LOCALNRANKS": "1"},
+    "PMI": lambda rank: {"PMI_RANK": str(rank), "PMI_SIZE": "2"},
+    "Flux": lambda rank: {"FLUX_TASK_RANK": str(rank), "FLUX_JOB_SIZE": "2"},
+    "PALS": lambda rank: {"PALS_RANKID": str(rank), "PALS_LOCAL_RANKID": "0", "PALS_LOCAL_SIZE": "1"},
+}
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flags"),
+    [
+        ("Slurm", "--nproc-per-node=2"),
+        ("Slurm", "--nproc-per-node=2 --nnodes=2"),
+        ("PMI", "--nproc-per-node=2 --master=gpu1"),
+        ("Flux", "--nproc-per-node=2 --master-addr=gpu1"),
+    ],
+)
+def test_tasks_are_one_group(lab, launcher, flags):
+    words = ["--only=collective", *flags.split()]
+    hosts = enumerate(lab.cluster(2))
+    report = agreed([Doctor(host, *words, command="smoke", env=TASKS[launcher](rank)) for rank, host in hosts])
+    assert fitness(report) == ("gpu1,gpu2", "", "")
+    assert "4 ranks of 2 nodes" in report.stage("collective")["detail"]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flags", "verdict"),
+    [
+        ("Slurm", "--standalone", "incomplete"),
+        ("Slurm", "--rank=0 --world-size=1 --master=localhost", "incomplete"),
+        ("PALS", "", "incomplete"),
+        ("PALS", "--nproc-per-node=2", "incomplete"),
+        ("PMI", "", "fail"),
+    ],
+)
+def test_a_task_that_cant_meet_the_others_neither_passes_nor_lists_good_hosts(lab, launcher, flags, verdict):
+    (host,) = lab.cluster(1)
+    env = TASKS[launcher](0)
+    assert Doctor(host, *flags.split(), env=env, timeout=BRIEF).report()["verdict"] == verdict
+    good = lab.folder / "good"
+    good.write_text("gpu7\n")
+    assert host.start(BINARY, "smoke", "--good-hosts", good, *flags.split(), env=env).wait() == 2
+    assert good.read_text() == "gpu7\n"
+
+
+@pytest.mark.parametrize(("launcher", "command"), [("Slurm", "srun"), ("MPICH", "mpiexec")])
+def test_the_launch_line_gives_each_task_its_rank(lab, launcher, command):
+    hosts = lab.cluster(2)
+    report = agreed([Doctor(host, "--master=gpu1", env=TASKS[launcher](rank)) for rank, host in enumerate(hosts)])
+    line = report["launch"][0]["line"]
+    assert line.startswith(f"{command} sh -c "), line
+    assert ranks_started_by(lab, hosts[1], line.removeprefix(command), TASKS[launcher](1)) == ["1 2 0 gpu1"]
 
 
 def test_mpirun_with_a_fault_words_the_fix_for_it(lab):

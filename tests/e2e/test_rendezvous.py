@@ -60,6 +60,15 @@ def test_port_that_another_groups_doctor_keeps_is_in_use(lab):
     assert "(ddpdoctor)" in report.blames("port-in-use", "gpu1")["evidence"][0]
 
 
+def test_a_verified_port_is_the_one_that_was_tried(lab):
+    hosts = lab.cluster(2)
+    occupy_port(hosts[0])
+    job = Job(hosts, MASTER_PORT=None)
+    report = job.check()
+    assert report.finding("launch-variable-missing")["fix"]["env"] == report.finding("port-in-use")["fix"]["env"]
+    job.assert_cured_by(report)
+
+
 def test_port_of_a_live_job(lab):
     hosts = lab.cluster(2)
     occupy_port(hosts[0])

@@ -27,7 +27,9 @@ def test_check_bench_and_train_need_no_flags(lab):
     report = srun(slurm, lab, "-N2", "-n3", BINARY, "check", SLURM_PTY_PORT="4000")  # as from an interactive shell
     report.assert_passed()
     assert [node["ranks"] for node in report["nodes"]] == [[0, 1], [2]]
-    assert "srun python" in report["launch"][0]["line"]
+    assert "RANK=$SLURM_PROCID WORLD_SIZE=3" in report["launch"][0]["line"]
+    report = srun(slurm, lab, "-N2", BINARY, "smoke", "--only", "collective", "--nproc-per-node", 2)
+    assert "4 ranks of 2 nodes" in report.stage("collective")["detail"]
     srun(slurm, lab, "-N2", BINARY, "train").assert_passed()
     bench = slurm.run("srun", "-N2", BINARY, "bench", "-b", "1M", "-e", "1M")
     assert bench.wait() == 0 and bench.out.count("# Avg bus bandwidth") == 1, bench.out + bench.err

@@ -87,6 +87,23 @@ TEST(Rules, AFixIsVerifiedOnlyIfGlooPassedWithIt) {
   EXPECT_FALSE(judge(facts).findings.at(0).fix.verified);
 }
 
+TEST(Rules, AFixIsNoLongerTriedOnceAValueChangesOrIsLost) {
+  const auto tried_with = [](const std::string& port) {
+    Fix fix;
+    fix.change("n1", "MASTER_PORT", port);
+    fix.mark_tried("it passes");
+    return fix;
+  };
+  auto fix = tried_with("1");
+  fix.merge(tried_with("1"));
+  EXPECT_TRUE(fix.verified);
+  fix.merge(tried_with("2"));
+  EXPECT_EQ(std::tuple(fix.verified, fix.tried), std::tuple(false, ""));
+  fix = tried_with("1");
+  fix.change("n1", "MASTER_PORT", "2");
+  EXPECT_EQ(std::tuple(fix.verified, fix.tried), std::tuple(false, ""));
+}
+
 TEST(RulesProperty, OneFaultyNodeIsBlamedAndNeverItsVictims) {
   Chance chance;
   for (int i = 0; i < 300; ++i) {

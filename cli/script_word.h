@@ -1,0 +1,18 @@
+// The doctor stands where torchrun stood, so the first word that is no flag is the job's script. If that word starts
+// the job instead, the job's real settings lie behind it, unread.
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace ddpdoctor {
+
+// Whether this is a known launcher or wrapper, by its name or path.
+bool starts_jobs(std::string_view word);
+
+// Throws UsageError, with the line to use instead, where the script is the launch line of a known launcher or wrapper.
+void refuse_launch_line(const Arguments& arguments);
+
+// Notes a script that may be a launcher of some other kind.
+void note_doubtful_script(const Arguments& arguments, const Environment& environment, Launch& launch);
+
+}  // namespace ddpdoctor
