@@ -157,25 +157,30 @@ Arguments collect(const Command& command, ReadLine line) {
   return arguments;
 }
 
-}  // namespace
-
-Arguments parse_arguments(const Strings& words) {
+// Of the whole program where `command` is empty.
+std::string help_text(const std::string& command) {
   CLI::App app(std::string(purpose), "ddpdoctor");
   app.set_version_flag("--version", "ddpdoctor " DDPDOCTOR_VERSION);
   app.footer(fmt::format("{}\n\n{}", commands().front().examples, exit_codes));
   app.get_formatter()->column_width(34);
-  Strings names;
-  for (const auto& command : commands()) {
-    declare(app, command);
-    names.emplace_back(command.name);
-  }
+  for (const auto& each : commands()) declare(app, each);
+  return command.empty() ? app.help() : app.get_subcommand(command)->help("ddpdoctor");
+}
+
+}  // namespace
+
+Arguments parse_arguments(const Strings& words) {
   if (words.empty()) throw UsageError("no command was given; try `ddpdoctor check`, or see --help");
   if (words[0] == "--version") return {.answer = version_text()};
-  if (words[0] == "-h" || words[0] == "--help") return {.answer = app.help()};
+  if (words[0] == "-h" || words[0] == "--help") return {.answer = help_text("")};
   const auto* command = first_where(commands(), [&](const Command& each) { return each.name == words[0]; });
-  if (command == nullptr) refuse_unknown("command", words[0], names);
+  if (command == nullptr) {
+    Strings names;
+    for (const auto& each : commands()) names.emplace_back(each.name);
+    refuse_unknown("command", words[0], names);
+  }
   auto line = read_line(*command, words);
-  if (line.asks_for_help) return {.answer = app.get_subcommand(words[0])->help("ddpdoctor")};
+  if (line.asks_for_help) return {.answer = help_text(words[0])};
   return collect(*command, std::move(line));
 }
 

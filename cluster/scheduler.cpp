@@ -74,7 +74,7 @@ std::optional<int> tasks_on_node(const std::string& counts, int node) {
 // A batch script has SLURM_PROCID too, and so has whatever another launcher starts inside a step.
 bool is_slurm_step(const Variables& variables) {
   const auto tasks = variables.number("SLURM_STEP_NUM_TASKS");
-  if (!tasks) return variables.number("SLURM_STEP_ID") || variables.number("SLURM_PROCID") > 0;
+  if (!tasks) return variables.number("SLURM_STEP_ID") >= 0 || variables.number("SLURM_PROCID") > 0;
   return variables.number("PMI_SIZE").value_or(*tasks) == *tasks;
 }
 

@@ -70,6 +70,8 @@ def torchrun(words, env):
     with mock.patch.dict(os.environ, env), contextlib.redirect_stderr(io.StringIO()) as said:
         try:
             arguments = run.parse_args(words)
+            if arguments.training_script.startswith("-"):
+                raise ValueError("a flag was taken for the script, which Python then refuses")
             given_id = arguments.rdzv_id
             run.run(arguments)
         except AgentStarts:
