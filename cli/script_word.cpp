@@ -116,7 +116,7 @@ void note_doubtful_script(const Arguments& arguments, const Environment& environ
                                             [](const std::string& each) { return !each.starts_with('-'); });
   const bool is_python = is_interpreter(word) ? operand != script.end() && is_python_file(*operand)
                                               : is_python_file(word) && word.find(" -") == std::string::npos;
-  const bool runs_others = is_interpreter(word) || word.ends_with("sh") || word.starts_with('-');
+  const bool runs_others = is_interpreter(word) || is_named(word, "sh bash dash zsh ksh") || word.starts_with('-');
   // torchrun runs a file of any name as Python, and with these flags, a module or any program.
   const bool is_torchruns = (launch.is_torchrun() && !runs_others) || is_switched_on(settings, "--module") ||
                             is_switched_on(settings, "--no-python");

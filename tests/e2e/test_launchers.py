@@ -51,7 +51,9 @@ def test_tasks_of_mpirun_meet_when_given_ranks_for_each(lab):
 
 def test_tasks_meet_by_pmix_alone(lab):
     hosts = lab.cluster(2)
-    report = mpirun(lab, hosts, "--host", "gpu2,gpu1", "env", "-u", "OMPI_COMM_WORLD_RANK", "NO_COLOR=1", BINARY, "check")
+    report = mpirun(
+        lab, hosts, "--host", "gpu2,gpu1", "env", "-u", "OMPI_COMM_WORLD_RANK", "NO_COLOR=1", BINARY, "check"
+    )
     report.assert_passed()
     assert [node["name"] for node in report["nodes"]] == ["gpu2", "gpu1"]
 
