@@ -36,9 +36,7 @@ class SupportRules {
       return finding;
     }
     auto wanted = backends_named(launch);
-    std::erase_if(wanted, [&](const std::string& name) {
-      return !contains(known_backends(), name) || (name == "nccl" && backend_ != Backend::nccl);
-    });
+    std::erase_if(wanted, [](const std::string& name) { return !contains(known_backends(), name); });
     wanted.emplace_back(name_of(backend_));
     const auto* lacking = first_where(wanted, [&](const std::string& name) { return !contains(torch.backends, name); });
     const bool may_need_no_cuda = tensors_ == Tensors::cpu || !roster_[member].host.cuda.other_accelerators.empty();

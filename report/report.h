@@ -20,7 +20,9 @@ struct Report {
 
 // The parts of a diagnosis that every format words alike.
 
-constexpr std::string_view launch_lines_title = "These settings were shown to work (train.py stands for your script):";
+constexpr std::string_view launch_lines_title =
+    "The hosts, ports and ranks in these lines were tested. The lines were not run, and train.py stands for your "
+    "script:";
 constexpr std::string_view unknown_error_title = "The first error, whose cause these logs don't show";
 constexpr std::string_view support_title = "What PyTorch supports, of 10 collectives and 10 types";
 
