@@ -137,6 +137,24 @@ Strings notes_on(const JudgedRun& earlier, const JudgedRun& later, const Trend& 
   return notes;
 }
 
+bool share_a_node(const RunFacts& earlier, const RunFacts& later) {
+  const auto names = node_names(earlier.roster);
+  const std::set known(names.begin(), names.end());
+  return std::ranges::any_of(later.roster, [&](const Member& member) { return known.contains(member.node); });
+}
+
+// Why finding nothing worse shows nothing; empty where it does.
+std::string gap_between(const JudgedRun& earlier, const JudgedRun& later, const Trend& trend) {
+  if (later.diagnosis.verdict == Verdict::incomplete) return "the later run is incomplete";
+  if (trend.compared > 0) return "";
+  if (trend.unmatched > 0) return "the runs have no speed in common";
+  const auto command_of = [](const RunFacts& facts) { return facts.roster[facts.coordinator].launch.command(); };
+  if (command_of(earlier.facts) != command_of(later.facts)) return "the runs are of different commands";
+  if (command_of(later.facts) != "check" && later.diagnosis.verdict == Verdict::fail)
+    return "neither run measured a speed";
+  return share_a_node(earlier.facts, later.facts) ? "" : "the runs have no node and no speed in common";
+}
+
 }  // namespace
 
 Diagnosis compare_runs(const JudgedRun& earlier, const JudgedRun& later) {
@@ -146,11 +164,8 @@ Diagnosis compare_runs(const JudgedRun& earlier, const JudgedRun& later) {
   append(diagnosis.findings, trend_findings(trend));
   if (auto changes = change_finding(earlier.facts, later.facts)) diagnosis.findings.push_back(std::move(*changes));
   std::ranges::stable_sort(diagnosis.findings, {}, &Finding::severity);
-  const auto* gap = later.diagnosis.verdict == Verdict::incomplete ? "the later run is incomplete"
-                    : trend.compared == 0 && trend.unmatched > 0   ? "the runs have no speed in common"
-                                                                   : "";
   conclude(
-      diagnosis, gap,
+      diagnosis, gap_between(earlier, later, trend),
       trend.compared == 0 ? "no new error" : "no new error, and no regression in " + count_of(trend.compared, "speed"));
   return diagnosis;
 }

@@ -250,8 +250,15 @@ Strings notes_on(const RunFacts& facts, const std::vector<RunningJob>& jobs) {
 std::string gap_in(const RunFacts& facts, const std::vector<RunningJob>& jobs, bool has_findings) {
   if (facts.processes.empty() || !facts.departures.empty()) return "the processes were not looked at";
   for (Position i = 0; i < facts.processes.size(); ++i) {
-    if (!facts.processes[i].is_complete)
-      return fmt::format("/proc did not answer on {}, as when a process is stuck in the kernel", facts.roster[i].node);
+    const auto& [list, node] = std::tie(facts.processes[i], facts.roster[i].node);
+    if (!list.is_complete && list.watched == 0s)
+      return fmt::format("/proc did not answer on {}, as when a process is stuck in the kernel", node);
+    if (!list.is_complete && list.processes.empty())
+      return fmt::format("a job runs on {} whose processes this user may not read; try sudo", node);
+    if (!list.is_complete)
+      return fmt::format("only the first {} on {} were looked at", count_of(list.processes.size(), "rank"), node);
+    if (jobs.empty() && list.in_other_containers > 0)
+      return fmt::format("the only ranks on {} are in other containers, and were not looked at", node);
   }
   if (has_findings || std::ranges::none_of(jobs, all_wait)) return "";
   return "every rank that was seen waits, and nothing singles one out. Run it on all nodes, with py-spy installed";

@@ -55,9 +55,15 @@ std::string command_summary(std::string_view cmdline) {
   // A process that rewrote its title has all of it in the first argument.
   auto program = base_name(arguments[0].substr(0, arguments[0].find(' ')));
   if (!program.starts_with("python")) return program;
-  for (std::size_t i = 1; i < arguments.size() && arguments[i] != "-c" && !arguments[i].empty(); ++i) {
-    if (arguments[i] == "-m" && i + 1 < arguments.size()) return fmt::format("{} -m {}", program, arguments[i + 1]);
-    if (!arguments[i].starts_with('-')) return fmt::format("{} {}", program, base_name(arguments[i]));
+  for (std::size_t i = 1; i < arguments.size() && !arguments[i].empty() && arguments[i] != "-"; ++i) {
+    const auto& word = arguments[i];
+    if (!word.starts_with('-')) return fmt::format("{} {}", program, base_name(word));
+    // Python's options come in clusters, and the value of one is the rest of its word or else the next word.
+    const auto at = word.starts_with("--") ? std::string::npos : word.find_first_of("cmWX");
+    if (at == std::string::npos) continue;
+    const auto value = at + 1 < word.size() || i + 1 == arguments.size() ? word.substr(at + 1) : arguments[++i];
+    if (word[at] == 'c') break;
+    if (word[at] == 'm') return fmt::format("{} -m {}", program, value);
   }
   return program;
 }

@@ -118,7 +118,7 @@ void count_connections(Family& family) {
 void watch(Duration interval, Duration limit, const Relay<ProcessList>::Report& report) {
   const auto deadline = Clock::now() + interval + (limit / 2);
   auto tree = find_job_processes();
-  ProcessList list{.is_complete = true, .in_other_containers = tree.in_other_containers, .watched = interval};
+  ProcessList list{.is_complete = tree.is_whole, .in_other_containers = tree.in_other_containers, .watched = interval};
   if (tree.families.empty()) return report(list);
   Vigil vigil(tree.families);
   vigil.keep(interval);

@@ -27,6 +27,7 @@ struct Seen {
   bool needs_parent = false;  // torchrun or multiprocessing started it, and would have ended it
   bool is_elsewhere = false;
   bool is_doctors = false;
+  bool is_closed = false;  // of a job, by what anybody may read of it, and no more may be read
 };
 
 std::string link_of(std::string_view pid, std::string_view name) {
@@ -59,7 +60,14 @@ Seen look_at(const std::string& pid, const Strings& stat) {
             .process = {.pid = static_cast<int>(parse_integer(pid).value_or(0))},
             .is_python = program.substr(program.rfind('/') + 1).starts_with("python"),
             .is_doctors = program == link_of("self", "exe")};
-  if (program.empty() || seen.is_doctors || !is_users(pid)) return seen;
+  if (seen.is_doctors) return seen;
+  if (program.empty() || !is_users(pid)) {
+    const auto command = command_summary(read("cmdline"));
+    if (!command.empty()) read_threads(pid, seen);
+    seen.is_closed = is_torchrun(command) || seen.process.has_group || seen.serves_store;
+    seen.process.has_group = seen.serves_store = false;
+    return seen;
+  }
   auto& process = seen.process;
   const auto line = read("cmdline");
   const auto arguments = split(line, '\0');
@@ -117,8 +125,13 @@ class Tree {
         ++tree.in_other_containers;
       } else if (tree.families.size() < limits::processes) {
         tree.families.push_back(std::move(family));
+      } else {
+        tree.is_whole = false;
       }
     }
+    // Beside a job of the user's own, another's is not what was asked about.
+    if (tree.families.empty() && std::ranges::any_of(all_, [](const auto& each) { return each.second.is_closed; }))
+      tree.is_whole = false;
     return tree;
   }
 

@@ -15,6 +15,7 @@ struct Family {
 struct ProcessTree {
   std::vector<Family> families;
   int in_other_containers = 0;
+  bool is_whole = true;  // false where there are too many, or the only job is one that this user may not read
 };
 
 // The user's own, or for root everyone's. Reading another process can block: call it in a child.

@@ -65,6 +65,14 @@ def test_a_stopped_rank_and_its_fix(lab, torch_python):
     ps(host).assert_passed()
 
 
+def test_a_job_that_cant_be_looked_at_is_no_pass(lab, torch_python):
+    host, neighbour = lab.cluster(2)
+    start([host], torch_python, "asleep", 0, ranks=1)
+    # No process may read one outside its own user namespace, as no user may another's.
+    for report, words in [(ps(host, prefix=["unshare", "--user"]), "try sudo"), (ps(neighbour), "other containers")]:
+        assert (report["verdict"], words in report["summary"]) == ("incomplete", True), report
+
+
 def test_a_rank_that_is_stuck_in_the_kernel(lab, torch_python):
     (host,) = lab.cluster(1)
     start([host], torch_python, "blocked", 0)

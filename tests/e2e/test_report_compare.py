@@ -57,6 +57,12 @@ def test_the_node_that_became_slower_is_named():
     assert comparison.finding("regression")["evidence"][0].startswith("gpu3: Sending over TCP")
 
 
+def test_runs_with_nothing_in_common_are_no_pass(lab):
+    files = [saved(Job([host]).start()) for host in lab.cluster(2)]
+    comparison = report("--compare", *files)
+    assert (comparison["verdict"], "no node" in comparison["summary"]) == ("incomplete", True)
+
+
 def test_logs_are_not_compared():
     assert "can't be compared" in refusal("--compare", SAVED / "schema-1/explain.json", SAVED / "schema-1/check.json")
 

@@ -76,5 +76,14 @@ TEST(RankIdentity, AScriptsFlagsAreNotTorchruns) {
   EXPECT_EQ(process.master, "n1:29500");
 }
 
+TEST(CommandSummary, NoFormOfPythonsOptionsShowsCodeOrAnArgument) {
+  const auto summary = [](std::string_view line) { return command_summary(join(words(line), std::string(1, '\0'))); };
+  EXPECT_EQ(summary("python -uc secret"), "python");
+  EXPECT_EQ(summary("python -cpass secret"), "python");
+  EXPECT_EQ(summary("python - secret"), "python");
+  EXPECT_EQ(summary("python -mserver secret"), "python -m server");
+  EXPECT_EQ(summary("python -W ignore -um torch.distributed.run secret"), "python -m torch.distributed.run");
+}
+
 }  // namespace
 }  // namespace ddpdoctor
