@@ -8,6 +8,7 @@
 #include "cli/input_files.h"
 #include "logs/read_logs.h"
 #include "report/explanation_report.h"
+#include "saved/mask.h"
 #include "system/files.h"
 #include "system/usage_error.h"
 
@@ -47,8 +48,9 @@ ExitCode explain_command(const Arguments& arguments, const Environment& environm
     return ExitCode::passed;
   }
   auto [diagnosis, logs] = explain(read_in_time(paths, arguments.timeout));
-  return deliver({.command = arguments.command, .diagnosis = std::move(diagnosis), .logs = std::move(logs)}, arguments,
-                 fd, style);
+  Report report{.command = arguments.command, .diagnosis = std::move(diagnosis), .logs = std::move(logs)};
+  mask_secrets(report);
+  return deliver(report, arguments, fd, style);
 }
 
 }  // namespace ddpdoctor

@@ -10,6 +10,10 @@
 namespace ddpdoctor {
 namespace {
 
+constexpr std::string_view usual_next_step =
+    "Read what comes before that line, and add the other nodes' logs. `ddpdoctor check` and `ddpdoctor train` tell "
+    "whether the hosts are sound.";
+
 class Explainer {
  public:
   explicit Explainer(LogFacts facts) : story_(std::move(facts)) {
@@ -20,7 +24,7 @@ class Explainer {
 
   Explanation explanation() const {
     Explanation result{.diagnosis = {.notes = story_.facts().notes},
-                       .logs = {.files = story_.facts().files, .hosts = hosts()}};
+                       .logs = {.files = story_.facts().files, .hosts = hosts(), .unread = story_.facts().unread}};
     auto cases = root_causes();
     const bool has_cause = !cases.empty();
     const auto symptoms = symptoms_of(cases);
@@ -38,12 +42,12 @@ class Explainer {
     }
     if (has_cause) result.diagnosis.findings.front().symptoms = symptoms;
     if (!has_cause && !failures_.empty()) describe_unknown(result);
-    if (story_.facts().is_abridged)
+    if (failures_.empty()) describe_alarm(result.logs);
+    const bool has_error = has_cause || !result.logs.first_error.empty();
+    if (!has_error) add_at(Stage::logs, unread_findings(), result.diagnosis.findings);
+    if (story_.facts().is_abridged || (has_error && !story_.facts().shows_silence()))
       result.diagnosis.notes.emplace_back("Not every rank's lines were kept, so none is blamed for its silence");
-    conclude(result.diagnosis,
-             !result.logs.first_error.empty() ? "the logs show an error, but not its cause"
-             : story_.facts().is_partial      ? "no failure in the part that could be read"
-                                              : "",
+    conclude(result.diagnosis, has_error ? "the logs show an error, but not its cause" : "",
              "no failure in these logs");
     if (result.diagnosis.verdict < Verdict::fail)
       result.diagnosis.notes.emplace_back("A job that hangs writes no error; `ddpdoctor ps` looks at it as it runs");
@@ -177,13 +181,38 @@ class Explainer {
              line->values.contains("detail");
     });
     if (detail != nullptr) result.logs.first_error += " ... " + (*detail)->text;
-    result.logs.next_step =
-        !first.rule->fix.empty() ? first.rule->fix
-        : weight(&first).second == 2
-            ? "This only says that a rank ended. Give this the ranks' own output, of all nodes; "
-              "torchrun's --log-dir and --tee 3 keep it."
-            : "Read what comes before that line, and add the other nodes' logs. `ddpdoctor check` and "
-              "`ddpdoctor train` tell whether the hosts are sound.";
+    result.logs.next_step = !first.rule->fix.empty() ? first.rule->fix
+                            : weight(&first).second == 2
+                                ? "This only says that a rank ended. Give this the ranks' own output, of all nodes; "
+                                  "torchrun's --log-dir and --tee 3 keep it."
+                                : usual_next_step;
+  }
+
+  // The last resort: a line that only shows that something failed.
+  void describe_alarm(LogOverview& logs) const {
+    const auto alarms = story_.where([&](const Sighting& each) {
+      return each.role() == Role::alarm && (!each.rule->fix.empty() || !story_.was_outlived(each));
+    });
+    if (alarms.empty()) return;
+    const auto& first = **std::ranges::min_element(alarms, {}, &Sighting::rule);
+    logs.first_error = story_.cite({&first});
+    logs.next_step = first.rule->fix.empty() ? usual_next_step : first.rule->fix;
+  }
+
+  // The failure may be in what was not read.
+  Findings unread_findings() const {
+    const auto& facts = story_.facts();
+    if (!facts.unread.empty()) {
+      auto finding =
+          not_tested(fmt::format("No failure is in what was read, but {} could not be read to the end",
+                                 count_of(facts.unread.size(), "file")),
+                     "Make each log readable as text and run this again, or name only the files that are logs.");
+      for (const auto& [name, reason] : facts.unread) finding.evidence.push_back(fmt::format("{}: {}", name, reason));
+      return {finding};
+    }
+    if (!facts.has_overflowed) return {};
+    return {not_tested("No failure is among the lines that were kept, but there were too many different ones to keep",
+                       "Run this again on fewer logs, or on the last part of each.")};
   }
 
   std::vector<LoggedHost> hosts() const {

@@ -22,7 +22,8 @@ struct LogOverview {
   // Where there is an error and no known cause.
   std::string first_error;
   std::string next_step;
-  DDPDOCTOR_FIELDS(files, hosts, first_error, next_step)
+  std::vector<UnreadLog> unread;
+  DDPDOCTOR_FIELDS(files, hosts, first_error, next_step, unread)
 };
 
 struct Explanation {

@@ -52,14 +52,25 @@ struct LogFile {
   DDPDOCTOR_FIELDS(name, lines, size)
 };
 
+// What may be a log, and was not read to its end.
+struct UnreadLog {
+  std::string name;
+  std::string reason;
+  DDPDOCTOR_FIELDS(name, reason)
+};
+
 struct LogFacts {
   std::vector<LogFile> files;
   std::vector<Sighting> sightings;  // by file, then by line
   // Those of the lines that were looked at closely, with their files.
   std::vector<std::pair<std::size_t, Speaker>> speakers;
   Strings notes;
-  bool is_partial = false;   // a log ended in damage or silence
-  bool is_abridged = false;  // there were too many different lines, or Ray hid some, so silence proves nothing
+  std::vector<UnreadLog> unread;
+  bool has_overflowed = false;  // there were too many different lines to keep
+  bool is_abridged = false;     // telling lines were not kept, or Ray hid some
+
+  // Whether a rank that has no line here wrote none.
+  bool shows_silence() const { return !is_abridged && unread.empty(); }
 };
 
 // Nothing where it is no rank that is believed.

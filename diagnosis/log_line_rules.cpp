@@ -1,4 +1,6 @@
 // Causes that a line names by itself, and what other lines add to them.
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "diagnosis/log_rules.h"
@@ -59,9 +61,9 @@ void name_odd_collective(Case& found) {
 void weigh_unreached_master(const Story& story, Case& found) {
   auto& finding = found.finding;
   const auto servers = of_code(story, Code::missing_ranks);
-  const auto* dialled = first_where(found.lines, [](const Sighting* each) { return each->values.contains("master"); });
-  if (servers.empty() || dialled == nullptr) return;
-  const auto master = (*dialled)->value("master");
+  const auto dialled = those(found.lines, [](const Sighting* each) { return each->values.contains("master"); });
+  if (servers.empty() || dialled.empty()) return;
+  const auto master = dialled.front()->value("master");
   found.lines.push_back(servers.front());
   finding.summary += ", although the store was waiting";
   if (names_loopback(master)) {
@@ -69,13 +71,42 @@ void weigh_unreached_master(const Story& story, Case& found) {
     finding.alternatives.clear();
     finding.summary += ". That address is each node's own";
     finding.fix.text = "Give every node an address of rank 0's node on the shared network.";
-  } else if ((*dialled)->text.find("timed out") != std::string::npos) {
+  } else if (dialled.front()->text.find("timed out") != std::string::npos) {
     finding.code = Code::port_blocked;
     finding.alternatives = {Code::master_not_local, Code::master_unreachable};
     finding.fix.text =
         "Open that port on rank 0's node, and see that the address leads there from the others. `check` tells which it "
         "is.";
   }
+}
+
+// A rank that itself waits for the others is not what they wait for, though their lines name it.
+bool waits_itself(const Story& story, const Lines& lines, int rank) {
+  const auto code = lines.front()->rule->code;
+  if (!is_one_of(code, {Code::missing_ranks, Code::rank_stalled})) return false;
+  if (std::ranges::any_of(lines, [&](const Sighting* line) { return line->speaker.rank == rank; })) return true;
+  // With no launcher, the store that they reached is rank 0's, which does nothing else until all have joined it.
+  return code == Code::missing_ranks && rank == 0 && !story.has_launcher();
+}
+
+// Where the logs are of just the ranks that joined, the rest are those that did not.
+void name_absent_ranks(const Story& story, Case& found) {
+  const auto& count = *found.lines.front();
+  const auto [joined, world] = std::pair(count.number("joined"), count.number("world"));
+  // A launcher's store counts nodes.
+  if (!joined || !world || joined >= world || story.has_launcher() || !found.finding.ranks.empty()) return;
+  std::set<int> present{0};
+  for (const auto* line : story.with({Role::suspect, Role::timeout, Role::loss})) {
+    if (line->speaker.rank && line->speaker.rank < world) present.insert(*line->speaker.rank);
+  }
+  if (std::cmp_not_equal(present.size(), *joined) || (joined == 1 && world > 2)) {
+    found.finding.summary += ". Rank 0 ran, and waited in vain for the rest";
+    return;
+  }
+  for (int rank = 0; rank < *world; ++rank) {
+    if (!present.contains(rank)) story.blame(found.finding, rank);
+  }
+  found.finding.summary += fmt::format(": {} never did", Story::culprits_of(found.finding));
 }
 
 void weigh_missing_ranks(const Story& story, Case& found) {
@@ -89,13 +120,21 @@ void weigh_missing_ranks(const Story& story, Case& found) {
   }
   const auto is_there = [&](int rank) { return story.has_written(rank); };
   if (std::ranges::any_of(found.finding.ranks, is_there)) found.finding.summary += ", or it did not get that far";
+  name_absent_ranks(story, found);
 }
 
 Case case_of(const Story& story, const Lines& lines) {
   const auto& rule = *lines.front()->rule;
+  std::set<int> culprits;
+  for (const auto* line : lines) {
+    if (const auto culprit = line->number("culprit")) culprits.insert(*culprit);
+  }
+  std::erase_if(culprits, [&](int rank) { return waits_itself(story, lines, rank); });
   LogValues values;
   for (const auto* line : lines) {
-    if (line->rule == &rule) values.insert(line->values.begin(), line->values.end());
+    auto own = line->values;
+    if (const auto culprit = line->number("culprit"); culprit && !culprits.contains(*culprit)) own.erase("culprit");
+    if (line->rule == &rule) values.merge(own);
   }
   Case found{.finding = {.code = rule.code,
                          .severity = rule.role == Role::warning ? Severity::warning : Severity::error,
@@ -106,9 +145,9 @@ Case case_of(const Story& story, const Lines& lines) {
              .lines = lines};
   for (const auto* line : lines) {
     if (line->rule->blames_speaker) Story::blame(found.finding, line->speaker);
-    if (const auto culprit = line->number("culprit")) story.blame(found.finding, *culprit);
     Story::blame(found.finding, {.host = story.host_of_address(line->value("peer"))});
   }
+  for (const int rank : culprits) story.blame(found.finding, rank);
   if (rule.code == Code::address_family_mismatch) name_odd_family(story, found);
   if (rule.code == Code::collective_mismatch) name_odd_collective(found);
   if (rule.code == Code::master_unreachable) weigh_unreached_master(story, found);
@@ -156,7 +195,7 @@ Lines lasting_troubles(const Story& story) {
 // Lightning's ranks each print one line before they meet.
 std::optional<Case> announcement_case(const Story& story) {
   const auto lines = story.with({Role::announcement});
-  if (lines.empty() || !story.with({Role::membership}).empty() || story.facts().is_abridged) return std::nullopt;
+  if (lines.empty() || !story.with({Role::membership}).empty() || !story.facts().shows_silence()) return std::nullopt;
   std::map<int, std::uint64_t> times;
   for (const auto* line : lines) times[line->speaker.rank.value_or(0)] += line->copies;
   std::set<int> absent;

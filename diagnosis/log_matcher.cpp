@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "diagnosis/log_pattern.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 
@@ -16,7 +17,8 @@ struct LogMatcher::Wording {
   LogPattern pattern;
   std::unique_ptr<RE2> regex;
 
-  void find_all(const std::string& text, std::vector<LogMatch>& found) {
+  void find_all(MaskedText& masked, std::vector<LogMatch>& found) {
+    const re2::StringPiece text(masked.unmasked().data(), masked.unmasked().size());
     constexpr std::size_t longest_value = 300;
     if (!regex) {
       RE2::Options options(RE2::Latin1);
@@ -32,7 +34,9 @@ struct LogMatcher::Wording {
       auto& match = found.emplace_back(LogMatch{rule, number, start, at});
       for (std::size_t i = 0; i < pattern.names.size(); ++i) {
         auto& value = match.values[pattern.names[i]];
-        value.assign(groups[i + 1].data(), std::min(groups[i + 1].size(), longest_value));
+        if (const auto& group = groups[i + 1]; !group.empty())
+          value =
+              masked.part(static_cast<std::size_t>(group.data() - text.data()), std::min(group.size(), longest_value));
         std::erase_if(value, [](char c) { return c == '\v' || c == '\n'; });
       }
     }
@@ -47,7 +51,7 @@ std::vector<LogMatcher::Wording> LogMatcher::all_wordings() {
   return all;
 }
 
-Strings LogMatcher::all_keys() {
+Strings LogMatcher::all_keys(Strings more) {
   Strings keys;
   for (std::size_t i = 0; i < wordings_.size(); ++i) {
     for (const auto& key : wordings_[i].pattern.keys) {
@@ -55,20 +59,28 @@ Strings LogMatcher::all_keys() {
       wording_of_key_.push_back(i);
     }
   }
-  // Python's exceptions have no wording, and a shell's "Killed" is a whole line.
-  for (const char* key : {"Exception: ", "AssertionError", "MemoryError", "Killed\n", "Killed\r"})
+  // Python's exceptions have no wording, and a shell's "Killed" or "Aborted" is a whole line.
+  for (const char* key :
+       {"Exception: ", "AssertionError", "MemoryError", "Killed\n", "Killed\r", "Aborted\n", "Aborted\r"})
     keys.emplace_back(key);
+  append(keys, std::move(more));
   return keys;
 }
 
-LogMatcher::LogMatcher() : wordings_(all_wordings()), filter_(all_keys()) {}
+LogMatcher::LogMatcher(Strings more_keys) : wordings_(all_wordings()), filter_(all_keys(std::move(more_keys))) {}
 LogMatcher::~LogMatcher() = default;
 
 std::vector<LogMatch> LogMatcher::matches_in(const std::string& text) {
+  MaskedText masked(text);
+  return matches_in(masked);
+}
+
+std::vector<LogMatch> LogMatcher::matches_in(MaskedText& masked) {
+  const auto text = masked.unmasked();
   // A line break may stand for a space, or for nothing.
   std::vector<bool> has_key(filter_.size());
   const auto is_break = [](char c) { return c == '\n' || c == '\v'; };
-  auto joined = text;
+  std::string joined(text);
   std::ranges::replace_if(joined, is_break, ' ');
   filter_.mark_all(joined, has_key);
   joined = text;
@@ -80,7 +92,7 @@ std::vector<LogMatch> LogMatcher::matches_in(const std::string& text) {
   }
 
   std::vector<LogMatch> found;
-  for (const auto candidate : candidates) wordings_[candidate].find_all(text, found);
+  for (const auto candidate : candidates) wordings_[candidate].find_all(masked, found);
   // Failures compete with failures, and a clue only with its own rule's other wordings.
   std::map<const LogRule*, std::map<std::size_t, std::size_t>> taken;
   std::vector<LogMatch> kept;

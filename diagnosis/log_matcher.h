@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "diagnosis/log_table.h"
+#include "diagnosis/secrets.h"
 #include "system/literal_filter.h"
 
 namespace ddpdoctor {
@@ -22,20 +23,22 @@ struct LogMatch {
 // It compiles a wording when a text first has one of its keys.
 class LogMatcher {
  public:
-  LogMatcher();
+  // Its filter also finds `more_keys`.
+  explicit LogMatcher(Strings more_keys = {});
   LogMatcher(const LogMatcher&) = delete;
   LogMatcher& operator=(const LogMatcher&) = delete;
   ~LogMatcher();
 
   // A text with none of these has no match.
   const LiteralFilter& filter() const { return filter_; }
-  // In the text's order. Its white space is as LogPattern says.
+  // In the text's order, and with no secret in their values. Its white space is as LogPattern says.
+  std::vector<LogMatch> matches_in(MaskedText& masked);
   std::vector<LogMatch> matches_in(const std::string& text);
 
  private:
   struct Wording;
   static std::vector<Wording> all_wordings();
-  Strings all_keys();
+  Strings all_keys(Strings more);
 
   std::vector<Wording> wordings_;
   std::vector<std::size_t> wording_of_key_;

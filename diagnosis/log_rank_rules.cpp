@@ -33,7 +33,7 @@ std::set<int> silent_ranks(const Story& story, const Lines& lines) {
       std::ranges::none_of(silent, [&](int rank) { return loud_hosts.contains(story.host_of_rank(rank)); });
   const bool are_few =
       silent.size() < loud.size() || (silent.size() == loud.size() && (silent.size() == 1 || are_apart));
-  return are_few && !is_anonymous && !story.facts().is_abridged ? silent : std::set<int>{};
+  return are_few && !is_anonymous && story.facts().shows_silence() ? silent : std::set<int>{};
 }
 
 // Names them, unless it may only be that their logs are not here.
@@ -160,7 +160,7 @@ std::optional<Case> device_error_case(const Story& story) {
               .alternatives = {Code::gpu_hardware}},
              lines};
   for (const auto* line : lines) Story::blame(found.finding, line->speaker);
-  found.finding.summary = Story::culprits_of(found.finding) + " failed with a CUDA error, and the others only after it";
+  found.finding.summary = Story::culprits_of(found.finding) + " failed with a GPU error, and the others only after it";
   return found;
 }
 

@@ -52,6 +52,7 @@ void Story::number_tasks() {
     if (each.role() == Role::launcher || (each.role() == Role::exit && each.speaker.local_rank))
       has_launcher[each.file] = true;
   }
+  has_launcher_ = contains(has_launcher, true);
   for_each_speaker(facts_, [&](std::size_t file, const Speaker& speaker) {
     if (speaker.task && speaker.rank && speaker.task != speaker.rank) has_launcher[file] = true;
   });

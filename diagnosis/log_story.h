@@ -22,6 +22,8 @@ class Story {
   // Those that wrote something, or that the world size or a higher rank implies.
   const std::set<int>& ranks() const { return ranks_; }
   bool has_written(int rank) const { return writers_.contains(rank); }
+  // Whether torchrun shows in any log.
+  bool has_launcher() const { return has_launcher_; }
   // Empty where the logs don't show it.
   std::string host_of_rank(int rank) const;
   std::string host_of_address(const std::string& address) const;
@@ -64,6 +66,7 @@ class Story {
   LogFacts facts_;
   std::set<int> ranks_;
   std::set<int> writers_;
+  bool has_launcher_ = false;
   std::map<int, std::string> rank_hosts_;
   std::map<std::string, std::set<std::string>> address_hosts_;
   std::vector<std::set<std::uint64_t>> failure_lines_;  // by file

@@ -106,7 +106,8 @@ const std::vector<LogRule> rules{
    "If the others ran, their logs say that they could not connect.", not_the_speaker},
   {suspect, missing_ranks, {"wait timeout after {#}ms, keys: /default_pg/0//cpu//0/{culprit}",
     "wait timeout after {#}ms, keys: /default_pg/0//cpu//0/rank_{culprit}"},
-   "No process with rank {culprit} came", "Start it, or give each process another rank.",
+   "The ranks waited in vain for one[, rank {culprit},] that never joined them",
+   "See that every rank was started, each with a rank of its own, and read the log of the one that is missing.",
    {duplicate_rank, world_size_mismatch}, "If as many processes ran as the world size, two had the same rank.",
    not_the_speaker},
   {suspect, missing_ranks, {"RendezvousTimeoutError", "wait timeout after {#}ms, keys: {word}/role_info/"},
@@ -326,6 +327,10 @@ const std::vector<LogRule> rules{
   {suspect, rank_exception, {"Fatal Python error: {Segmentation fault|Illegal instruction|Floating point exception}",
     "Unexpected segmentation fault encountered in worker", "{python|pt_}...]: segfault at "},
    "A process crashed in native code", "Run it with PYTHONFAULTHANDLER=1 to see where, and try other versions of that package."},
+  {suspect, rank_exception, {"Memory access fault by GPU", "HSA_STATUS_ERROR_MEMORY_{FAULT|APERTURE_VIOLATION}"},
+   "A kernel on an AMD GPU had a memory access fault, which ends its process",
+   "Run with AMD_SERIALIZE_KERNEL=3 to find the call, and read amdgpu's lines in dmesg on that node.",
+   {gpu_hardware}, "If it is always the same GPU, whatever the job, suspect that GPU."},
   {cause, hangup, {"Received {1|Signals.SIGHUP} death signal", "got signal: 1{$}", "closing signal SIGHUP", "is killed by signal: Hangup"},
    "The terminal closed, and torchrun acts on that even under nohup", "Start the job in tmux or screen, with setsid, or from a scheduler."},
   {cause, peer_died, {"Node failure on {node}", "lost communication with a remote daemon", "Remote daemon: {word} on node {node}", "DUE TO NODE FAILURE"},
@@ -366,6 +371,8 @@ const std::vector<LogRule> rules{
    "Run the job with NCCL_DEBUG=INFO, and give this the logs of all nodes: the cause is in a line with NCCL WARN."},
   {vague, rank_exception, {"CUDA error: ", "cuDNN error: ", "CUBLAS_STATUS_", "NVRM: Xid "}, "",
    "Run with CUDA_LAUNCH_BLOCKING=1 to find the call, and add the output of dmesg on that node."},
+  {vague, rank_exception, {"HIP error: ", "HSA_STATUS_ERROR", "HW Exception by GPU", "HIPBLAS_STATUS_", "MIOpen Error"}, "",
+   "Run with AMD_SERIALIZE_KERNEL=3 to find the call, and add the output of dmesg on that node."},
   {vague, {}, {"connectFullMesh failed", "Socket Timeout", "wait timeout after", "Dist{Store|Network|Backend}Error", "RendezvousConnectionError",
     "third_party/gloo/"}, "",
    "Add the logs of the other nodes, or run `ddpdoctor check` in the job's place."},
@@ -394,11 +401,26 @@ const std::vector<LogRule> rules{
   {announcement, {}, {"GLOBAL_RANK: {rank}, MEMBER: {#}/{world}"}},
   {nccl_detail, {}, {"NCCL version {version}+cuda", "Bootstrap{ |}: Using {[0]|}{interface}:{address}<", "Using network {transport}",
     "NET/Socket : Using [0]{interface}:{address}<", "NCCL INFO NET/{transport:IB} : Using", "NCCL_IB_DISABLE set by environment to {name}"}},
+  {Role::alarm, {}, {"(core dumped)", "Segmentation fault", "Segmentation Fault", "{^}Aborted {^}", ": line {#}: {#} {Aborted|Terminated|Floating|Trace}",
+    "Illegal instruction", "Floating point exception", "Bus error", "Fatal Python error", "terminate called ", "double free or corruption",
+    "free(): {invalid|double}", "malloc(): ", "munmap_chunk(): ", "corrupted {size vs.|double-linked}", "stack smashing detected",
+    "buffer overflow detected", "Assertion `...' failed", "Check failed: ", "panicked at ", "LLVM ERROR", "{C|c}aught signal {#}",
+    "Process received signal", "{SIGSEGV|SIGABRT} received", "MPI_ABORT was invoked", "called MPI_Abort", "Sanitizer: "}, "",
+   "A process crashed. Read what comes before that line, run with PYTHONFAULTHANDLER=1 to see where, and add the output of dmesg on that node."},
+  {Role::alarm, {}, {"amdgpu...{page fault|GPU reset begin|GPU hang|timeout, signaled|uncorrectable}", "Kernel panic", "soft lockup - CPU",
+    "blocked for more than {#} seconds", "[Hardware Error]", "general protection fault", "I/O error, dev"}, "",
+   "The node's kernel reports a fault. See whether the job ran there at that time, and run `ddpdoctor smoke` on it."},
+  {Role::alarm, {}, {"No space left on device", "Disk quota exceeded", "Input/output error", "Stale file handle", "Cannot allocate memory",
+    "error while loading shared libraries", "symbol lookup error", ": command not found", "CrashLoopBackOff", "BackoffLimitExceeded",
+    " - ERROR - ", "ERROR:root:", "CRITICAL{:| }", "FATAL ERROR", "{F|f}atal error", "{^}fatal: ", "UCX ERROR",
+    "exited with {code|status|exit code} {1|2|3|4|5|6|7|8|9|-}", "non-zero {exit|status}", "exit status {1|2|3|4|5|6|7|8|9}",
+    "{killed|terminated} by signal"}},
   {local_start, {}, {"Process {local} terminated with the following error"}},
   {frame, {}, {"File \"{file}\", line {line}, in {name}"}},
   {traceback, {}, {"Traceback (most recent call last)"}},
   {ignored, {}, {"Exception ignored {in|on}"}},
   {chain, {}, {"During handling of the above exception", "The above exception was the direct cause"}},
+  {Role::alarm, {}, {}},
   {exception, rank_exception, {}},
 };
 // clang-format on
@@ -408,5 +430,7 @@ const std::vector<LogRule> rules{
 std::span<const LogRule> log_rules() { return rules; }
 
 const LogRule& exception_rule() { return rules.back(); }
+
+const LogRule& unknown_failure_rule() { return rules[rules.size() - 2]; }
 
 }  // namespace ddpdoctor

@@ -26,6 +26,7 @@ enum class Role : std::uint8_t {
   membership,
   announcement,
   nccl_detail,
+  alarm,  // something failed. It counts only where nothing else did; with no fix, only if the job did not outlive it
   local_start,
   frame,
   traceback,
@@ -54,5 +55,8 @@ std::span<const LogRule> log_rules();
 
 // An uncaught Python exception that no other rule knows. Its values are {name} and {text}.
 const LogRule& exception_rule();
+
+// For a traceback whose end is not understood, and for a log's last words where they sound like a failure.
+const LogRule& unknown_failure_rule();
 
 }  // namespace ddpdoctor

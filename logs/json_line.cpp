@@ -1,5 +1,6 @@
 #include "logs/json_line.h"
 
+#include "system/containers.h"
 #include "system/json.h"
 #include "system/text.h"
 
@@ -19,7 +20,15 @@ std::string first_text(const Json& json, std::initializer_list<std::string_view>
   return "";
 }
 
+bool is_of_error_level(const Json& json) {
+  return is_one_of<std::string>(lower_case(first_text(json, {"level", "levelname"})), {"error", "critical", "fatal"});
+}
+
 }  // namespace
+
+Strings json_line_keys() {
+  return {R"("error")", R"("ERROR")", R"("critical")", R"("CRITICAL")", R"("fatal")", R"("FATAL")"};
+}
 
 std::optional<JsonLine> parse_json_line(std::string_view line) {
   if (!line.starts_with('{') || !line.ends_with('}') || !json_detail::has_modest_shape(line)) return std::nullopt;
@@ -28,6 +37,10 @@ std::optional<JsonLine> parse_json_line(std::string_view line) {
                                             "message/extraInfo/py_callstack", "message/message"}),
                   .time = first_text(json, {"time", "timestamp", "@timestamp"}),
                   .host = first_text(json, {"kubernetes/pod_name", "hostname", "host", "_HOSTNAME"}).substr(0, 255)};
+  if (!record.text.empty() && is_of_error_level(json)) record.text += "\nERROR: " + last_line(record.text);
+  if (const auto trace = first_text(json, {"exc_info", "exception", "traceback", "stack_trace", "error"});
+      !trace.empty())
+    record.text += "\n" + trace;
   return record.text.empty() ? std::nullopt : std::optional(std::move(record));
 }
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "system/text.h"
+
 namespace ddpdoctor {
 
 struct JsonLine {
@@ -11,6 +13,9 @@ struct JsonLine {
   std::string time;
   std::string host;
 };
+
+// What shows an error in a record, whatever its text.
+Strings json_line_keys();
 
 // A record of Docker's, Fluentd's, journald's or a cloud's log, or torchrun's error.json.
 std::optional<JsonLine> parse_json_line(std::string_view line);

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "system/containers.h"
+
 namespace ddpdoctor {
 namespace {
 
@@ -13,10 +15,11 @@ constexpr std::size_t always_kept = 8;  // of each rule
 
 std::string identity_of(const Sighting& sighting) {
   const auto& [host, label, rank, local_rank, task, pid] = sighting.speaker;
-  auto identity = fmt::format("{} {} {} {} {} {} {} {} {}",
-                              sighting.role() == Role::exception ? -1 : static_cast<int>(sighting.wording),
-                              sighting.file, host, label, rank.value_or(-1), local_rank.value_or(-1), task.value_or(-1),
-                              pid.value_or(-1), sighting.user_code);
+  auto identity = fmt::format(
+      "{} {} {} {} {} {} {} {} {} {}",
+      sighting.rule->wordings.empty() ? -static_cast<int>(sighting.role()) : static_cast<int>(sighting.wording),
+      sighting.file, host, label, rank.value_or(-1), local_rank.value_or(-1), task.value_or(-1), pid.value_or(-1),
+      sighting.user_code, sighting.is_remark);
   for (const auto& [name, value] : sighting.values) identity += fmt::format("\n{}={}", name, value);
   return identity;
 }
@@ -33,10 +36,10 @@ void Ledger::add(Sighting sighting) {
     return;
   }
   // What says least gives way first.
-  const bool says_little =
-      sighting.role() == Role::vague || sighting.role() == Role::aftermath || sighting.role() == Role::launcher;
+  const bool says_little = is_one_of(sighting.role(), {Role::vague, Role::aftermath, Role::launcher, Role::alarm});
   if (++counts_[sighting.rule] > always_kept && bytes_ > (says_little ? most_bytes / 4 : most_bytes)) {
     facts_.is_abridged |= !says_little;
+    facts_.has_overflowed |= sighting.is_failure() || sighting.role() == Role::alarm;
     return;
   }
   constexpr std::size_t bytes_a_value = 112;
@@ -47,6 +50,15 @@ void Ledger::add(Sighting sighting) {
 
 void Ledger::add_speaker(std::size_t file, const Speaker& speaker) {
   if (speakers_.size() < most_speakers && speaker != Speaker{}) speakers_.emplace(file, speaker);
+}
+
+void Ledger::forget_latest(std::size_t file) {
+  auto& sightings = facts_.sightings;
+  const auto all = sightings.size();
+  while (!sightings.empty() && sightings.back().file == file) sightings.pop_back();
+  if (sightings.size() < all)
+    std::erase_if(by_hash_, [&](const auto& entry) { return entry.second.index >= sightings.size(); });
+  speakers_.erase(speakers_.lower_bound({file, {}}), speakers_.end());
 }
 
 LogFacts Ledger::take() {

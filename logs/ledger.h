@@ -12,6 +12,8 @@ class Ledger {
  public:
   void add(Sighting sighting);
   void add_speaker(std::size_t file, const Speaker& speaker);
+  // All that came from the file that is being read.
+  void forget_latest(std::size_t file);
   LogFacts& facts() { return facts_; }
   LogFacts take();
 

@@ -2,23 +2,35 @@
 
 #include <algorithm>
 
+#include "diagnosis/log_last_words.h"
+#include "logs/json_line.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {
 
-// The part of a long line that is around the match.
-std::string excerpt(std::string_view body, std::size_t start) {
+// Of the line that is `size` long and starts at `offset`, the part that is around `start`.
+std::string excerpt(MaskedText& passage, std::size_t offset, std::size_t size, std::size_t start) {
   constexpr std::size_t longest = 240;
   constexpr std::size_t lead = 100;
-  const auto from = body.size() <= longest || start <= lead ? 0 : std::min(start - (lead / 2), body.size() - longest);
-  std::string text(body.substr(from, longest));
+  const auto from = size <= longest || start <= lead ? 0 : std::min(start - (lead / 2), size - longest);
+  auto text = passage.part(offset + from, std::min(longest, size - from));
   std::ranges::replace_if(text, [](char c) { return c == '\v' || c == '\n'; }, ' ');
-  return (from > 0 ? "..." : "") + text + (from + longest < body.size() ? "..." : "");
+  return (from > 0 ? "..." : "") + text + (from + longest < size ? "..." : "");
 }
 
 bool is_labelled_warning(std::string_view before) {
   return before.find("WARNING") != std::string_view::npos || before.find("Warning: ") != std::string_view::npos;
+}
+
+bool contains_role(std::span<const LogMatch> matches, Role role) {
+  return std::ranges::any_of(matches, [&](const LogMatch& match) { return match.rule->role == role; });
+}
+
+// Until an exception ends it, a traceback stands for a failure by itself.
+void await_end(Traceback& traceback, Sighting heading) {
+  heading.rule = &unknown_failure_rule();
+  if (!traceback.is_ignored && !heading.is_remark) traceback.unended = std::move(heading);
 }
 
 // Of several vague wordings, the table's first has the best next step. Null where the line says more.
@@ -40,21 +52,40 @@ LogReader::LogReader(LogMatcher& matcher, Ledger& ledger, std::string name)
       file_{.name = std::move(name)},
       index_(ledger.facts().files.size()),
       owner_(speaker_of_file(file_.name)),
-      sieve_(matcher.filter(), [this](const RawLine& line) {
-        if (line.follows_gap || passage_.is_full()) read_passage(line.follows_gap);
-        passage_.add(line);
-      }) {}
+      sieve_(matcher.filter(), [this](const RawLine& line) { read_line(line); }) {}
+
+Strings LogReader::keys() {
+  auto keys = OwnOutput::keys();
+  append(keys, json_line_keys());
+  return keys;
+}
+
+void LogReader::read_line(const RawLine& line) {
+  const bool is_own = own_output_.takes(line);
+  if (own_output_.is_under_way()) sieve_.pass_next();
+  if (line.follows_gap || passage_.is_full()) read_passage(line.follows_gap);
+  if (!is_own) passage_.add(line);
+}
 
 void LogReader::feed(std::string_view piece) {
   file_.size += piece.size();
   sieve_.feed(piece);
 }
 
-void LogReader::finish() {
+bool LogReader::finish() {
   file_.lines = sieve_.finish();
+  if (own_output_.is_all()) {
+    ledger_.forget_latest(index_);
+    return false;
+  }
   read_passage(true);
+  for (auto& [speaker, traceback] : tracebacks_) {
+    if (traceback.unended) ledger_.add(std::move(*traceback.unended));
+  }
+  if (last_words_ && lines_since_last_words_ < 3) ledger_.add(std::move(*last_words_));
   ledger_.add_speaker(index_, owner_);
   ledger_.facts().files.push_back(file_);
+  return true;
 }
 
 void LogReader::read_passage(bool is_all) {
@@ -62,7 +93,8 @@ void LogReader::read_passage(bool is_all) {
   auto records = passage_.take(is_all, own);
   std::string text;
   for (const auto& record : records) text.append(record.body).push_back('\n');
-  const auto matches = matcher_.matches_in(text);
+  MaskedText masked(text);
+  const auto matches = matcher_.matches_in(masked);
   auto first = matches.begin();
   std::size_t offset = 0;
   for (auto& record : std::span(records).first(own)) {
@@ -72,13 +104,33 @@ void LogReader::read_passage(bool is_all) {
     ledger_.add_speaker(index_, speaker);
     const auto end = offset + record.body.size() + 1;
     const auto last = std::find_if(first, matches.end(), [&](const LogMatch& match) { return match.start >= end; });
-    read_record(record, {first, last}, text, offset);
+    read_record(record, {first, last}, masked, offset);
+    weigh_last_words(record, first != last, masked, offset);
     first = last;
     offset = end;
   }
 }
 
-Sighting LogReader::sighting_of(const Record& record, const LogMatch& match, std::string_view text) const {
+void LogReader::weigh_last_words(const Record& record, bool is_known, MaskedText& passage, std::size_t offset) {
+  // The file's length is known only at its end.
+  if (file_.lines == 0 || record.body.empty()) return;
+  if (is_known || starts_like_exception(record.body)) return last_words_.reset();
+  // Lines of equal length look wrapped, so each counts by itself.
+  std::size_t at = 0;
+  for (const auto& line : split(record.body, '\v')) {
+    ++lines_since_last_words_;
+    if (const auto start = start_of_failure_words(line); start && !record.prefixes.is_warning) {
+      const LogMatch match{.rule = &unknown_failure_rule(), .start = at + *start, .end = at + *start + 1};
+      last_words_ = sighting_of(record, match, passage, offset);
+      lines_since_last_words_ = 0;
+    }
+    at += line.size() + 1;
+  }
+}
+
+Sighting LogReader::sighting_of(const Record& record, const LogMatch& match, MaskedText& passage,
+                                std::size_t offset) const {
+  const auto text = passage.unmasked().substr(offset);
   // Lines of equal length look wrapped too, so only an exception is cited beyond the lines of its match.
   constexpr std::uint64_t most_wraps = 10;
   const bool is_whole = match.rule->role == Role::exception || starts_like_exception(record.body);
@@ -88,7 +140,8 @@ Sighting LogReader::sighting_of(const Record& record, const LogMatch& match, std
   const auto wraps = static_cast<std::uint64_t>(std::ranges::count(before.substr(0, from), '\v'));
   const auto role = match.rule->role;
   const bool is_remark = is_labelled_warning(before.substr(from, 300)) ||
-                         (record.prefixes.is_warning && is_one_of(role, {Role::exception, Role::loss, Role::vague}));
+                         (record.prefixes.is_warning &&
+                          is_one_of(role, {Role::exception, Role::loss, Role::vague, Role::alarm, Role::traceback}));
   Sighting sighting{.rule = match.rule,
                     .wording = match.wording,
                     .file = index_,
@@ -99,7 +152,7 @@ Sighting LogReader::sighting_of(const Record& record, const LogMatch& match, std
                     .has_rank_prefix = record.prefixes.has_rank && !is_remark,
                     .is_remark = is_remark,
                     .values = match.values,
-                    .text = excerpt(text.substr(from, to - from), match.start - from)};
+                    .text = excerpt(passage, offset + from, to - from, match.start - from)};
   auto& speaker = sighting.speaker;
   const auto take = [&](const std::string& name, std::optional<int>& number) {
     if (const auto value = sighting.values.extract(name); value && (!number || role == Role::exit))
@@ -121,7 +174,7 @@ Sighting LogReader::sighting_of(const Record& record, const LogMatch& match, std
   return sighting;
 }
 
-void LogReader::read_record(const Record& record, std::span<const LogMatch> matches, std::string_view text,
+void LogReader::read_record(const Record& record, std::span<const LogMatch> matches, MaskedText& passage,
                             std::size_t offset) {
   constexpr std::size_t most_tracebacks = 8192;
   if (matches.empty() && !starts_like_exception(record.body, true)) return;
@@ -135,7 +188,8 @@ void LogReader::read_record(const Record& record, std::span<const LogMatch> matc
     return;
   }
   const auto keep = [&](const LogMatch& match) {
-    auto sighting = sighting_of(record, match, text.substr(offset));
+    auto sighting = sighting_of(record, match, passage, offset);
+    if (sighting.role() == Role::alarm && sighting.is_remark) return;
     if (sighting.role() == Role::exception) sighting.values["name"] = sighting.text.substr(0, sighting.text.find(':'));
     if (ends_traceback) {
       sighting.depth = traceback.depth;
@@ -146,6 +200,7 @@ void LogReader::read_record(const Record& record, std::span<const LogMatch> matc
     ledger_.add(std::move(sighting));
   };
   const auto* vague = best_vague(matches);
+  const bool is_harmless = contains_role(matches, Role::harmless);
   bool is_known = false;
   for (auto match : matches) {
     const auto role = match.rule->role;
@@ -153,11 +208,14 @@ void LogReader::read_record(const Record& record, std::span<const LogMatch> matc
     if (ends_traceback && traceback.is_of_download && role != Role::cause && role != Role::ending && role < Role::exit)
       continue;
     is_known |= role <= Role::exit;
-    if (role == Role::harmless || role >= Role::local_start || (role == Role::vague && match.rule != vague)) continue;
     match.start -= offset;
     match.end -= offset;
+    if (role == Role::traceback) await_end(traceback, sighting_of(record, match, passage, offset));
+    if (role == Role::harmless || role >= Role::local_start || (role == Role::vague && match.rule != vague) ||
+        (role == Role::alarm && is_harmless))
+      continue;
     keep(match);
-    if (text.substr(offset + match.start, match.end - match.start + 1000).find("x across cluster]") !=
+    if (passage.unmasked().substr(offset + match.start, match.end - match.start + 1000).find("x across cluster]") !=
         std::string::npos)
       ledger_.facts().is_abridged = true;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "logs/ledger.h"
+#include "logs/own_output.h"
 #include "logs/passage.h"
 #include "logs/traceback.h"
 
@@ -9,21 +10,26 @@ namespace ddpdoctor {
 
 class LogReader {
  public:
+  // What the matcher's filter must find beside the table's wordings.
+  static Strings keys();
+
   LogReader(LogMatcher& matcher, Ledger& ledger, std::string name);
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;
   ~LogReader() = default;
 
   void feed(std::string_view piece);
-  // Adds the file to the ledger's.
-  void finish();
+  // Adds the file to the ledger's, unless it is nothing but the doctor's own output: then it returns false.
+  bool finish();
 
  private:
+  void read_line(const RawLine& line);
   void read_passage(bool is_all);
-  // The matches are in `text`, where the record starts at `offset`.
-  void read_record(const Record& record, std::span<const LogMatch> matches, std::string_view text, std::size_t offset);
-  // `text` starts with the record, and the match's positions count from there.
-  Sighting sighting_of(const Record& record, const LogMatch& match, std::string_view text) const;
+  // The matches are in `passage`, where the record starts at `offset`.
+  void read_record(const Record& record, std::span<const LogMatch> matches, MaskedText& passage, std::size_t offset);
+  void weigh_last_words(const Record& record, bool is_known, MaskedText& passage, std::size_t offset);
+  // This match's positions count from the record's start.
+  Sighting sighting_of(const Record& record, const LogMatch& match, MaskedText& passage, std::size_t offset) const;
 
   LogMatcher& matcher_;
   Ledger& ledger_;
@@ -31,8 +37,11 @@ class LogReader {
   std::size_t index_;
   Speaker owner_;
   Sieve sieve_;
+  OwnOutput own_output_;
   Passage passage_;
   std::map<Speaker, Traceback> tracebacks_;
+  std::optional<Sighting> last_words_;  // a line that no rule knows, and that sounds like a failure
+  int lines_since_last_words_ = 0;
 };
 
 }  // namespace ddpdoctor

@@ -14,6 +14,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "system/containers.h"
 #include "system/phrases.h"
 
 namespace ddpdoctor {
@@ -80,6 +81,9 @@ class Unpacked {
     if (input_.empty()) input_ = raw_.next();
     if (is_between_members_ && (input_.empty() || input_.front() != '\x1f')) {
       has_ended_ = true;
+      // Zeros only pad it.
+      if (input_.find_first_not_of(std::string_view("\0\n", 2)) != std::string_view::npos)
+        end_.damage = "something else follows its gzip data";
       return;
     }
     stream_.next_in = reinterpret_cast<const Bytef*>(input_.data());
@@ -144,28 +148,56 @@ class Utf16 {
   std::string text_;
 };
 
+bool is_control(char c) {
+  return c > 0 && c < ' ' && std::string_view("\a\b\t\n\f\r\x1b").find(c) == std::string_view::npos;
+}
+
+// The tool that unpacks it; empty where it is not packed.
+std::string_view unpacker_of(std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr auto archives =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"\x28\xB5\x2F\xFD", "zstdcat"},
+                                                                    {"\x50\x2A\x4D\x18", "zstdcat"},
+                                                                    {"\3757zXZ", "xzcat"},
+                                                                    {"\x5D\0\0"sv, "xzcat"},
+                                                                    {"\x04\x22\x4D\x18", "lz4cat"},
+                                                                    {"\x1f\x8b", "zcat"},
+                                                                    {"\x1f\x9d", "zcat"},
+                                                                    {"7z\xBC\xAF", "7z e -so"},
+                                                                    {"PK\x03\x04", "unzip -p"}});
+  if (start.starts_with("BZh") && start.find("1AY&SY") == 4) return "bzcat";
+  const auto* known = first_where(archives, [&](const auto& each) { return start.starts_with(each.first); });
+  return known != nullptr ? known->second : "";
+}
+
+bool is_tar(std::string_view start) {
+  constexpr std::size_t magic_at = 257;
+  return start.size() > magic_at && start[magic_at - 1] == '\0' && start.substr(magic_at).starts_with("ustar");
+}
+
 std::string why_no_text(std::string_view start, bool is_device) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> archives{{{"\x28\xB5\x2F\xFD", "zstdcat"},
-                                                                                   {"\xFD"
-                                                                                    "7zXZ",
-                                                                                    "xzcat"},
-                                                                                   {"BZh91AY", "bzcat"},
-                                                                                   {"PK\x03\x04", "unzip -p"}}};
-  for (const auto& [magic, tool] : archives) {
-    if (start.starts_with(magic)) return "it is packed, and not by gzip; pipe it through " + std::string(tool);
-  }
+  if (const auto tool = unpacker_of(start); !tool.empty())
+    return "it is packed, and not by gzip alone; pipe it through " + std::string(tool);
   // A log that was truncated under its writer starts with zeros.
   start = start.substr(0, sample_size);
-  const auto is_control = [](char c) {
-    return c > 0 && c < ' ' && std::string_view("\a\b\t\n\f\r\x1b").find(c) == std::string_view::npos;
-  };
   const auto controls = static_cast<std::size_t>(std::ranges::count_if(start, is_control));
-  const bool is_binary = (controls >= 4 && controls > start.size() / 32) ||
-                         start.starts_with(
-                             "\x7f"
-                             "ELF") ||
+  const bool is_binary = (controls >= 4 && controls > start.size() / 32) || start.starts_with("\177ELF") ||
                          (is_device && start.starts_with('\0'));
   return is_binary ? "it is binary, not a log" : "";
+}
+
+// Packed data and text of wide characters have zeros all through them, and a hole in a log has nothing else.
+bool has_binary_part(std::string_view text) {
+  constexpr std::size_t reach = 128;
+  for (auto at = text.find('\0'); at != std::string_view::npos; at = text.find('\0', at + reach)) {
+    at = text.find_first_not_of('\0', at);
+    if (at == std::string_view::npos) return false;
+    const auto window = text.substr(at, reach);
+    const auto zeros = std::ranges::count(window.substr(0, window.find_last_not_of('\0')), '\0');
+    const bool is_wide = zeros >= 16 && window.find(std::string_view("\0\0\0\0", 4)) == std::string_view::npos;
+    if (is_wide || std::ranges::count_if(window, is_control) >= 4) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -179,15 +211,22 @@ StreamEnd read_log_stream(int fd, Duration patience, const std::function<void(st
   auto bytes = unpacked.next();
   auto utf16 = Utf16::of(bytes);
   bool is_blank = true;
+  bool has_zeros = false;
   for (bool is_first = true; !bytes.empty(); bytes = unpacked.next(), is_first = false) {
     const auto text = utf16 ? utf16->convert(bytes) : bytes;
     if (is_first) end.refusal = why_no_text(text, S_ISCHR(status.st_mode));
     if (!end.refusal.empty()) return end;
+    if (is_first && is_tar(text)) end.damage = "it is a tar archive, whose files may be packed; unpack it";
+    if (end.damage.empty() && has_binary_part(text)) end.damage = "a part of it is binary, or in another encoding";
+    has_zeros = has_zeros || (is_blank && text.find('\0') != std::string_view::npos);
     is_blank =
         is_blank && text.find_first_not_of(std::string_view(" \t\r\n\xEF\xBB\xBF\0", 8)) == std::string_view::npos;
     on_text(text);
   }
-  if (is_blank) end.refusal = end.damage.empty() ? "it is empty" : end.damage;
+  if (!is_blank) return end;
+  end.refusal = !end.damage.empty() ? end.damage : has_zeros ? "it has nothing but zeros" : "it is empty";
+  // Nothing from a pipe more likely means that its writer failed.
+  end.is_empty_file = end.damage.empty() && !has_zeros && S_ISREG(status.st_mode);
   return end;
 }
 

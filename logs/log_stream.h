@@ -10,8 +10,9 @@
 namespace ddpdoctor {
 
 struct StreamEnd {
-  std::string refusal;  // why it is no log; then nothing was passed on
-  std::string damage;   // why the rest is missing
+  std::string refusal;         // why it is no log; then nothing was passed on
+  std::string damage;          // why a part is missing
+  bool is_empty_file = false;  // the one refusal that hides nothing
 };
 
 // The pieces are UTF-8, or whatever bytes it had. A pipe may be silent for `patience`.

@@ -28,7 +28,7 @@ void Sieve::feed(std::string_view piece) {
 
 std::uint64_t Sieve::finish() {
   sift(true);
-  skip_to(text_.size());
+  while (done_ < text_.size()) pass_line(true);
   const auto blank = std::string_view(text_).substr(text_.find_last_not_of(" \t\r\n") + 1);
   return std::max<std::uint64_t>(next_.number - count_lines(blank), 1);
 }

@@ -1,6 +1,7 @@
 // Passes on only the lines that have a literal of the filter's, and those around them. This is where the speed is.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "logs/plain_text.h"
@@ -21,7 +22,9 @@ class Sieve {
       : filter_(filter), on_line_(std::move(on_line)) {}
 
   void feed(std::string_view piece);
-  // Returns the number of the last line that is not blank.
+  // For `on_line` to call: the next line is wanted too, whatever it holds.
+  void pass_next() { lines_to_pass_ = std::max(lines_to_pass_, 2); }
+  // Passes on the last lines too, and returns the number of the last that is not blank.
   std::uint64_t finish();
 
  private:

@@ -15,6 +15,7 @@ struct Traceback {
   bool is_ignored = false;      // by Python, as in a destructor
   bool is_of_download = false;  // whose network errors are not the group's
   std::optional<std::uint64_t> ignored_at;
+  std::optional<Sighting> unended;  // its heading, while no exception has followed
 
   void follow(const LogMatch& match, std::uint64_t at);
   bool reaches(std::uint64_t at) const;

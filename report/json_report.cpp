@@ -245,8 +245,10 @@ void add_logs(const LogOverview& logs, Json& json) {
   Json files = Json::array();
   for (const auto& file : logs.files)
     files.push_back({{"name", file.name}, {"lines", file.lines}, {"bytes", file.size}});
-  json["explain"] = {
-      {"files", files}, {"first_error", or_null(logs.first_error)}, {"next_step", or_null(logs.next_step)}};
+  json["explain"] = {{"files", files},
+                     {"unread", save_json(logs.unread)},
+                     {"first_error", or_null(logs.first_error)},
+                     {"next_step", or_null(logs.next_step)}};
 }
 
 }  // namespace

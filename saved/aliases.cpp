@@ -104,6 +104,20 @@ void Aliases::add_label(std::string_view text, std::string_view kind) {
   if (!is_common(text)) word(text, [&] { return std::string(kind) + numbered(kind, text); }).is_whole = true;
 }
 
+std::string Aliases::digest_alias(std::string_view digest) {
+  return fmt::format("{:0>{}}", numbered("digest", digest), digest.size());
+}
+
+void Aliases::add_digest(std::string_view text) {
+  constexpr std::size_t shortest = 10;
+  if (text.size() >= shortest && text.find_first_not_of("0123456789abcdef") == std::string_view::npos)
+    word(text, [&] { return digest_alias(text); }).is_whole = true;
+}
+
+void Aliases::keep(std::string_view text) {
+  if (!text.empty()) word(text, [&] { return std::string(text); }).is_whole = true;
+}
+
 void Aliases::add_user(std::string_view name) { add_label(name, "user"); }
 
 // Known whole, a path may have spaces and odd characters in it.
@@ -195,17 +209,17 @@ Aliases::Match Aliases::match_hardware(std::string_view text) {
   return {length, "mac" + numbered("mac", text.substr(0, length))};
 }
 
-// A URL of the web or of a bucket, or what looks like a credential.
+// A URL of the web, of a bucket or with a user in it, or what looks like a digest.
 Aliases::Match Aliases::match_private(std::string_view text) {
   constexpr std::size_t longest = 4096;
-  static const auto url = pattern(R"((https?|s3a?|gs|az|abfss?|hdfs|ftp|ssh|git|oci|hf)://[^\s'"<>]*[^\s'"<>.,;)])");
-  static const auto secret = pattern(
-      R"((?i:\w*(token|key|secret|passw(or)?d))=[^\s'",;]+|(hf_|gh[pos]_|sk-|AKIA)[\w-]{10,}|[[:xdigit:]]{32,})");
+  static const auto url = pattern(
+      R"(((https?|s3a?|gs|az|abfss?|hdfs|ftp|ssh|git|oci|hf)://|[a-z][a-z\d+]*://[^\s/'"<>]*@)[^\s'"<>]*[^\s'"<>.,;)])");
+  static const auto digest = pattern(R"([[:xdigit:]]{16,}\b)");
   if (const auto length = length_at_start(text, url, longest); length > 0)
     return {length, fmt::format("{}://url{}", text.substr(0, text.find(':')), numbered("url", text.substr(0, length)))};
-  const auto found = text.substr(0, length_at_start(text, secret, longest));
-  if (found.empty()) return {};
-  return {found.size(), fmt::format("{}secret{}", found.substr(0, found.find('=') + 1), numbered("secret", found))};
+  const auto found = text.substr(0, length_at_start(text, digest, longest));
+  if (found.empty() || all_digits(found)) return {};
+  return {found.size(), digest_alias(found)};
 }
 
 Aliases::Match Aliases::match_path(std::string_view text) {

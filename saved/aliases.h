@@ -17,6 +17,10 @@ class Aliases {
   void add_user(std::string_view name);
   void add_path(std::string_view path);
   void add_label(std::string_view text, std::string_view kind);
+  // It becomes a number of as many digits. A word that is too short for a digest, or not hexadecimal, is left alone.
+  void add_digest(std::string_view text);
+  // What looks like a digest, but was drawn at random.
+  void keep(std::string_view text);
   void add_address(const IpAddress& address) { addresses_.insert(address); }
   // Adds what the text itself shows to be an address, a host or a user.
   void learn(std::string_view text);
@@ -41,6 +45,7 @@ class Aliases {
   std::string numbered(std::string_view kind, std::string_view text);
   std::string path_alias(std::string_view path);
   std::string host_alias();
+  std::string digest_alias(std::string_view digest);
 
   Match match_word(std::string_view text) const;
   Match match_address(std::string_view text);

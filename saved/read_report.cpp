@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "saved/mask.h"
 #include "saved/saved.h"
 #include "system/json.h"
 
@@ -111,6 +112,7 @@ class Reader {
       need(entry, "lines", file.lines);
       need(entry, "bytes", file.size);
     }
+    take(own, "unread", logs.unread);
     take(own, "first_error", logs.first_error);
     take(own, "next_step", logs.next_step);
     return logs;
@@ -139,6 +141,7 @@ Report read_report(std::string_view text) {
   } catch (const std::exception&) {
     throw UnusableReport(reader.complaint());
   }
+  mask_secrets(report);
   derive_details(report);
   return report;
 }

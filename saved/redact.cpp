@@ -3,44 +3,11 @@
 #include "facts/limits.h"
 #include "saved/aliases.h"
 #include "saved/saved.h"
+#include "saved/walk.h"
 #include "system/host_ranges.h"
 
 namespace ddpdoctor {
 namespace {
-
-// Calls `visit` on a value, and then on all that it holds, so that a field which is added later can't be forgotten.
-template <class T, class Visit>
-void walk(T& value, const Visit& visit) {
-  const auto walk_all = [&](auto&... parts) { (walk(parts, visit), ...); };
-  if constexpr (requires { visit(value); }) visit(value);
-  if constexpr (std::is_same_v<T, Report>) {
-    auto& diagnosis = value.diagnosis;
-    walk_all(value.groups, value.logs, diagnosis.summary, diagnosis.stages, diagnosis.findings, diagnosis.launch,
-             diagnosis.notes, diagnosis.fitness);
-  } else if constexpr (std::is_same_v<T, Finding>) {
-    walk_all(value.nodes, value.summary, value.evidence, value.fix, value.symptoms, value.confirm);
-  } else if constexpr (requires { value.fields(); }) {
-    std::apply(walk_all, value.fields());
-  } else if constexpr (requires { value.has_value(); }) {
-    if (value) walk(*value, visit);
-  } else if constexpr (requires { typename T::mapped_type; }) {
-    T renamed;
-    while (!value.empty()) {
-      auto entry = value.extract(value.begin());
-      walk_all(entry.key(), entry.mapped());
-      renamed.insert(std::move(entry));
-    }
-    value = std::move(renamed);
-  } else if constexpr (requires { value.begin(); } && !std::is_same_v<T, std::string>) {
-    for (auto& element : value) walk(element, visit);
-  }
-}
-
-// Exactly this type, and not one that converts to it.
-template <class T, class Act>
-auto on(const Act& act) {
-  return [act](std::same_as<T> auto& value) { act(value); };
-}
 
 void learn_launch(const Launch& launch, Aliases& aliases) {
   for (const auto& name : {launch.host.value, launch.local_addr.value, launch.listed_as}) aliases.add_host(name);
@@ -82,6 +49,7 @@ void learn_names(Report& report, Aliases& aliases) {
                           }),
                           on<CodePlace>([&](const CodePlace& place) { aliases.add_path(place.file); }),
                           on<LogFile>([&](const LogFile& file) { aliases.add_path(file.name); }),
+                          on<UnreadLog>([&](const UnreadLog& file) { aliases.add_path(file.name); }),
                           on<LoggedHost>([&](const LoggedHost& host) { aliases.add_host(host.name); }),
                           on<Finding>([&](const Finding& finding) { add_hosts(finding.nodes); }),
                           on<Fitness>([&](const Fitness& fitness) {
@@ -90,11 +58,29 @@ void learn_names(Report& report, Aliases& aliases) {
                           })});
 }
 
+// Whoever guesses what went into one, such as a hostname, could confirm the guess by it.
+void learn_digests(Report& report, Aliases& aliases) {
+  const auto add = [&](std::initializer_list<std::string_view> fields) {
+    for (const auto field : fields) {
+      for (const auto& word : words(field)) aliases.add_digest(word);
+    }
+  };
+  walk(report, Overloaded{on<Member>([&](const Member& member) { aliases.keep(member.id); }),
+                          on<Host>([&](const Host& host) { add({host.identity, host.network_stack}); }),
+                          on<Resources>([&](const Resources& own) { add({own.machine, own.cgroup_id}); }),
+                          on<MemoryPool>([&](const MemoryPool& pool) { add({pool.id}); }),
+                          on<NcclView>([&](const NcclView& view) { add({view.host_id}); }),
+                          on<JobProcess>([&](const JobProcess& process) { add({process.job}); })});
+}
+
 }  // namespace
 
 void redact(std::span<Report> reports) {
   Aliases aliases;
-  for (auto& report : reports) learn_names(report, aliases);
+  for (auto& report : reports) {
+    learn_names(report, aliases);
+    learn_digests(report, aliases);
+  }
   for (auto& report : reports) {
     walk(report, Overloaded{on<std::string>([&](const std::string& text) { aliases.learn(text); }),
                             on<IpAddress>([&](const IpAddress& address) { aliases.add_address(address); })});

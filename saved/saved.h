@@ -6,7 +6,8 @@
 
 namespace ddpdoctor {
 
-// The verdict and the findings are the saved ones, whatever today's rules would say. Throws UnusableReport.
+// The verdict and the findings are the saved ones, whatever today's rules would say. Secrets are masked. Throws
+// UnusableReport.
 Report read_report(std::string_view text);
 
 // Works out from the facts the parts of a diagnosis that only lay them out: the support matrix and a sweep's curves.

@@ -175,12 +175,12 @@ void logs(std::string_view bytes) {
 
 // The same past the decoding. Keeping the compiled wordings makes a run many times quicker.
 void lines(std::string_view text) {
-  static LogMatcher matcher;
+  static LogMatcher matcher(LogReader::keys());
   Ledger ledger;
   LogReader reader(matcher, ledger, "job.log");
   reader.feed(text.substr(0, text.size() / 2));
   reader.feed(text.substr(text.size() / 2));
-  reader.finish();
+  if (!reader.finish()) return;
   auto [diagnosis, overview] = explain(ledger.take());
   terminal_report({.command = "explain", .diagnosis = std::move(diagnosis), .logs = std::move(overview)}, "", {});
 }
