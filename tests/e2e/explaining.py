@@ -7,6 +7,7 @@ from pathlib import Path
 from doctor import BINARY, EXIT_CODES, Report
 
 JOB = Path(__file__).with_name("faulty_job.py")
+REAL_LOGS = Path(__file__).parents[1] / "mixes/logs"
 
 
 def run(*arguments, **options):
@@ -47,3 +48,13 @@ def save_logs(processes):
         process.wait()
         (folder / f"{process.host.name}.log").write_text(process.out + process.err)
     return folder
+
+
+def explain_mixes(scratch, first_seed, count):
+    """The verdict and the first code for each mix of real logs, from the build of `explain` that has sanitizers."""
+    line = [Path(BINARY).parent / "tests/mixes/log_mixes", REAL_LOGS, scratch, str(first_seed), str(count)]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=120 + count, check=False)
+    assert (done.returncode, done.stderr) == (0, ""), f"seed {done.stdout.splitlines()[-1:]}, left in {scratch}/mix"
+    answers = [tuple(each.split()[1:]) for each in done.stdout.splitlines()]
+    assert len(answers) == count
+    return answers
