@@ -5,7 +5,7 @@ import json
 import re
 import sys
 
-from doctor import Job, agreed, start_smoke, wait_for_listener
+from doctor import Doctor, Job, agreed, start_smoke, wait_for_listener
 from explaining import explain
 from faults import advertise_ipv6, shape_all
 from reporting import FORMATS, SAVED, refusal, rendered, report
@@ -58,7 +58,7 @@ def test_the_node_that_became_slower_is_named():
 
 
 def test_runs_with_nothing_in_common_are_no_pass(lab):
-    files = [saved(Job([host]).start()) for host in lab.cluster(2)]
+    files = [saved([Doctor(host)]) for host in lab.cluster(2)]
     comparison = report("--compare", *files)
     assert (comparison["verdict"], "no node" in comparison["summary"]) == ("incomplete", True)
 
