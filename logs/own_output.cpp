@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "diagnosis/catalogue.h"
+#include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {
@@ -38,7 +39,12 @@ const RE2& headline_form() {
 Strings OwnOutput::keys() {
   Strings keys{"The first error, whose", "  FAIL  ",          "  warn  ",     "  skip  ",   "\"schema\":",
                "<title>ddpdoctor",       "name=\"ddpdoctor.", "## ddpdoctor", "ddpdoctor_", "ddpdoctor: "};
-  for (const auto& entry : catalogue()) keys.push_back(fmt::format("[{}]", entry.id));
+  // A finding's title. Keys that start alike slow the filter least.
+  constexpr std::size_t title_start = 8;
+  for (const auto& entry : catalogue()) {
+    for (const auto* severity : {"error", "warning", "info"})
+      add_unique(keys, fmt::format("{}[{}", severity, entry.id).substr(0, title_start));
+  }
   return keys;
 }
 
