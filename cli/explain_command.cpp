@@ -9,7 +9,7 @@
 #include "logs/read_logs.h"
 #include "report/explanation_report.h"
 #include "saved/mask.h"
-#include "system/files.h"
+#include "system/printing.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -44,7 +44,7 @@ ExitCode explain_command(const Arguments& arguments, const Environment& environm
   if (const auto code = code_named(paths)) {
     if (!arguments.report_files.empty())
       throw UsageError(flag_for(arguments.report_files.begin()->first) + " is for logs, and not for a code's help");
-    write_all(fd, code_help(*code, style));
+    print(fd, code_help(*code, style));
     return ExitCode::passed;
   }
   auto [diagnosis, logs] = explain(read_in_time(paths, arguments.timeout));

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/openmp_variables.h"
 #include "cluster/remote.h"
+#include "diagnosis/secrets.h"
 #include "diagnosis/shortage_text.h"
 #include "system/files.h"
 #include "system/printing.h"
@@ -44,7 +45,8 @@ std::string cause_of(const std::exception& error) {
 
 // A reader such as a pager may take as long as it likes, since the doctor holds nothing by now.
 ExitCode finish(ExitCode code, const std::string& complaint = "") {
-  if (!complaint.empty()) print(STDERR_FILENO, "ddpdoctor: " + printable(complaint) + "\n", Printout::progress);
+  if (!complaint.empty())
+    print(STDERR_FILENO, "ddpdoctor: " + printable(without_secrets(complaint)) + "\n", Printout::progress);
   while (!await_printing(1h)) {
   }
   const int error = printing_error() != 0 ? printing_error() : close_written(Fd(STDOUT_FILENO));

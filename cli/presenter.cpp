@@ -14,6 +14,7 @@
 #include "report/env_script.h"
 #include "report/smoke_report.h"
 #include "report/training_report.h"
+#include "saved/mask.h"
 #include "system/printing.h"
 
 namespace ddpdoctor {
@@ -45,8 +46,9 @@ CheckObserver Presenter::observer(const Host& host, const Launch& launch) {
   };
   return {.on_waiting = aloud([this](const Roster& roster, Duration waited) { progress_.waiting(roster, waited); }),
           .on_testing = aloud([this](std::string_view what) { progress_.working(printable(what)); }),
-          .on_interim = aloud(
-              [this, own = host.hostname](const RunFacts& facts) { progress_.so_far(interim_findings(facts), own); }),
+          .on_interim = aloud([this, own = host.hostname](const RunFacts& facts) {
+            progress_.so_far(with_secrets_masked(interim_findings(facts)), own);
+          }),
           .on_measuring = aloud([this](const RunFacts& facts) { show_rows(facts); }),
           .on_training = aloud([this](const RunFacts& facts) { progress_.going_on(training_progress(facts)); }),
           .on_final = [this, is_shared, speaks](const RunFacts& facts, Position self) {
@@ -82,6 +84,7 @@ void Presenter::show_rows(const RunFacts& facts) {
 
 void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
   Report report{.command = arguments_.command, .diagnosis = judge(facts), .groups = {{facts, wall_clock()}}};
+  mask_secrets(report);
   auto& diagnosis = report.diagnosis;
   if (!arguments_.smoke) diagnosis.fitness.reset();
   progress_.clear();

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "facts/task_launchers.h"
 #include "system/crypto.h"
 #include "system/relay.h"
 
@@ -20,20 +21,17 @@ std::string own_user_name(Duration limit) {
 }
 
 std::string shared_by_tasks(const Launch& launch, const Environment& environment) {
-  if (!launch.shares_a_terminal()) return "";
-  std::string values = "tasks";
-  for (const auto& name :
-       words(launch.starter == Starter::slurm ? "SLURM_JOB_ID SLURM_STEP_ID"
-                                              : "PMIX_NAMESPACE OMPI_MCA_orte_precondition_transports PALS_APID")) {
-    values += "\n" + value_of(environment, name);
-  }
+  const auto* launcher = task_launcher_named(launch.task_launcher);
+  if (launcher == nullptr || !launch.shares_a_terminal()) return "";
+  std::string values(launcher->name);
+  for (const auto& name : words(launcher->job)) values += "\n" + value_of(environment, name);
   return values;
 }
 
 std::string rdzv_id_of(const Launch& launch, const Environment& environment) {
   if (launch.under_agent) return value_of(environment, "TORCHELASTIC_RUN_ID");
-  if (!launch.is_torchrun()) return "";
-  return launch.rdzv_id.value.empty() ? "none" : launch.rdzv_id.value;
+  // Only c10d lets jobs share an endpoint. Otherwise an id that was left out is a slip, which the rules will name.
+  return launch.rdzv_id.value.empty() && launch.launcher == Launcher::torchrun_c10d ? "none" : launch.rdzv_id.value;
 }
 
 }  // namespace

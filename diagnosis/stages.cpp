@@ -50,7 +50,8 @@ Seen rendezvous_stage(const RunFacts& facts) {
   }
   const auto& launch = roster.front().launch;
   if (launch.has_master()) return skipped("needs a doctor on the master's node, as rank 0");
-  return expected_count(roster) == 1 ? Seen{true, "one rank needs no fixed port"} : skipped("needs a master address");
+  return expected_count(roster) == 1 ? Seen{true, "a run on one node needs no fixed port"}
+                                     : skipped("needs a master address");
 }
 
 Seen address_stage(const RunFacts& facts) {

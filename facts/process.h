@@ -61,7 +61,7 @@ struct JobProcess {
 };
 
 struct ProcessList {
-  bool is_complete = false;  // false where /proc did not answer in time
+  bool is_complete = false;  // false where /proc did not answer in time, or not all ranks could be read
   std::vector<JobProcess> processes;
   int in_other_containers = 0;
   bool has_py_spy = false;

@@ -30,6 +30,9 @@ void learn_names(Report& report, Aliases& aliases) {
       aliases.add_label(module[1], "module");
   };
   walk(report, Overloaded{on<Member>([&](const Member& member) { add_hosts({member.host.hostname, member.node}); }),
+                          on<RunFacts>([&](const RunFacts& facts) {
+                            for (const auto& user : facts.other_users) aliases.add_user(user);
+                          }),
                           on<Launch>([&](const Launch& launch) { learn_launch(launch, aliases); }),
                           on<Lookup>([&](const Lookup& lookup) { add_hosts({lookup.name, lookup.canonical_name}); }),
                           on<Profile>([&](const Profile& profile) { aliases.add_host(profile.fqdn); }),

@@ -15,6 +15,11 @@ std::uint32_t hash_at(const char* bytes) {
   return (word * 0x9E3779B1U) >> (32 - hash_bits);
 }
 
+// The last byte settles most near misses without a call.
+bool begins_with(std::string_view text, std::string_view literal) {
+  return text.size() >= literal.size() && text[literal.size() - 1] == literal.back() && text.starts_with(literal);
+}
+
 }  // namespace
 
 LiteralFilter::LiteralFilter(Strings literals)
@@ -41,7 +46,7 @@ void LiteralFilter::scan(std::string_view text, std::size_t from, const OnHit& o
     if (bucket == 0) [[likely]]
       continue;
     for (const auto [literal, offset] : buckets_[bucket]) {
-      if (at >= from + offset && text.substr(at - offset).starts_with(literals_[literal]) &&
+      if (at >= from + offset && begins_with(text.substr(at - offset), literals_[literal]) &&
           on_hit(literal, at - offset))
         return;
     }
