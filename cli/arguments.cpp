@@ -68,9 +68,11 @@ bool add_flag(const Command& command, const std::string& word, const std::string
 
 bool is_operand(const Command& command, const std::string& word) {
   if (command.reads_files()) return word == "-" || !word.starts_with('-');
-  // A collective's name is a bare word.
-  return command.name == "bench" && !word.starts_with('-') && word.find_first_of("./= ") == std::string::npos &&
-         !word.starts_with("python") && !starts_jobs(word);
+  // Anything else is meant for a collective, such as the name of an nccl-tests program, and must not hide the flags.
+  const bool is_script = word.ends_with(".py") || word.ends_with(".sh") ||
+                         word.find_first_of("= ") != std::string::npos ||
+                         word.substr(word.rfind('/') + 1).starts_with("python") || starts_jobs(word);
+  return command.name == "bench" && !word.starts_with('-') && !is_script;
 }
 
 ReadLine read_line(const Command& command, const Strings& words) {

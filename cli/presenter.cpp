@@ -8,6 +8,7 @@
 
 #include "check/session.h"
 #include "cli/console.h"
+#include "cli/input_files.h"
 #include "diagnosis/fitness.h"
 #include "report/bench_table.h"
 #include "report/csv_report.h"
@@ -76,6 +77,24 @@ void Presenter::save(const std::string& path, std::string content, const Backing
   if (!write_output(path, std::move(content), {arguments_.timeout, confirm})) exit_code_ = ExitCode::unusable;
 }
 
+// A user's own list looks just like an earlier output, but then it has names that this run knows nothing of.
+bool Presenter::may_list_hosts_in(const std::string& path, const Fitness& fitness) {
+  const auto watchdog = watch_file_system(arguments_.timeout, "outputs");
+  if (is_standard_output(path) || !files_.at(path).is_unsigned()) return true;
+  const auto names = split(read_file(path, 4 << 20).value_or(""), '\n');
+  const auto* other = first_where(names, [&](const std::string& name) {
+    return is_a_host(name) && !contains(fitness.good, name) && !contains(fitness.bad, name) &&
+           !contains(fitness.undetermined, name);
+  });
+  if (other == nullptr) return true;
+  print(STDERR_FILENO,
+        fmt::format(
+            "ddpdoctor: --good-hosts would overwrite {}, which lists {}, no node of this run. Remove that file first\n",
+            shown(path), shown(*other)));
+  exit_code_ = ExitCode::unusable;
+  return false;
+}
+
 void Presenter::show_rows(const RunFacts& facts) {
   progress_.clear();
   print(report_fd_, table_.advance(facts));
@@ -96,7 +115,9 @@ void Presenter::conclude(const RunFacts& facts, Position self, bool speaks) {
     keep(output.second, [&] { return rendered(report, output.first); });
   keep(arguments_.env_file, [&] { return env_script(facts.roster, diagnosis.findings); });
   keep(arguments_.csv_file, [&] { return csv_report(facts); });
-  keep(arguments_.good_hosts_file, [&] { return good_hosts_file(diagnosis.fitness.value_or(Fitness{})); });
+  const auto fitness = diagnosis.fitness.value_or(Fitness{});
+  if (const auto& file = arguments_.good_hosts_file; file && may_list_hosts_in(*file, fitness))
+    keep(file, [&] { return good_hosts_file(fitness); });
   if (!speaks) return;
   // A sweep's standard output is for its table alone.
   const int fd = arguments_.sweep ? STDERR_FILENO : report_fd_;

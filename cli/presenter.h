@@ -21,6 +21,7 @@ class Presenter {
 
  private:
   void save(const std::string& path, std::string content, const Backing& backing);
+  bool may_list_hosts_in(const std::string& path, const Fitness& fitness);
   void show_rows(const RunFacts& facts);
   void conclude(const RunFacts& facts, Position self, bool speaks);
 

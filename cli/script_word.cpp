@@ -78,6 +78,18 @@ std::string line_instead(const std::string& command, Words line) {
   return std::string(trim(fmt::format("{} ddpdoctor {} {}", before, command, after)));
 }
 
+// A slip in a pasted line, such as an en dash or a space after a backslash, hides all the flags that follow it.
+bool is_stray_word(Words script) {
+  const auto& word = script.front();
+  const auto is_of_the_launch = [](const std::string& each) {
+    const auto starts = words("--nnode --nproc --node-rank --node_rank --master --rdzv");
+    return std::ranges::any_of(starts, [&](const std::string& start) { return each.starts_with(start); });
+  };
+  const bool is_a_file_name = !trim(word).empty() && word == without_strays(word) && !contains(word, '=');
+  return !is_a_file_name || std::ranges::any_of(script, is_of_the_launch) ||
+         (script.size() > 1 && is_python_file(script[1]));
+}
+
 }  // namespace
 
 bool starts_jobs(std::string_view word) {
@@ -118,14 +130,15 @@ void note_doubtful_script(const Arguments& arguments, const Environment& environ
                                               : is_python_file(word) && word.find(" -") == std::string::npos;
   const bool runs_others = is_interpreter(word) || is_named(word, "sh bash dash zsh ksh") || word.starts_with('-');
   // torchrun runs a file of any name as Python, and with these flags, a module or any program.
-  const bool is_torchruns = (launch.is_torchrun() && !runs_others) || is_switched_on(settings, "--module") ||
-                            is_switched_on(settings, "--no-python");
+  const bool is_torchruns = (launch.is_torchrun() && !runs_others && !is_stray_word(script)) ||
+                            is_switched_on(settings, "--module") || is_switched_on(settings, "--no-python");
   if (is_python || is_torchruns) return;
   launch.problems.push_back(
       {.flaw = Flaw::not_understood,
        .setting = "The script",
        .value = word.substr(0, word.find_first_of(" =")),
-       .detail = "it is no Python file, so it may start the job with settings that were not read",
+       .detail =
+           "it is no Python file, so it may start the job, or be a slip, and the settings behind it were not read",
        .advice = "Put the doctor in the place of the torchrun or python that it runs, with torchrun's flags. If it is "
                  "the ranks' own program, leave it out."});
 }

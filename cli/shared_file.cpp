@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 
 #include <array>
+#include <cerrno>
 
 #include "diagnosis/fitness.h"
 #include "system/fd.h"
@@ -42,6 +43,10 @@ bool SharedFile::is_open_to(const Backing& backing) const {
   ::getxattr(path_.c_str(), backing_attribute, digits.data(), digits.size() - 1);
   const auto doctors = parse_integer(digits.data());
   return doctors ? std::cmp_greater_equal(backing.doctors, *doctors) : backing.is_the_group;
+}
+
+bool SharedFile::is_unsigned() const {
+  return version() != Version{} && ::getxattr(path_.c_str(), backing_attribute, nullptr, 0) < 0 && errno == ENODATA;
 }
 
 void SharedFile::sign(int fd, const Backing& backing) {

@@ -23,6 +23,8 @@ class SharedFile {
   explicit SharedFile(std::string path) : path_(std::move(path)), at_start_(version()) {}
 
   bool is_open_to(const Backing& backing) const;
+  // Whether it is known that no doctor of this version wrote it.
+  bool is_unsigned() const;
   // Notes it on the file that is about to take its place, where the file system has extended attributes.
   static void sign(int fd, const Backing& backing);
 

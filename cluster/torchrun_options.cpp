@@ -66,7 +66,8 @@ constexpr auto value_rules = std::to_array<OptionRule>({
 
 std::string variable_for(std::string_view flag) {
   std::string name = "PET_";
-  for (const unsigned char c : flag.substr(2)) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  for (const char c : flag.substr(2))
+    name += c == '-' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   return name;
 }
 

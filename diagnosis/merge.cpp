@@ -27,7 +27,7 @@ bool has_same_cause(const Finding& known, const Finding& next) {
          cause_of(known) == cause_of(next) && std::ranges::all_of(known.nodes, is_blamed);
 }
 
-void absorb(Finding& known, Finding next) {
+void absorb(Finding& known, const Finding& next) {
   const bool repeats_gloo =
       next.stage == Stage::nccl && known.trips(Stage::addresses) && known.severity == next.severity;
   if (!next.nodes.empty()) known.nodes = next.nodes;
@@ -69,7 +69,7 @@ Findings merged_by_cause(Findings findings) {
   Findings merged;
   for (auto& next : findings) {
     auto* same = first_where(merged, [&](const Finding& known) { return has_same_cause(known, next); });
-    same != nullptr ? absorb(*same, std::move(next)) : merged.push_back(std::move(next));
+    same != nullptr ? absorb(*same, next) : merged.push_back(std::move(next));
   }
   return merged;
 }

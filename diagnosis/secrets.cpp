@@ -40,6 +40,10 @@ void add_shaped_secrets(std::string_view text, Spans& spans) {
       RE2(R"(://[^\s/:\["']*:((?:[^\s/"']+|\d*[^\s\d/"'@,)][^\s"'@]*))@)", RE2::Latin1),
       // The same, where a cut took the @.
       RE2(R"(://[^\s/:@\["']*:(\d*[A-Za-z][^\s/@"']*?)["]?\.\.\.)", RE2::Latin1),
+      RE2(R"((?i)%3A%2F%2F[\w.-]*%3A(\S+?)%40)", RE2::Latin1),
+      // A command as Python shows its arguments.
+      RE2(R"(wandb\\*['"], ?\\*['"]login\\*['"], ?(?:\\*['"]--\w+\\*['"], ?)*\\*['"]([\w][\w-]{7,}))", RE2::Latin1),
+      RE2(R"((?:mysql\w*|mariadb)\b[^\n;|&]*?[ '"]-p([^\s'"]{4,}))", RE2::Latin1),
       RE2(R"((?i)auth=?\(['"][^'"\n]*['"], ?['"]([^'"\n]+))", RE2::Latin1),
       RE2(R"(https?://([\w-]{16,})(?::[\w-]*)?@)", RE2::Latin1),
       RE2(R"((?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks|api\.telegram\.org)/([\w/:-]+))",
@@ -89,16 +93,21 @@ struct Assignment {
 // What follows the name that ends at `at`, in any notation: a shell's, Python's, JSON, YAML, a URL or a header.
 std::optional<Assignment> assignment_at(std::string_view text, std::size_t at, bool is_flag) {
   static const RE2 sign(R"((?:\\*["'])?\]?(?:, ?\\*["']value\\*["']: ?| *(?:=>|=+|:=?) *| \.{3,} |>))", RE2::Latin1);
+  static const RE2 typed_sign(R"(: ?[\w.\[\]]+(?: \| \w+)* = )", RE2::Latin1);
+  static const RE2 next_element(R"(\\*["'], ?)", RE2::Latin1);
   static const RE2 next_argument(R"(\\*["'], ?| +)", RE2::Latin1);
   static const RE2 next_word(R"( (?:is:? |provided: )?)", RE2::Latin1);
   static const RE2 quote(R"((?:\w+\(|[bru\[])?(\\*["'`]))", RE2::Latin1);
   static const RE2 scheme(R"((?i:bearer|basic|token|apikey|digest|negotiate) +)", RE2::Latin1);
   const auto starting = [&](const RE2& regex) { return find_span(regex, text, at, RE2::ANCHOR_START); };
-  auto link = starting(sign);
+  auto link = starting(typed_sign);
+  if (!link) link = starting(sign);
   Assignment found{Binding::sign};
   if (!link) {
     found.binding = is_flag ? Binding::flag : Binding::prose;
     link = starting(is_flag ? next_argument : next_word);
+    // In a call, a pair or a list of arguments. As in prose, the next one may be just another name.
+    if (!link) link = starting(next_element);
   }
   if (!link) return std::nullopt;
   at = link->to;

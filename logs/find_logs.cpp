@@ -159,8 +159,10 @@ FoundLogs find_logs(const Strings& paths, const std::function<void()>& on_progre
 bool is_named_as_data(const std::string& path) {
   static const auto kinds = words(
       ".bin .pkl .pickle .npz .distcp .onnx .gguf .h5 .hdf5 .msgpack .model .arrow .parquet .tfrecord .idx .db .sqlite "
-      ".wandb .nsys-rep .so .o .a .cubin .png .jpg .jpeg .gif .webp .pdf .wav .flac .mp3 .mp4");
+      ".mdb .wandb .nsys-rep .so .o .a .cubin .png .jpg .jpeg .gif .webp .pdf .wav .flac .mp3 .mp4");
   const FilePath name = FilePath(path).filename();
+  // The usual name of a checkpoint, which is no archive.
+  if (name.string().ends_with(".pth.tar") || name.string().ends_with(".pt.tar")) return true;
   return !is_named_as_log(name.stem()) ? contains(kinds, lower_case(name.extension().string()))
                                        : name.string().starts_with("events.out.tfevents.");
 }

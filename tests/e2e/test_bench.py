@@ -281,7 +281,7 @@ def test_progress_line_on_a_terminal(lab):
 def test_table_that_cannot_be_written(lab):
     process = lab.host("laptop").start("sh", "-c", '"$0" bench -e 8 > /dev/full', BINARY)
     assert process.wait() == 2
-    assert "can't write the table" in process.err
+    assert "can't write the output" in process.err
 
 
 def test_under_torchrun_one_worker_speaks(lab, torch_python):

@@ -38,6 +38,13 @@ LEAKS = [
     "sk-proj-{}",
     "https://blob.example/a?sv=1&sig={}%3D",
     "https://s3.example/a?X-Amz-Signature={}&b=1",
+    "postgresql%3A%2F%2Fu%3A{}%40db",
+    "mysql -u root -p{} runs",
+    "['wandb', 'login', '{}']",
+    "['aws', 'configure', 'set', 'aws_secret_access_key', '{}']",
+    'os.environ.setdefault("WANDB_API_KEY", "{}")',
+    "[('token', '{}')]",
+    'token: str | None = "{}"',
     "auth=('me', '{}')",
     "curl -u me:{} localhost",
     "-----BEGIN PRIVATE KEY-----\\n{}",
@@ -50,6 +57,7 @@ NEEDED = [
     "environment variable HF_TOKEN is not set; call hf_hub_download",
     "tcp://master:29500 and http://[::1]:80/a@b and sk-learn-worker-0",
     "ms/token: 23.4, token: 50256, NCCL_IB_PKEY=0x8001, key_padding_mask=mask, past_key_values: tuple",
+    "fields ['password', 'user_name', 'token', 'input_ids']",
     "forward pass: failed, signature: forward(x), ssh_key_file=/a/b PWD=/a",
 ]
 

@@ -241,3 +241,25 @@ def test_a_report_that_was_saved_beside_the_logs(folder):
     assert run(folder, "--json", folder / "report.json").returncode == 1
     (folder / "n1.log").write_text(SOUND)
     assert run(folder, "--json", folder / "report.json").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("state", "outcome"),
+    [
+        ("OUT_OF_MEMORY", ("fail", ["host-out-of-memory"])),
+        ("TIMEOUT", ("fail", ["job-cancelled"])),
+        ("FAILED", ("incomplete", [])),
+        ("COMPLETED", ("pass", [])),
+    ],
+)
+def test_the_schedulers_footer(state, outcome):
+    footer = "Nodes: 2\nCores per node: 8\nCPU Utilized: 00:10:00\nMemory Utilized: 9 GB\nMemory Efficiency: 50%\n"
+    report = explain_text(f"step 1\nJob ID: 7\nState: {state} (exit code 0)\n{footer}")
+    assert (report["verdict"], [code for code, _ in report.found("error")]) == outcome
+
+
+def test_a_checkpoint_is_no_unread_log(tmp_path):
+    (tmp_path / "job.log").write_text("step 1\n")
+    for name in ("model_best.pth.tar", "data.mdb"):
+        (tmp_path / name).write_bytes(b"PK\3\4" + bytes(4000))
+    explain(tmp_path).assert_passed()

@@ -75,5 +75,5 @@ def test_128_nodes_with_every_pair(lab):
 def test_a_run_writes_its_own_page(lab):
     Job(lab.cluster(2)).check("--html", lab.folder / "page.html")
     page = Page((lab.folder / "page.html").read_text())
-    assert "pass: the job can start" in page.text
+    assert "pass: the ranks can meet" in page.text
     assert "What PyTorch supports" in page.text

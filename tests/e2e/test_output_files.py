@@ -31,6 +31,7 @@ def files_in(folder):
         "bench --csv train.py",
         "smoke --good-hosts train.py",
         "smoke --good-hosts slots",
+        "smoke --only compute --good-hosts hosts",
         "explain --json logs/rank*.log",
         "explain logs --html logs/rank0.log",
         "explain logs --markdown logs/empty.log",

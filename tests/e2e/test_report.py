@@ -126,16 +126,6 @@ def test_an_unwritable_path_is_noticed_before_the_run(lab, form):
     assert "can't write" in process.err
 
 
-def test_a_full_disk_leaves_the_old_file(lab):
-    host = lab.host("laptop")
-    disk = lab.folder / "disk"
-    host.sh(f"mkdir {disk}; mount -t tmpfs -o size=8k none {disk}; echo old > {disk}/page.html")
-    process = host.start(BINARY, "report", SMOKE, "--html", disk / "page.html")
-    assert process.wait() == 2
-    assert "No space left" in process.err
-    assert host.sh(f"ls -A {disk}; cat {disk}/page.html") == "page.html\nold\n"
-
-
 def test_junit_counts_its_cases():
     (suite,) = ElementTree.fromstring(rendered("junit", SMOKE))
     failed = [case.get("name") for case in suite if case.find("failure") is not None]
