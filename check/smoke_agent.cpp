@@ -42,7 +42,8 @@ void SmokeAgent::run(const LinkListenRequest& request, const Respond& respond) {
     const auto port = parse_integer(news);
     respond(port ? Listening{{static_cast<Port>(*port)}} : Listening{.error = "its listener " + news});
   };
-  listener_ = std::make_unique<Child>(loop_, serve, Child::Handlers{answer, answer});
+  listener_ =
+      std::make_unique<Child>(loop_, serve, Child::Handlers{answer, [answer](const Exit& how) { answer(how.text); }});
 }
 
 void SmokeAgent::run(const LinkRequest& request, const Respond& respond) {

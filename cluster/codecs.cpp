@@ -5,14 +5,6 @@
 namespace ddpdoctor {
 
 // Every member gets every other's facts, and most of their fields are empty.
-template <>
-std::string encode(const Message& value) {
-  return json_text(sparse_json(value));
-}
-
-template <>
-std::optional<Message> decode(std::string_view bytes) {
-  return parse_json<Message>(bytes);
-}
+DDPDOCTOR_WIRE_CODEC(Message)
 
 }  // namespace ddpdoctor

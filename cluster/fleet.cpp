@@ -50,10 +50,10 @@ void Fleet::start(Station& station) {
     change_process_environment({{"SSH_ASKPASS_REQUIRE", "never"}});  // a jump host's ssh doesn't get our options
     write_all(STDERR_FILENO, "ssh: it can't be run here: " + error_text(become_filter(command)));
   };
-  const auto on_exit = [this, &station](const std::string& how) {
+  const auto on_exit = [this, &station](const Exit& how) {
     const auto complaints = station.ssh->output();
-    const auto why = how == "exited with status 0" ? Hindrance::kept_out : Hindrance::lost;
-    if (station.ready) return end(station, why, complaints.empty() ? "ssh " + how : last_line(complaints));
+    const auto why = how.status == 0 ? Hindrance::kept_out : Hindrance::lost;
+    if (station.ready) return end(station, why, complaints.empty() ? "ssh " + how.text : last_line(complaints));
     on_failure(station, absentee_from(station.host, complaints, how), was_turned_away(complaints));
   };
   station.ssh = std::make_unique<Child>(
@@ -62,8 +62,8 @@ void Fleet::start(Station& station) {
   if (station.is_copying) station.ssh->send_unframed(bundle_->bytes);
   const auto limit = (2 * options_.patience) + (station.is_copying ? 4 * options_.timeout : 0s);
   station.deadline.start(limit, [this, &station, limit] {
-    on_failure(station,
-               absentee_from(station.host, station.ssh->output(), "started no doctor within " + duration_text(limit)));
+    on_failure(station, absentee_from(station.host, station.ssh->output(),
+                                      {"started no doctor within " + duration_text(limit)}));
   });
 }
 

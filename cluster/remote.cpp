@@ -1,11 +1,11 @@
 #include "cluster/remote.h"
 
 #include "system/codec.h"
-#include "system/json.h"
+#include "system/sparse_json.h"
 
 namespace ddpdoctor {
 
-DDPDOCTOR_CODEC(Orders)
-DDPDOCTOR_CODEC(RemoteNews)
+DDPDOCTOR_WIRE_CODEC(Orders)
+DDPDOCTOR_WIRE_CODEC(RemoteNews)
 
 }  // namespace ddpdoctor

@@ -50,14 +50,13 @@ Strings ssh_command(const ListedHost& host, const std::string& script, Duration 
   return command;
 }
 
-Absentee absentee_from(const ListedHost& host, const std::string& complaints, const std::string& how) {
+Absentee absentee_from(const ListedHost& host, const std::string& complaints, const Exit& how) {
   constexpr std::size_t longest = 300;
   const auto because = [&](Hindrance why, const std::string& detail) {
-    return Absentee{host.name, why, detail.empty() ? "ssh " + how : detail.substr(0, longest)};
+    return Absentee{host.name, why, detail.empty() ? "ssh " + how.text : detail.substr(0, longest)};
   };
   // ssh keeps 255 for its own failures, and passes any other status on.
-  if (how.starts_with("exited with status ") && !is_one_of<std::string>(words(how).back(), {"0", "255"}))
-    return because(Hindrance::no_doctor, last_line(complaints));
+  if (how.status && !is_one_of(*how.status, {0, 255})) return because(Hindrance::no_doctor, last_line(complaints));
   if (const auto line = line_with(complaints, {"Host key verification failed"}); !line.empty()) {
     const auto changed = line_with(complaints, {"has changed and you have requested"});
     return because(Hindrance::host_key, changed.empty() ? line : changed);

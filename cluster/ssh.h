@@ -4,6 +4,7 @@
 
 #include "cluster/host_file.h"
 #include "facts/absence.h"
+#include "system/child.h"
 
 namespace ddpdoctor {
 
@@ -14,7 +15,7 @@ std::string installed_doctor_script();
 Strings ssh_command(const ListedHost& host, const std::string& script, Duration patience);
 
 // From what ssh wrote to standard error and how it ended, where no doctor spoke.
-Absentee absentee_from(const ListedHost& host, const std::string& complaints, const std::string& how);
+Absentee absentee_from(const ListedHost& host, const std::string& complaints, const Exit& how);
 // Whether a server, such as a jump host, hung up because too many were logging in at once.
 bool was_turned_away(const std::string& complaints);
 

@@ -29,15 +29,13 @@ class Explainer {
     const bool has_cause = !cases.empty();
     const auto symptoms = symptoms_of(cases);
     add_lesser(cases);
-    for (auto& [finding, lines] : cases) {
+    for (auto& [finding, lines, names_culprits] : cases) {
       finding.stage = Stage::logs;
       finding.symptom = "";
       finding.evidence = story_.cite_each_kind(lines);
       finding.confirm = confirming_command(story_, finding);
-      if (const auto who = Story::culprits_of(finding);
-          !finding.ranks.empty() && finding.summary.find(number_ranges(finding.ranks)) == std::string::npos &&
-          finding.summary.find(who) == std::string::npos)
-        finding.summary += fmt::format(" ({})", who);
+      if (!finding.ranks.empty() && !names_culprits)
+        finding.summary += fmt::format(" ({})", Story::culprits_of(finding));
       result.diagnosis.findings.push_back(std::move(finding));
     }
     if (has_cause) result.diagnosis.findings.front().symptoms = symptoms;

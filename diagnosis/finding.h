@@ -3,6 +3,7 @@
 #include <map>
 
 #include "diagnosis/catalogue.h"
+#include "facts/devices.h"
 #include "facts/roster.h"
 #include "system/containers.h"
 
@@ -44,9 +45,11 @@ struct Finding {
   Stage stage{};
   std::vector<Stage> later_stages;  // that the same cause trips too
   bool is_about_ephemeral_ports = false;
-  bool is_about_pytorch = false;       // rather than about the hosts
-  bool is_undetermined = false;        // the fault may lie with any of its nodes, or with none
-  std::optional<std::string> symptom;  // in place of the catalogue's
+  bool is_about_pytorch = false;                    // rather than about the hosts
+  bool is_undetermined = false;                     // the fault may lie with any of its nodes, or with none
+  std::optional<std::string> symptom;               // in place of the catalogue's
+  std::map<std::string, Strings> evidence_by_node;  // where it was gathered from each node's own finding
+  std::vector<Detour> detours;                      // the workarounds that its fix explains
 
   // From logs and running jobs.
   std::set<int> ranks;             // those at fault

@@ -36,6 +36,7 @@ void name_odd_family(const Story& story, Case& found) {
     Story::blame(found.finding, line->speaker);
     if (names.size() < 100) add_unique(names, source_of(story, *line));
   }
+  found.names_culprits = true;
   found.finding.summary = fmt::format("Gloo chose {} for {}, and {} for the others", is_ipv6_odd ? "IPv6" : "IPv4",
                                       list_of(names), is_ipv6_odd ? "IPv4" : "IPv6");
   std::ranges::stable_partition(
@@ -53,6 +54,7 @@ void name_odd_collective(Case& found) {
                                        [](const auto& a, const auto& b) { return a.size() < b.size(); });
   if (few.size() == many.size()) return;
   found.finding.ranks = few;
+  found.names_culprits = true;
   found.finding.summary = fmt::format("{} called another collective than the others, or with another size",
                                       Story::culprits_of(found.finding));
 }
@@ -106,6 +108,7 @@ void name_absent_ranks(const Story& story, Case& found) {
   for (int rank = 0; rank < *world; ++rank) {
     if (!present.contains(rank)) story.blame(found.finding, rank);
   }
+  found.names_culprits = true;
   found.finding.summary += fmt::format(": {} never did", Story::culprits_of(found.finding));
 }
 
@@ -114,6 +117,7 @@ void weigh_missing_ranks(const Story& story, Case& found) {
   if (const auto world = first.number("world"); world && first.number("joined") > world) {
     found.finding.code = Code::duplicate_rank;
     found.finding.summary = fmt::format("{} processes joined a group of {}", first.value("joined"), *world);
+    found.names_culprits = false;
     found.finding.alternatives = {Code::file_store_stale};
     found.finding.fix.text =
         "Give each process another rank, end what is left of earlier jobs, and with file://, remove the file.";
@@ -142,7 +146,8 @@ Case case_of(const Story& story, const Lines& lines) {
                          .fix = {.text = filled_in(rule.fix, values) + (rule.tell_apart.empty() ? "" : " ") +
                                          std::string(rule.tell_apart)},
                          .alternatives = rule.alternatives},
-             .lines = lines};
+             .lines = lines,
+             .names_culprits = culprits.size() == 1 && values.contains("culprit")};
   for (const auto* line : lines) {
     if (line->rule->blames_speaker) Story::blame(found.finding, line->speaker);
     Story::blame(found.finding, {.host = story.host_of_address(line->value("peer"))});
@@ -207,7 +212,7 @@ std::optional<Case> announcement_case(const Story& story) {
   const bool goes_on =
       story.facts().files[last.file].lines > last.last_line + 2 && story.with({Role::ending, Role::suspect}).empty();
   if (absent.empty() || goes_on) return std::nullopt;
-  Case found{.finding = {.code = Code::duplicate_rank}, .lines = lines};
+  Case found{.finding = {.code = Code::duplicate_rank}, .lines = lines, .names_culprits = true};
   for (const auto& [rank, count] : times) {
     if (count > 1) found.finding.ranks.insert(rank);
   }

@@ -73,6 +73,7 @@ std::optional<Case> split_case(const Lines& lines, const std::function<std::stri
   if (has_majority) {
     for (const auto* line : found.lines) Story::blame(found.finding, line->speaker);
   }
+  found.names_culprits = true;
   found.finding.summary = "The ranks timed out in different collectives: " + list_of(places, 3);
   return found;
 }
@@ -141,6 +142,7 @@ std::optional<Case> exception_case(const Story& story) {
   const auto who = found.finding.ranks.empty() && first.speaker.local_rank ? Story::who(first.speaker)
                    : found.finding.ranks.empty()                           ? ""
                                                                            : Story::culprits_of(found.finding);
+  found.names_culprits = true;
   found.finding.summary = fmt::format("{} raised {}{}", who.empty() ? "A rank" : who, first.value("name"),
                                       first.user_code.empty() ? "" : " at " + first.user_code);
   return found;
@@ -158,7 +160,8 @@ std::optional<Case> device_error_case(const Story& story) {
   Case found{{.code = Code::rank_exception,
               .fix = {.text = std::string(lines.front()->rule->fix)},
               .alternatives = {Code::gpu_hardware}},
-             lines};
+             lines,
+             true};
   for (const auto* line : lines) Story::blame(found.finding, line->speaker);
   found.finding.summary = Story::culprits_of(found.finding) + " failed with a GPU error, and the others only after it";
   return found;
@@ -201,8 +204,12 @@ std::optional<Case> signal_case(const Story& story) {
   if (kind == nullptr) return std::nullopt;
   auto found = *kind;
   for (const auto* line : found.lines) Story::blame(found.finding, line->speaker);
-  auto who = found.finding.ranks.empty() ? Story::who(found.lines.front()->speaker) : Story::culprits_of(found.finding);
-  if (who.find("rank") == std::string::npos) who = who.empty() ? "A rank" : "A rank on " + who;
+  const auto& first = found.lines.front()->speaker;
+  const auto who = !found.finding.ranks.empty() ? Story::culprits_of(found.finding)
+                   : first.local_rank           ? Story::who(first)
+                   : first.host.empty()         ? "A rank"
+                                                : "A rank on " + first.host;
+  found.names_culprits = true;
   found.finding.summary = fmt::format(fmt::runtime(found.finding.summary), who);
   return found;
 }
@@ -212,7 +219,7 @@ std::optional<Case> timeout_case(const Story& story) {
   if (lines.empty()) return std::nullopt;
   const auto victims = story.with({Role::timeout, Role::loss});
   const auto loud = ranks_of(victims);
-  Case found{.finding = {.code = Code::rank_stalled}};
+  Case found{.finding = {.code = Code::rank_stalled}, .names_culprits = true};
   for (const auto* line : forced_exits(story)) {
     if (!line->speaker.rank || loud.contains(*line->speaker.rank)) continue;
     Story::blame(found.finding, line->speaker);
@@ -228,7 +235,7 @@ std::optional<Case> timeout_case(const Story& story) {
     return found;
   }
 
-  found = {{.code = Code::collective_timeout}, lines};
+  found = {{.code = Code::collective_timeout}, lines, true};
   if (blame_silent(story, silent_ranks(story, victims), found.finding)) {
     const bool are_here = std::ranges::all_of(found.finding.ranks, [&](int rank) { return story.has_written(rank); });
     found.finding.summary = fmt::format(
@@ -277,6 +284,7 @@ std::optional<Case> loss_case(const Story& story) {
                 "runs out of batches early leaves like this too."}},
       lines};
   if (blame_silent(story, silent_ranks(story, lines), found.finding)) {
+    found.names_culprits = true;
     found.finding.summary =
         Story::culprits_of(found.finding) + " went away without a word, and the others lost their connections";
     return found;

@@ -12,6 +12,7 @@ using Lines = std::vector<const Sighting*>;
 struct Case {
   Finding finding;
   Lines lines;
+  bool names_culprits = false;  // in its summary
 };
 
 class Story {

@@ -46,12 +46,14 @@ void absorb(Finding& known, const Finding& next) {
 }  // namespace
 
 void gather(Findings& findings, Finding next) {
+  if (next.nodes.size() == 1) next.evidence_by_node = {{next.nodes.front(), next.evidence}};
   auto* same = first_where(findings, [&](const Finding& known) {
     return known.code == next.code && known.severity == next.severity && known.summary == next.summary;
   });
   if (same == nullptr) return findings.push_back(std::move(next));
   for (const auto& node : next.nodes) add_unique(same->nodes, node);
   for (const auto& line : next.evidence) add_unique(same->evidence, line);
+  for (const auto& [node, lines] : next.evidence_by_node) append(same->evidence_by_node[node], lines);
   same->fix.merge(next.fix);
 }
 

@@ -9,6 +9,7 @@
 namespace ddpdoctor {
 
 // Adds a finding of one node, or its node, evidence and changes to an earlier one that says the same of others.
+// A finding shows one summary, so only equal ones can be joined; what they say makes no difference.
 void gather(Findings& findings, Finding next);
 
 // Runs a rule on each member, and gathers what it finds as that member's fault.

@@ -156,11 +156,16 @@ class RunRules {
       findings_.erase(findings_.begin() + (&known - findings_.data()));
       return own;
     }
-    const auto is_own = [&](const std::string& line) {
-      return contains(own.nodes, line.substr(0, line.find_first_of(":, ")));
+    const auto keep_own_evidence = [](Finding& finding) {
+      std::erase_if(finding.evidence, [&](const std::string& line) {
+        const auto has_it = [&](const auto& entry) { return contains(entry.second, line); };
+        const auto is_named = [&](const auto& entry) { return has_it(entry) && contains(finding.nodes, entry.first); };
+        return std::ranges::any_of(finding.evidence_by_node, has_it) &&
+               std::ranges::none_of(finding.evidence_by_node, is_named);
+      });
     };
-    std::erase_if(own.evidence, std::not_fn(is_own));
-    std::erase_if(known.evidence, is_own);
+    keep_own_evidence(own);
+    keep_own_evidence(known);
     return own;
   }
 
@@ -169,9 +174,10 @@ class RunRules {
     auto& fix = finding.fix;
     // A node by itself proves nothing about the ways between nodes.
     if (switched_off.empty() && trial.members.size() < roster_.size()) return;
-    const auto sentence =
-        fmt::format(" The setting below is only a workaround: it switches off {}, which is slower.", switched_off);
-    if (!switched_off.empty() && !fix.text.ends_with(sentence)) fix.text += sentence;
+    if (!switched_off.empty() && !contains(finding.detours, detour))
+      fix.text +=
+          fmt::format(" The setting below is only a workaround: it switches off {}, which is slower.", switched_off);
+    add_unique(finding.detours, detour);
     for (const auto i : trial.members) fix.change_all(roster_[i].node, changes_for(facts_, detour, i));
     const auto* whole = whole_nccl_trial(facts_);
     fix.mark_tried(nccl_proof(whole != nullptr && whole->has_passed() ? whole->outcome() : trial.outcome()));

@@ -36,28 +36,26 @@ std::optional<Finding> flawed_file(const std::string& node, const NcclView& view
 std::optional<Finding> misread_values(const std::string& node, const NcclView& view) {
   const auto& settings = view.settings;
   Strings evidence;
+  const auto add = [&](const std::string& name, std::string_view fate) {
+    // A value that a flawed line spoilt is that line's fault.
+    const auto& setting = settings.values.at(name);
+    const auto is_its_line = [&](const ConfFlaw& flaw) {
+      return flaw.file == setting.file && flaw.line == setting.line;
+    };
+    if (std::ranges::none_of(view.flaws, is_its_line))
+      evidence.push_back(fmt::format("{}: {} {}", node, settings.describe(name), fate));
+  };
   for (const auto* name :
        {"NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE", "NCCL_IB_GID_INDEX", "NCCL_IB_ROCE_VERSION_NUM"}) {
     const auto text = std::string(trim(settings.text(name)));
     if (text.empty() || std::isdigit(static_cast<unsigned char>(text.front())) != 0 || text.front() == '-') continue;
-    evidence.push_back(
-        fmt::format("{}: {} is not a number, and counts as {}", node, settings.describe(name), settings.number(name)));
+    add(name, fmt::format("is not a number, and counts as {}", settings.number(name)));
   }
   for (const auto* name : {"NCCL_SOCKET_FAMILY", "NCCL_IB_ADDR_FAMILY"}) {
-    if (is_one_of<std::string>(settings.text(name), {"", "AF_INET", "AF_INET6"})) continue;
-    evidence.push_back(
-        fmt::format("{}: {} is neither AF_INET nor AF_INET6, and is ignored", node, settings.describe(name)));
+    if (!is_one_of<std::string>(settings.text(name), {"", "AF_INET", "AF_INET6"}))
+      add(name, "is neither AF_INET nor AF_INET6, and is ignored");
   }
-  if (settings.text("NCCL_SOCKET_IFNAME").size() == 1) {
-    evidence.push_back(
-        fmt::format("{}: {} has one letter, and is ignored", node, settings.describe("NCCL_SOCKET_IFNAME")));
-  }
-  // A value that a flawed line spoilt is that line's fault.
-  std::erase_if(evidence, [&](const std::string& line) {
-    return std::ranges::any_of(view.flaws, [&](const ConfFlaw& flaw) {
-      return line.find(fmt::format(" in {}:{} ", flaw.file, flaw.line)) != std::string::npos;
-    });
-  });
+  if (settings.text("NCCL_SOCKET_IFNAME").size() == 1) add("NCCL_SOCKET_IFNAME", "has one letter, and is ignored");
   if (evidence.empty()) return std::nullopt;
   return warning("NCCL won't read a setting as it was meant", evidence, "Correct the value: switches take 1 or 0.");
 }

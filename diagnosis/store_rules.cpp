@@ -28,7 +28,7 @@ class StoreRules {
       if (const auto cause = cause_for(i)) failed[*cause].push_back(i);
     }
     for (const auto& [code, members] : failed) found.push_back(reach_finding(code, members));
-    for (auto& finding : found) add_remedy(finding.fix);
+
     const auto slow = positions_where(roster_, [&](Position i) { return is_slow(trial_.reaches[i].lookup); });
     if (!slow.empty()) found.push_back(slow_lookup_finding(slow));
     const auto delayed = positions_where(
@@ -38,6 +38,8 @@ class StoreRules {
   }
 
  private:
+  static constexpr const char* leave_the_range = "Use a port outside the ephemeral range.";
+
   bool has_port_fault() const { return !trial_.port.listening && !server_.launch.agent_store; }
 
   // The node, other than the server's, at which a member's connection ends.
@@ -89,7 +91,7 @@ class StoreRules {
 
   Finding reach_finding(Code code, const Positions& members) const {
     const auto& launch = roster_[members.front()].launch;
-    Finding finding{.code = code, .nodes = names_at(roster_, members), .fix = {.text = master_advice(server_)}};
+    Finding finding{.code = code, .nodes = names_at(roster_, members)};
     for (const auto i : members) add_unique(finding.evidence, attempt_text(i));
     const auto failing = host_list(finding.nodes);
     const auto others = positions_where(roster_, [&](Position i) { return roster_[i].node != server_.node; });
@@ -113,6 +115,7 @@ class StoreRules {
         finding.fix.text = "TORCHELASTIC_USE_AGENT_STORE says that torchrun serves the store; unset it if none does.";
       }
     }
+    advise(finding.fix, master_advice(server_));
     return finding;
   }
 
@@ -121,12 +124,12 @@ class StoreRules {
     Finding finding{.code = state.taken ? Code::port_in_use : Code::port_blocked, .nodes = {server_.node}};
     if (!state.taken) {
       finding.summary = fmt::format("Nothing can listen on port {} of {}: {}", state.port, server_.node, state.error);
-      finding.fix.text = "Use a port above 1023.";
+      advise(finding.fix, "Use a port above 1023.");
       return finding;
     }
     finding.summary = fmt::format("Port {} on {} is taken", state.port, server_.node);
-    finding.fix.text = "Use another port.";
     if (state.holder) describe_holder(*state.holder, finding);
+    advise(finding.fix, state.holder && !state.holder->listening ? leave_the_range : "Use another port.");
     if (borrows_a_store(roster_, trial_)) {
       finding.severity = Severity::warning;
       finding.evidence.emplace_back(
@@ -142,8 +145,9 @@ class StoreRules {
         .nodes = {server_.node},
         .summary = fmt::format("PyTorch's usual port, {}, is taken", server_.launch.port.value)};
     describe_holder(holder, finding);
-    finding.fix.text =
-        trim(fmt::format("{} Port {} is free, and was tested in its place.", finding.fix.text, trial_.port.port));
+    finding.fix.text = trim(fmt::format("{} Port {} is free, and was tested in its place.",
+                                        holder.listening ? finding.fix.text : leave_the_range, trial_.port.port));
+    advise(finding.fix, "");
     return finding;
   }
 
@@ -154,7 +158,7 @@ class StoreRules {
                    : fmt::format("A process of user {}, which /proc doesn't show here", holder.owner));
     if (!holder.listening) {
       finding.summary += " by an outgoing connection";
-      finding.fix.text = "Use a port outside the ephemeral range.";
+
     } else if (holder.clients > 0) {
       finding.summary += fmt::format(" by a live job or service, with {} connected",
                                      count_of(static_cast<std::size_t>(holder.clients), "client"));
@@ -192,14 +196,16 @@ class StoreRules {
                                         reach.decisive()->to.address.text())}};
   }
 
-  void add_remedy(Fix& fix) const {
+  // `general` is for a fix that has nothing better to say, and a master that was seen to work is better.
+  void advise(Fix& fix, const std::string& general) const {
+    if (!remedy_ && fix.text.empty()) fix.text = general;
     if (!remedy_) return;
     const Port port = remedy_->port.port;
     for (Position i = 0; i < roster_.size(); ++i) change_to_working_master(fix, facts_, i);
     const auto what = remedy_->host.empty() ? fmt::format("port {}", port) : host_and_port(remedy_->host, port);
-    const bool worth_keeping = !fix.text.starts_with("Use ") && fix.text != master_advice(server_);
+
     fix.text = fmt::format("Use {} for the master{}.{}", what, has_quorum(roster_) ? "" : ", on the absent nodes too",
-                           worth_keeping ? " " + fix.text : "");
+                           fix.text.empty() ? "" : " " + fix.text);
     // That a node reaches its own address says nothing of those that haven't come.
     const bool unwitnessed = !remedy_->host.empty() && node_names(roster_).size() == 1 && !has_quorum(roster_);
     if (!unwitnessed) fix.mark_tried(store_proof(roster_, *remedy_));

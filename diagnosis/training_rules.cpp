@@ -83,7 +83,7 @@ class TrainingRules {
       if (found) return {*found};
     }
     if (!std::ranges::all_of(all, &RankFailure::is_silent)) return rank_failure_findings(roster_, all, run_.backend);
-    const auto is_importing = [](const RankFailure& each) { return each.step == "importing PyTorch"; };
+    const auto is_importing = [](const RankFailure& each) { return each.step == importing_step; };
     if (const auto found = naming(Code::rank_stalled, is_importing, "did not finish its import within the timeout",
                                   "Run it again with a longer --timeout, and see whether its file system is slow.")) {
       return {*found};
@@ -156,10 +156,6 @@ class TrainingRules {
 }  // namespace
 
 void add_training_outcome(const RunFacts& facts, Findings& findings) {
-  // From outside, by a person or for want of memory, which says nothing about the install.
-  const auto was_killed = [](const RankFailure& each) {
-    return each.message.starts_with("its process ended by signal 9 ");
-  };
   bool has_native_passed = false;
   for (const auto& run : facts.training) {
     auto found = TrainingRules(facts.roster, run).findings();
@@ -173,7 +169,7 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
       finding.is_about_pytorch = run.engine == Engine::torch && is_error(finding) && !is_of_host &&
                                  !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory,
                                                            Code::rank_stalled, Code::collective_timeout}) &&
-                                 std::ranges::none_of(run.failures, was_killed);
+                                 std::ranges::none_of(run.failures, &RankFailure::was_killed);
       if (facts.training.size() > 1 && is_error(finding))
         finding.evidence.insert(finding.evidence.begin(), fmt::format("In the run with {}", title_of(run.engine)));
       if (finding.is_about_pytorch && facts.training.size() == 1)

@@ -14,6 +14,8 @@ namespace ddpdoctor {
 // error of the rank's own rather than of the library.
 DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off, out_of_gpu_memory, exception)
 
+// The values of RankFailure::step that rules tell apart. Reports hold them, so they stay as they are.
+constexpr std::string_view importing_step = "importing PyTorch";
 constexpr std::string_view opening_step = "opening its device";
 constexpr std::string_view loading_step = "loading the data and the model";
 
@@ -23,8 +25,9 @@ struct RankFailure {
   std::string step;
   std::string message;
   Position member = 0;
-  bool is_silent = false;  // its watchdog gave up on it, rather than its library on a peer
-  DDPDOCTOR_FIELDS(rank, fault, step, message, member, is_silent)
+  bool is_silent = false;   // its watchdog gave up on it, rather than its library on a peer
+  bool was_killed = false;  // from outside, by a person or for want of memory
+  DDPDOCTOR_FIELDS(rank, fault, step, message, member, is_silent, was_killed NOT_STORED)
 
   bool ends_the_rank() const { return fault != RankFault::wrong_value; }
 };

@@ -27,7 +27,7 @@ CardKeeper::CardKeeper(EventLoop& loop, const std::string& store_file, const Car
       deadline_(loop),
       child_(
           loop, [&](const ParentPipe& parent) { keep_card(parent, store_file, own); },
-          {[this](const std::string& body) { on_news(body); }, [this](const std::string& /*how*/) { finish_view({}); }},
+          {[this](const std::string& body) { on_news(body); }, [this](const Exit& /*how*/) { finish_view({}); }},
           Child::Ending::tidies_up) {}
 
 void CardKeeper::view(const Strings& member_ids, Duration limit, std::function<void(FileView)> done) {

@@ -1,6 +1,7 @@
 #include "probes/rank_pool.h"
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include <fmt/format.h>
@@ -37,7 +38,7 @@ RankPool::RankPool(EventLoop& loop, const RankPlace& place, const RankSetting& s
     rank.child.emplace(
         loop, [&](const ParentPipe& parent) { run(parent, place, i, setting); },
         Child::Handlers{[this, &rank](const std::string& body) { on_news(rank, body); },
-                        [this, &rank](const std::string& how) { on_exit(rank, how); }});
+                        [this, &rank](const Exit& how) { on_exit(rank, how); }});
     watch(rank);
   }
 }
@@ -112,9 +113,10 @@ void RankPool::on_news(Rank& rank, const std::string& body) {
   settle(rank);
 }
 
-void RankPool::on_exit(Rank& rank, const std::string& how) {
+void RankPool::on_exit(Rank& rank, const Exit& how) {
   const auto last_words = is_nccl_ ? "" : last_line(rank.child->output());
-  fail(rank, RankFault::crashed, "its process " + how + (last_words.empty() ? "" : ", after " + shown(last_words)));
+  fail(rank, RankFault::crashed, "its process " + how.text + (last_words.empty() ? "" : ", after " + shown(last_words)),
+       how.signal == SIGKILL);
 }
 
 RankFailure RankPool::explained(Rank& rank, RankFailure failure) const {
@@ -124,13 +126,14 @@ RankFailure RankPool::explained(Rank& rank, RankFailure failure) const {
   return failure;
 }
 
-void RankPool::fail(Rank& rank, RankFault fault, const std::string& message) {
+void RankPool::fail(Rank& rank, RankFault fault, const std::string& message, bool was_killed) {
   if (rank.has_failed) return rank.child.reset();
   run_.failures.push_back(explained(rank, {.rank = rank.number,
                                            .fault = fault,
                                            .step = rank.step,
                                            .message = message,
-                                           .is_silent = fault == RankFault::timeout}));
+                                           .is_silent = fault == RankFault::timeout,
+                                           .was_killed = was_killed}));
   result_.failures.push_back(run_.failures.back());
   if (is_nccl_ && rank.child) {
     for (const auto& name : transports_in(rank.child->output())) add_unique(run_.transports, name);

@@ -29,9 +29,9 @@ class RankPool {
  private:
   struct Rank;
   void on_news(Rank& rank, const std::string& body);
-  void on_exit(Rank& rank, const std::string& how);
+  void on_exit(Rank& rank, const Exit& how);
   void watch(Rank& rank);
-  void fail(Rank& rank, RankFault fault, const std::string& message);
+  void fail(Rank& rank, RankFault fault, const std::string& message, bool was_killed = false);
   void settle(Rank& rank);
   void answer();
   // Notes it against the rank, and adds what the library wrote about it.

@@ -142,7 +142,7 @@ RdmaEnd::RdmaEnd(EventLoop& loop, const RdmaPort& port, int gid_index, const Ncc
   child_ = std::make_unique<Child>(
       loop, [&](const ParentPipe& parent) { serve(parent, open, is_source); },
       Child::Handlers{[this](const std::string& body) { answer(decode<RdmaNews>(body).value_or(RdmaNews{})); },
-                      [this](const std::string& how) { lose("its process " + how); }});
+                      [this](const Exit& how) { lose("its process " + how.text); }});
   begin("", RdmaOutcome::cannot_open, std::move(done));
 }
 

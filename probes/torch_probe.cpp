@@ -36,7 +36,7 @@ TorchProbe::TorchProbe(EventLoop& loop, const std::string& python, const std::ve
   };
   child_ = std::make_unique<Child>(loop, body,
                                    Child::Handlers{[](const std::string& /*body*/) {},
-                                                   [this](const std::string& how) { finish("it " + how, false); }});
+                                                   [this](const Exit& how) { finish("it " + how.text, false); }});
   const auto total = limit * (1 + std::ssize(backends));
   deadline_.start(total, [this, total] { finish("no answer within " + duration_text(total), true); });
 }

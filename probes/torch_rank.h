@@ -26,8 +26,10 @@ struct TorchJob {
   double weight_decay = 0;
   int file = -1;
   IpAddress address;  // its own, on the job's network
+  std::string importing{importing_step};
+  std::string opening{opening_step};
   DDPDOCTOR_FIELDS(rank, ranks, backend, device, threads, timeout, layers, data, batch_size, seed, steps, momentum,
-                   weight_decay, file, address)
+                   weight_decay, file, address, importing, opening)
 };
 
 }  // namespace ddpdoctor

@@ -369,10 +369,10 @@ def main(job: dict[str, Any]) -> None:
     global torch
     doctor, answer = Doctor(), GROUP_RUN
     try:
-        doctor.begin("importing PyTorch")
+        doctor.begin(job["importing"])
         import torch.distributed
 
-        doctor.begin("opening its device")
+        doctor.begin(job["opening"])
         open_device(job)
         join_group(job, doctor)
         answer, asked = TASK_RESULT, doctor.receive()["round"]

@@ -90,9 +90,10 @@ std::optional<std::string> read_exactly(int fd, std::size_t count) {
   return bytes;
 }
 
-std::string describe_exit(int status) {
-  if (WIFSIGNALED(status)) return fmt::format("ended by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
-  return fmt::format("exited with status {}", WEXITSTATUS(status));
+Exit exit_of(int status) {
+  if (!WIFSIGNALED(status)) return {fmt::format("exited with status {}", WEXITSTATUS(status)), WEXITSTATUS(status)};
+  const int signal = WTERMSIG(status);
+  return {.text = fmt::format("ended by signal {} ({})", signal, strsignal(signal)), .signal = signal};
 }
 
 }  // namespace
@@ -121,7 +122,7 @@ Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
   if (pid_ < 0) {
-    timer_.start(0ms, [on_exit = on_exit_, error] { on_exit("could not be started: " + error_text(error)); });
+    timer_.start(0ms, [on_exit = on_exit_, error] { on_exit({"could not be started: " + error_text(error)}); });
     return;
   }
   constexpr int tries = 100;
@@ -159,7 +160,7 @@ void Child::report_exit(int tries_left) {
   }
   if (ended != 0) pid_ = -1;
   const auto on_exit = on_exit_;
-  on_exit(ended > 0 ? describe_exit(status) : "closed its pipe");
+  on_exit(ended > 0 ? exit_of(status) : Exit{"closed its pipe"});
 }
 
 std::string own_output() { return written_to(STDOUT_FILENO); }

@@ -26,12 +26,18 @@ class ParentPipe {
   int fd_;
 };
 
+struct Exit {
+  std::string text;  // completes "it ..."
+  std::optional<int> status;
+  int signal = 0;
+};
+
 class Child {
  public:
   using Body = std::function<void(const ParentPipe&)>;
   struct Handlers {
     std::function<void(const std::string& body)> on_frame;
-    std::function<void(const std::string& how)> on_exit;
+    std::function<void(const Exit&)> on_exit;
   };
   // A child is killed when it is dropped or its parent dies, unless it must tidy up: then it sees the pipe close.
   enum class Ending : std::uint8_t { killed, tidies_up };
@@ -56,7 +62,7 @@ class Child {
 
   pid_t pid_ = -1;
   Ending ending_;
-  std::function<void(const std::string&)> on_exit_;
+  std::function<void(const Exit&)> on_exit_;
   Fd output_;
   Timer timer_;
   std::unique_ptr<Channel> channel_;

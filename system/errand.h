@@ -19,7 +19,7 @@ class Errand {
     child_ = std::make_unique<Child>(
         loop, [&](const ParentPipe& pipe) { pipe.send(encode(work())); },
         Child::Handlers{[this](const std::string& body) { finish(decode<T>(body)); },
-                        [this](const std::string& /*how*/) { finish(std::nullopt); }});
+                        [this](const Exit& /*how*/) { finish(std::nullopt); }});
     deadline_.start(limit, [this] { finish(std::nullopt); });
   }
 

@@ -90,7 +90,10 @@ Json save_json(const T& value) {
   } else if constexpr (requires { value.fields(); }) {
     Json object = Json::object();
     object.get_ref<Json::object_t&>().reserve(std::tuple_size_v<decltype(value.fields())>);
-    json_detail::for_each_field(value, [&](const std::string& name, auto& field) { object[name] = save_json(field); });
+    std::size_t position = 0;
+    json_detail::for_each_field(value, [&](const std::string& name, auto& field) {
+      if (is_stored(T::field_names, position++)) object[name] = save_json(field);
+    });
     return object;
   } else {
     return value;

@@ -33,10 +33,10 @@ class Relay {
       work([&](const T& value) { pipe.send(encode(value)); });
       pipe.send("");
     };
-    child_ = std::make_unique<Child>(
-        loop, body,
-        Child::Handlers{[this](const std::string& frame) { on_frame(frame); },
-                        [this](const std::string& how) { finish("its process " + how, false); }});
+    child_ =
+        std::make_unique<Child>(loop, body,
+                                Child::Handlers{[this](const std::string& frame) { on_frame(frame); },
+                                                [this](const Exit& how) { finish("its process " + how.text, false); }});
     watch();
   }
 

@@ -44,6 +44,17 @@ Json sparse_json(const T& value) {
   }
 }
 
+// As DDPDOCTOR_CODEC, for what doctors say to each other.
+#define DDPDOCTOR_WIRE_CODEC(Type)                     \
+  template <>                                          \
+  std::string encode(const Type& value) {              \
+    return json_text(sparse_json(value));              \
+  }                                                    \
+  template <>                                          \
+  std::optional<Type> decode(std::string_view bytes) { \
+    return parse_json<Type>(bytes);                    \
+  }
+
 template <class T>
 std::optional<Json> changes_json(const T& value, const T& start) {
   if constexpr (requires { value.fields(); }) {
