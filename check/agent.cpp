@@ -90,12 +90,12 @@ void Agent::open_port(const OpenPortRequest& request, const Respond& respond) {
   }
   if (!state.taken) return respond(state);
   using Holder = std::optional<PortHolder>;
-  start<Errand<Holder>, std::optional<Holder>>(
-      [state, respond](const std::optional<Holder>& found) mutable {
-        state.holder = found.value_or(std::nullopt);
+  start<Relay<Holder>, Holder>(
+      [state, respond](const Holder& found) mutable {
+        state.holder = found;
         respond(state);
       },
-      time_to_find_holder, [&] { return find_port_holder(state.port); });
+      time_to_find_holder, [&] { return find_port_holder(state.port); }, Holder());
 }
 
 void Agent::run(const ReachRequest& request, const Respond& respond) {

@@ -3,7 +3,7 @@
 #include "probes/link_probe.h"
 #include "probes/product_probe.h"
 #include "probes/vitals.h"
-#include "system/errand.h"
+#include "system/relay.h"
 #include "system/socket.h"
 
 namespace ddpdoctor {
@@ -24,9 +24,8 @@ void SmokeAgent::run(const VitalsRequest& request, const Respond& respond) {
   const auto& self = group_->self();
   if (!self.launch.smoke) return respond(Nothing{});
   const auto interface = self.host.interface_named(request.interface) != nullptr ? request.interface : "";
-  vitals_ = std::make_shared<Errand<Vitals>>(
-      loop_, bounded(request.limit), [&] { return read_vitals(self.host, interface); },
-      [respond](const std::optional<Vitals>& vitals) { respond(vitals.value_or(Vitals{})); });
+  vitals_ = std::make_shared<Relay<Vitals>>(
+      loop_, bounded(request.limit), [&] { return read_vitals(self.host, interface); }, Vitals{}, respond);
 }
 
 void SmokeAgent::run(const LinkListenRequest& request, const Respond& respond) {
@@ -52,11 +51,9 @@ void SmokeAgent::run(const LinkRequest& request, const Respond& respond) {
     return respond(Nothing{});
   const LinkTarget target{request.to, request.member, token_, std::min(request.length, longest_link_test),
                           bounded(request.patience)};
-  link_test_ = std::make_shared<Errand<LinkResult>>(
+  link_test_ = std::make_shared<Relay<LinkResult>>(
       loop_, 2 * (target.length + target.patience), [&] { return test_link(target); },
-      [respond](const std::optional<LinkResult>& result) {
-        respond(result.value_or(LinkResult{.error = "the test did not end in time"}));
-      });
+      LinkResult{.error = "the test did not end in time"}, respond);
 }
 
 void SmokeAgent::run(const ProductRequest& request, const std::string& nccl_path, const Respond& respond) {

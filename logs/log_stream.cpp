@@ -16,6 +16,7 @@
 
 #include "system/containers.h"
 #include "system/phrases.h"
+#include "system/utf16.h"
 
 namespace ddpdoctor {
 namespace {
@@ -107,46 +108,17 @@ class Unpacked {
   std::vector<char> buffer_;
 };
 
-// Half of a pair becomes a character of its own, which no rule looks for.
-class Utf16 {
- public:
-  static std::optional<Utf16> of(std::string_view start) {
-    const auto has_zeros_at = [&](std::size_t side) {
-      constexpr std::size_t enough = 16;
-      std::size_t i = 0;
-      while (i + 1 < start.size() && i < enough && start[i + side] == 0 && start[i + 1 - side] >= '\t') i += 2;
-      return i == enough;
-    };
-    if (start.starts_with("\xFF\xFE") || has_zeros_at(1)) return Utf16(false);
-    if (start.starts_with("\xFE\xFF") || has_zeros_at(0)) return Utf16(true);
-    return std::nullopt;
-  }
-
-  std::string_view convert(std::string_view bytes) {
-    text_.clear();
-    for (const char byte : bytes) {
-      const unsigned value = static_cast<unsigned char>(byte);
-      has_half_ = !has_half_;
-      if (!has_half_) add(is_big_endian_ ? (half_ << 8U) | value : (value << 8U) | half_);
-      half_ = value;
-    }
-    return text_;
-  }
-
- private:
-  explicit Utf16(bool is_big_endian) : is_big_endian_(is_big_endian) {}
-
-  void add(unsigned unit) {
-    if (unit >= 0x800) text_ += static_cast<char>(0xE0U | (unit >> 12U));
-    if (unit >= 0x80) text_ += static_cast<char>(unit >= 0x800 ? 0x80U | ((unit >> 6U) & 0x3FU) : 0xC0U | (unit >> 6U));
-    text_ += static_cast<char>(unit >= 0x80 ? 0x80U | (unit & 0x3FU) : unit);
-  }
-
-  bool is_big_endian_;
-  bool has_half_ = false;
-  unsigned half_ = 0;
-  std::string text_;
-};
+std::optional<Utf16Decoder> decoder_for(std::string_view start) {
+  const auto has_zeros_at = [&](std::size_t side) {
+    constexpr std::size_t enough = 16;
+    std::size_t i = 0;
+    while (i + 1 < start.size() && i < enough && start[i + side] == 0 && start[i + 1 - side] >= '\t') i += 2;
+    return i == enough;
+  };
+  if (start.starts_with("\xFF\xFE") || has_zeros_at(1)) return Utf16Decoder(false);
+  if (start.starts_with("\xFE\xFF") || has_zeros_at(0)) return Utf16Decoder(true);
+  return std::nullopt;
+}
 
 bool is_control(char c) {
   return c > 0 && c < ' ' && std::string_view("\a\b\t\n\f\r\x1b").find(c) == std::string_view::npos;
@@ -209,11 +181,12 @@ StreamEnd read_log_stream(int fd, Duration patience, const std::function<void(st
   RawBytes raw(fd, patience, end);
   Unpacked unpacked(raw, end);
   auto bytes = unpacked.next();
-  auto utf16 = Utf16::of(bytes);
+  auto utf16 = decoder_for(bytes);
+  std::string decoded;
   bool is_blank = true;
   bool has_zeros = false;
   for (bool is_first = true; !bytes.empty(); bytes = unpacked.next(), is_first = false) {
-    const auto text = utf16 ? utf16->convert(bytes) : bytes;
+    const auto text = utf16 ? std::string_view(decoded = utf16->decode(bytes)) : bytes;
     if (is_first) end.refusal = why_no_text(text, S_ISCHR(status.st_mode));
     if (!end.refusal.empty()) return end;
     if (is_first && is_tar(text)) end.damage = "it is a tar archive, whose files may be packed; unpack it";

@@ -1,5 +1,6 @@
 #include "probes/launcher_query.h"
 
+#include <pmix.h>
 #include <unistd.h>
 
 #include <array>
@@ -19,22 +20,6 @@ DDPDOCTOR_CODEC(PmixJob)
 
 namespace {
 
-// As in pmix_common.h, where they have not changed since PMIx 2.
-struct PmixProcess {
-  std::array<char, 256> job{};
-  std::uint32_t rank = 0;
-};
-struct PmixValue {
-  std::uint16_t type = 0;
-  union {
-    const char* text = nullptr;
-    std::uint32_t number;
-  };
-};
-constexpr std::uint16_t pmix_string = 3;
-constexpr std::uint16_t pmix_uint32 = 14;
-constexpr std::uint32_t pmix_whole_job = UINT32_MAX - 1;
-
 // The launcher's daemon is among the doctor's ancestors, and has loaded the very library that matches its server. An
 // MPI in a prefix of its own has one that the loader doesn't find, or finds another version of.
 std::string pmix_of_ancestors(std::string pid) {
@@ -51,23 +36,23 @@ std::string pmix_of_ancestors(std::string pid) {
 }
 
 PmixJob query_pmix(const SharedLibrary& library) {
-  auto* const init = library.require<int(PmixProcess*, void*, std::size_t)>("PMIx_Init");
-  auto* const get = library.require<int(const PmixProcess*, const char*, void*, std::size_t, PmixValue**)>("PMIx_Get");
-  auto* const finalize = library.require<int(void*, std::size_t)>("PMIx_Finalize");
-  PmixProcess process;
+  auto* const init = library.require<decltype(PMIx_Init)>("PMIx_Init");
+  auto* const get = library.require<decltype(PMIx_Get)>("PMIx_Get");
+  auto* const finalize = library.require<decltype(PMIx_Finalize)>("PMIx_Finalize");
+  pmix_proc_t process{};
   if (init(&process, nullptr, 0) != 0) return {};
-  const auto look_up = [&](std::uint32_t rank, const char* key, std::uint16_t type) -> const PmixValue* {
+  const auto look_up = [&](pmix_rank_t rank, const char* key, pmix_data_type_t type) -> const pmix_value_t* {
     process.rank = rank;
-    PmixValue* value = nullptr;
+    pmix_value_t* value = nullptr;
     return get(&process, key, nullptr, 0, &value) == 0 && value->type == type ? value : nullptr;
   };
   const auto count = [&](const char* key) {
-    const auto* value = look_up(pmix_whole_job, key, pmix_uint32);
-    return value != nullptr ? std::optional(static_cast<int>(value->number)) : std::nullopt;
+    const auto* value = look_up(PMIX_RANK_WILDCARD, key, PMIX_UINT32);
+    return value != nullptr ? std::optional(static_cast<int>(value->data.uint32)) : std::nullopt;
   };
-  const auto* name = look_up(0, "pmix.hname", pmix_string);
-  PmixJob job{name != nullptr && name->text != nullptr ? name->text : "", count("pmix.job.size"),
-              count("pmix.local.size")};
+  const auto* name = look_up(0, PMIX_HOSTNAME, PMIX_STRING);
+  PmixJob job{name != nullptr && name->data.string != nullptr ? name->data.string : "", count(PMIX_JOB_SIZE),
+              count(PMIX_LOCAL_SIZE)};
   finalize(nullptr, 0);  // or mpirun takes the rank's exit for a crash
   return job;
 }

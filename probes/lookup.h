@@ -1,7 +1,7 @@
 #pragma once
 
 #include "facts/host.h"
-#include "system/errand.h"
+#include "system/relay.h"
 
 namespace ddpdoctor {
 
@@ -17,7 +17,7 @@ class NameLookup {
 
  private:
   Timer literal_;
-  std::optional<Errand<Lookup>> errand_;
+  std::optional<Relay<Lookup>> relay_;
 };
 
 Lookup timed_out_lookup(const std::string& name, Duration limit);

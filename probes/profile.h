@@ -3,7 +3,7 @@
 
 #include "facts/host.h"
 #include "facts/launch.h"
-#include "system/errand.h"
+#include "system/relay.h"
 
 namespace ddpdoctor {
 
@@ -22,7 +22,7 @@ class ProfileProbe {
 
  private:
   Timer at_once_;
-  std::optional<Errand<Profile>> errand_;
+  std::optional<Relay<Profile>> relay_;
 };
 
 }  // namespace ddpdoctor

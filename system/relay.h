@@ -1,4 +1,4 @@
-// An errand in steps, which leaves behind what it had learnt before it crashed or hung.
+// Work in a child process, in steps, which leaves behind what it had learnt before it crashed or hung.
 #pragma once
 
 #include <functional>
@@ -39,6 +39,14 @@ class Relay {
                                                 [this](const Exit& how) { finish("its process " + how.text, false); }});
     watch();
   }
+
+  // For work that gives one value. `done` gets `otherwise` if it crashes or outlasts `limit`.
+  Relay(EventLoop& loop, Duration limit, const std::function<T()>& work, T otherwise, std::function<void(T)> done)
+      : Relay(
+            loop, limit, [&](const Report& report) { report(work()); },
+            [otherwise = std::move(otherwise), done = std::move(done)](Relayed<T> ended) {
+              done(ended.trouble.empty() ? std::move(ended.value) : otherwise);
+            }) {}
 
   void give_up() { finish("no answer within " + duration_text(limit_), true); }
 

@@ -1,11 +1,9 @@
 #include "system/saved_text.h"
 
 #include <fcntl.h>
-#include <iconv.h>
 #include <poll.h>
 
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <optional>
 
@@ -14,25 +12,9 @@
 #include "system/fd.h"
 #include "system/phrases.h"
 #include "system/usage_error.h"
+#include "system/utf16.h"
 
 namespace ddpdoctor {
-namespace {
-
-std::optional<std::string> from_utf16(std::string bytes) {
-  auto* const converter = ::iconv_open("UTF-8", "UTF-16");
-  if (std::bit_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  auto unread = bytes.size();
-  auto room = text.size();
-  ::iconv(converter, &from, &unread, &to, &room);
-  ::iconv_close(converter);
-  text.resize(text.size() - room);
-  return unread == 0 ? std::optional(text) : std::nullopt;
-}
-
-}  // namespace
 
 std::string read_saved_text(std::string_view flag, const std::string& path, Bytes limit, Instant deadline) {
   const auto refusal = [&](std::string_view why) {
@@ -53,9 +35,10 @@ std::string read_saved_text(std::string_view flag, const std::string& path, Byte
   }
   if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
   if (!bytes.starts_with("\xFF\xFE") && !bytes.starts_with("\xFE\xFF")) return bytes;
-  auto text = from_utf16(std::move(bytes));
-  if (!text) throw refusal("it is damaged UTF-16");
-  return std::move(*text);
+  Utf16Decoder decoder(bytes.front() == '\xFE');
+  auto text = decoder.decode(std::string_view(bytes).substr(2));
+  if (!decoder.has_decoded_all()) throw refusal("it is damaged UTF-16");
+  return text;
 }
 
 }  // namespace ddpdoctor
