@@ -3,8 +3,8 @@
 #include <benchmark/benchmark.h>
 
 #include "facts/limits.h"
-#include "report/json_report.h"
-#include "report/terminal.h"
+#include "report/json/json_report.h"
+#include "report/terminal/terminal.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cluster/settings.h"
-#include "facts/smoke.h"
-#include "facts/training.h"
+#include "cluster/launch/settings.h"
+#include "facts/smoke/smoke.h"
+#include "facts/train/training.h"
 #include "system/units.h"
 
 namespace ddpdoctor {

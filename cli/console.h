@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "report/terminal.h"
+#include "report/terminal/terminal.h"
 
 namespace ddpdoctor {
 

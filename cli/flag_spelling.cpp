@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "system/containers.h"
-#include "system/phrases.h"
-#include "system/text.h"
+#include "system/text/phrases.h"
+#include "system/text/text.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {

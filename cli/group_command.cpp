@@ -4,8 +4,8 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "system/child.h"
 #include "system/printing.h"
+#include "system/process/child.h"
 
 namespace ddpdoctor {
 

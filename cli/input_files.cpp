@@ -6,7 +6,7 @@
 
 #include "cli/output_files.h"
 #include "system/files.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

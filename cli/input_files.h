@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "system/watchdog.h"
+#include "system/process/watchdog.h"
 
 namespace ddpdoctor {
 

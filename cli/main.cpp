@@ -7,9 +7,9 @@
 
 #include "cli/commands.h"
 #include "cli/openmp_variables.h"
-#include "cluster/remote.h"
-#include "diagnosis/secrets.h"
-#include "diagnosis/shortage_text.h"
+#include "cluster/ssh/remote.h"
+#include "diagnosis/launch/shortage_text.h"
+#include "diagnosis/secrets/secrets.h"
 #include "system/files.h"
 #include "system/printing.h"
 #include "system/usage_error.h"

@@ -5,14 +5,14 @@
 #include <fmt/format.h>
 
 #include "cli/script_word.h"
-#include "cli/smoke_flags.h"
-#include "cli/sweep_flags.h"
+#include "commands/bench/sweep_flags.h"
+#include "commands/smoke/smoke_flags.h"
 #include "diagnosis/rules.h"
-#include "facts/job.h"
+#include "facts/launch/job.h"
 #include "facts/limits.h"
-#include "probes/host.h"
-#include "probes/launcher_query.h"
-#include "probes/training_inputs.h"
+#include "probes/host/host.h"
+#include "probes/launch/launcher_query.h"
+#include "probes/train/inputs.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 

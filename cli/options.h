@@ -1,8 +1,8 @@
 #pragma once
 
-#include "check/session.h"
 #include "cli/arguments.h"
-#include "cluster/read_launch.h"
+#include "cluster/launch/read_launch.h"
+#include "session/session.h"
 
 namespace ddpdoctor {
 

@@ -8,9 +8,9 @@
 #include <fmt/format.h>
 
 #include "cli/input_files.h"
-#include "report/bench_table.h"
 #include "report/formats.h"
-#include "report/json_report.h"
+#include "report/json/json_report.h"
+#include "report/terminal/bench_table.h"
 #include "system/printing.h"
 
 namespace ddpdoctor {

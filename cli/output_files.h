@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
-#include "report/terminal.h"
+#include "report/terminal/terminal.h"
 #include "system/files.h"
 
 namespace ddpdoctor {

@@ -6,16 +6,16 @@
 
 #include <fmt/format.h>
 
-#include "check/session.h"
 #include "cli/console.h"
 #include "cli/input_files.h"
-#include "diagnosis/fitness.h"
-#include "report/bench_table.h"
-#include "report/csv_report.h"
+#include "diagnosis/smoke/fitness.h"
+#include "report/csv.h"
 #include "report/env_script.h"
-#include "report/smoke_report.h"
-#include "report/training_report.h"
-#include "saved/mask.h"
+#include "report/saved/mask.h"
+#include "report/terminal/bench_table.h"
+#include "report/terminal/smoke.h"
+#include "report/terminal/training.h"
+#include "session/session.h"
 #include "system/printing.h"
 
 namespace ddpdoctor {

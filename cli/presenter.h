@@ -1,11 +1,11 @@
 #pragma once
 
-#include "check/session.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/output_files.h"
 #include "cli/shared_file.h"
-#include "report/bench_table.h"
+#include "report/terminal/bench_table.h"
+#include "session/session.h"
 
 namespace ddpdoctor {
 

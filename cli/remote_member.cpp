@@ -4,15 +4,15 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cluster/bundle.h"
-#include "cluster/remote.h"
+#include "cluster/ssh/bundle.h"
+#include "cluster/ssh/remote.h"
 #include "facts/limits.h"
-#include "probes/greeting.h"
-#include "probes/host.h"
-#include "system/child.h"
+#include "probes/host/host.h"
+#include "probes/network/greeting.h"
 #include "system/codec.h"
-#include "system/frame.h"
+#include "system/network/frame.h"
 #include "system/printing.h"
+#include "system/process/child.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {

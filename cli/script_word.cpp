@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "cluster/torchrun_options.h"
+#include "cluster/launch/torchrun_options.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 

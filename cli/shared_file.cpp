@@ -7,7 +7,7 @@
 #include <array>
 #include <cerrno>
 
-#include "diagnosis/fitness.h"
+#include "diagnosis/smoke/fitness.h"
 #include "system/fd.h"
 
 namespace ddpdoctor {

@@ -2,19 +2,19 @@
 
 #include <fmt/format.h>
 
-#include "check/inquiry.h"
 #include "cli/commands.h"
-#include "cli/smoke_flags.h"
 #include "cli/values.h"
-#include "cluster/fleet.h"
-#include "cluster/scheduler.h"
-#include "cluster/url.h"
+#include "cluster/launch/scheduler.h"
+#include "cluster/launch/url.h"
+#include "cluster/ssh/ssh_pool.h"
+#include "commands/smoke/smoke_flags.h"
 #include "diagnosis/judge.h"
 #include "system/crypto.h"
-#include "system/phrases.h"
-#include "system/saved_text.h"
-#include "system/socket.h"
+#include "system/network/socket.h"
+#include "system/text/phrases.h"
+#include "system/text/saved_text.h"
 #include "system/usage_error.h"
+#include "trials/inquiry.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,7 +1,7 @@
 // Reading the values of flags, which are by their long names.
 #pragma once
 
-#include "cluster/settings.h"
+#include "cluster/launch/settings.h"
 #include "system/units.h"
 
 namespace ddpdoctor {

@@ -6,7 +6,7 @@
 #include <gloo/config.h>
 
 #include "devices/nccl_library.h"
-#include "report/json_report.h"
+#include "report/json/json_report.h"
 
 namespace ddpdoctor {
 

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <system_error>
 
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

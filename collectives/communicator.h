@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "collectives/buffer.h"
-#include "facts/collective.h"
-#include "system/address.h"
+#include "facts/ranks/collective.h"
+#include "system/network/address.h"
 
 namespace ddpdoctor {
 

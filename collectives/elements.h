@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "facts/collective.h"
+#include "facts/ranks/collective.h"
 
 namespace ddpdoctor {
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "collectives/buffer.h"
-#include "facts/collective.h"
+#include "facts/ranks/collective.h"
 
 namespace gloo {
 class Context;

@@ -7,7 +7,7 @@
 
 #include "collectives/gloo_calls.h"
 #include "collectives/gloo_mesh.h"
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "collectives/communicator.h"
-#include "facts/rdma.h"
+#include "facts/rdma/rdma.h"
 
 namespace ddpdoctor {
 

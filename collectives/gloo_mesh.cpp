@@ -5,7 +5,7 @@
 #include <gloo/transport/context.h>
 #include <gloo/transport/device.h>
 
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "collectives/communicator.h"
-#include "system/phrases.h"
 #include "system/polling.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

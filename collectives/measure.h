@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "collectives/timings.h"
 #include "collectives/workbench.h"
-#include "facts/timings.h"
 
 namespace ddpdoctor {
 

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "system/containers.h"
-#include "system/phrases.h"
 #include "system/polling.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collectives/buffer.h"
-#include "facts/bench.h"
+#include "facts/bench/bench.h"
 
 namespace ddpdoctor {
 

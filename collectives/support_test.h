@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "collectives/workbench.h"
-#include "facts/support.h"
+#include "facts/torch/support.h"
 
 namespace ddpdoctor {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "facts/gpu.h"
+#include "facts/gpu/gpu.h"
 
 namespace ddpdoctor {
 

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "devices/cuda_driver.h"
-#include "facts/collective.h"
-#include "facts/nccl.h"
+#include "facts/nccl/nccl.h"
+#include "facts/ranks/collective.h"
 
 namespace ddpdoctor {
 

@@ -6,9 +6,9 @@
 
 #include <fmt/format.h>
 
-#include "facts/rdma_choice.h"
-#include "system/phrases.h"
+#include "predict/nccl_rails.h"
 #include "system/polling.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

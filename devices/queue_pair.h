@@ -4,7 +4,7 @@
 #include <span>
 
 #include "devices/verbs.h"
-#include "facts/nccl.h"
+#include "facts/nccl/nccl.h"
 
 namespace ddpdoctor {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "facts/rdma.h"
+#include "facts/rdma/rdma.h"
 
 namespace ddpdoctor {
 

@@ -6,14 +6,14 @@
 
 #include <fmt/format.h>
 
-#include "diagnosis/gpu_presence_rules.h"
-#include "diagnosis/nccl_readiness.h"
+#include "diagnosis/gpu/presence_rules.h"
+#include "diagnosis/nccl/readiness.h"
 #include "diagnosis/rules.h"
-#include "diagnosis/support_matrix.h"
-#include "facts/detours.h"
-#include "facts/job.h"
+#include "diagnosis/torch/support_matrix.h"
+#include "facts/launch/job.h"
+#include "predict/workarounds.h"
 #include "system/containers.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "system/containers.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

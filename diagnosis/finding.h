@@ -4,7 +4,7 @@
 
 #include "diagnosis/catalogue.h"
 #include "facts/devices.h"
-#include "facts/roster.h"
+#include "facts/launch/roster.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {

@@ -4,17 +4,17 @@
 
 #include <fmt/format.h>
 
-#include "diagnosis/fitness.h"
-#include "diagnosis/launch_line.h"
-#include "diagnosis/link_outcome.h"
-#include "diagnosis/merge.h"
-#include "diagnosis/process_rules.h"
+#include "diagnosis/launch/launch_line.h"
+#include "diagnosis/process/process_rules.h"
 #include "diagnosis/rules.h"
+#include "diagnosis/same_cause.h"
+#include "diagnosis/smoke/fitness.h"
+#include "diagnosis/smoke/link_outcome.h"
 #include "diagnosis/stages.h"
-#include "diagnosis/training_plan.h"
-#include "facts/job.h"
+#include "diagnosis/train/plan.h"
+#include "facts/launch/job.h"
 #include "system/containers.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "diagnosis/bench/speed.h"
 #include "diagnosis/finding.h"
-#include "diagnosis/speed.h"
-#include "diagnosis/support_matrix.h"
+#include "diagnosis/torch/support_matrix.h"
 #include "facts/run.h"
 
 namespace ddpdoctor {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "diagnosis/nccl_readiness.h"
-#include "facts/detours.h"
+#include "diagnosis/nccl/readiness.h"
 #include "facts/limits.h"
-#include "system/phrases.h"
+#include "predict/workarounds.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

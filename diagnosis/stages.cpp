@@ -6,10 +6,10 @@
 
 #include "diagnosis/device_stages.h"
 #include "diagnosis/rules.h"
-#include "facts/job.h"
+#include "facts/launch/job.h"
 #include "facts/limits.h"
 #include "system/containers.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

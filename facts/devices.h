@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "facts/nccl.h"
-#include "facts/paths.h"
+#include "facts/nccl/nccl.h"
+#include "facts/network/paths.h"
 
 namespace ddpdoctor {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "facts/job.h"
+#include "facts/launch/job.h"
 #include "facts/limits.h"
 
 namespace ddpdoctor {

@@ -1,14 +1,14 @@
 // Everything that one check learnt. Rules judge this and nothing else, and the report keeps it.
 #pragma once
 
-#include "facts/absence.h"
-#include "facts/bench.h"
+#include "facts/bench/bench.h"
 #include "facts/devices.h"
-#include "facts/paths.h"
-#include "facts/process.h"
-#include "facts/smoke_run.h"
-#include "facts/store.h"
-#include "facts/train_run.h"
+#include "facts/launch/absence.h"
+#include "facts/network/paths.h"
+#include "facts/process/process.h"
+#include "facts/rendezvous/store.h"
+#include "facts/smoke/smoke_run.h"
+#include "facts/train/train_run.h"
 
 namespace ddpdoctor {
 

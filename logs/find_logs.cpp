@@ -13,7 +13,7 @@
 #include <fmt/format.h>
 
 #include "system/containers.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {

@@ -2,7 +2,7 @@
 
 #include "system/containers.h"
 #include "system/json.h"
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

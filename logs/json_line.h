@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 

@@ -1,9 +1,9 @@
 // Reads one log, piece by piece, into a ledger.
 #pragma once
 
-#include "logs/ledger.h"
+#include "logs/line_joiner.h"
 #include "logs/own_output.h"
-#include "logs/passage.h"
+#include "logs/sighting_counter.h"
 #include "logs/traceback.h"
 
 namespace ddpdoctor {

@@ -15,8 +15,8 @@
 #include <zlib.h>
 
 #include "system/containers.h"
-#include "system/phrases.h"
-#include "system/utf16.h"
+#include "system/text/phrases.h"
+#include "system/text/utf16.h"
 
 namespace ddpdoctor {
 namespace {

@@ -2,7 +2,7 @@
 // be a file by itself or stand in the middle of a job's log, as after `ddpdoctor check && torchrun`.
 #pragma once
 
-#include "logs/sieve.h"
+#include "logs/prefilter.h"
 
 namespace ddpdoctor {
 

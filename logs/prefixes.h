@@ -1,7 +1,7 @@
 // What launchers, containers and loggers put before a line.
 #pragma once
 
-#include "diagnosis/log_facts.h"
+#include "diagnosis/logs/log_facts.h"
 
 namespace ddpdoctor {
 

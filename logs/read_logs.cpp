@@ -11,7 +11,7 @@
 #include "logs/log_stream.h"
 #include "system/containers.h"
 #include "system/fd.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "diagnosis/log_facts.h"
+#include "diagnosis/logs/log_facts.h"
 
 namespace ddpdoctor {
 

@@ -1,7 +1,7 @@
 // One speaker's Python traceback, as far as it has been read.
 #pragma once
 
-#include "diagnosis/log_facts.h"
+#include "diagnosis/logs/log_facts.h"
 
 namespace ddpdoctor {
 

@@ -2,9 +2,9 @@
 
 #include "cli/flags.h"
 #include "diagnosis/catalogue.h"
-#include "facts/smoke.h"
-#include "facts/sweep.h"
-#include "facts/training.h"
+#include "facts/bench/sweep.h"
+#include "facts/smoke/smoke.h"
+#include "facts/train/training.h"
 #include "packaging/manual.h"
 
 namespace ddpdoctor {

@@ -5,7 +5,7 @@
 #include "cli/flags.h"
 #include "packaging/manual.h"
 #include "system/containers.h"
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

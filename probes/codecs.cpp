@@ -1,10 +1,10 @@
 // What probes pass between a doctor and its child processes, or leave in a card.
-#include "facts/process.h"
-#include "facts/smoke_run.h"
-#include "probes/card_keeper.h"
-#include "probes/rank_process.h"
-#include "probes/rdma_probe.h"
-#include "probes/torch_rank.h"
+#include "facts/process/process.h"
+#include "facts/smoke/smoke_run.h"
+#include "probes/ranks/rank_process.h"
+#include "probes/rdma/rdma_probe.h"
+#include "probes/rendezvous/store_watcher.h"
+#include "probes/torch/torch_rank.h"
 #include "system/codec.h"
 #include "system/json.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "report/smoke_report.h"
-#include "system/phrases.h"
+#include "report/terminal/smoke.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "report/env_script.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,7 +1,7 @@
 // All that a report holds, whether it is of a run that has just ended or was read from a file.
 #pragma once
 
-#include "diagnosis/explanation.h"
+#include "diagnosis/logs/explanation.h"
 
 namespace ddpdoctor {
 

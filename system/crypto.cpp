@@ -8,7 +8,7 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 

@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "system/shortage.h"
+#include "system/process/shortage.h"
 
 namespace ddpdoctor {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "system/fd.h"
-#include "system/text.h"
+#include "system/text/text.h"
 #include "system/units.h"
 
 namespace ddpdoctor {

@@ -9,8 +9,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "system/address.h"
 #include "system/fields.h"
+#include "system/network/address.h"
 #include "system/units.h"
 
 namespace ddpdoctor {

@@ -10,8 +10,8 @@
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/files.h"
-#include "system/frame.h"
-#include "system/phrases.h"
+#include "system/network/frame.h"
+#include "system/text/phrases.h"
 #include "workloads/dataset.h"
 
 namespace ddpdoctor {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "workloads/dice.h"
+#include "workloads/random.h"
 
 namespace ddpdoctor {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "facts/training.h"
+#include "facts/train/training.h"
 
 namespace ddpdoctor {
 

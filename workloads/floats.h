@@ -4,7 +4,7 @@
 #include <span>
 
 #include "collectives/buffer.h"
-#include "facts/sketch.h"
+#include "facts/train/sketch.h"
 
 namespace ddpdoctor {
 

@@ -2,7 +2,7 @@
 
 // A matrix product, timed and checked. The factors are small whole numbers, so the right result is exact.
 
-#include "facts/smoke_run.h"
+#include "facts/smoke/smoke_run.h"
 
 namespace ddpdoctor {
 

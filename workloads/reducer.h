@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "facts/sketch.h"
+#include "facts/train/sketch.h"
 #include "workloads/resnet.h"
 
 namespace ddpdoctor {

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "system/frame.h"
+#include "system/network/frame.h"
 
 namespace ddpdoctor {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "facts/round.h"
+#include "facts/train/round.h"
 #include "workloads/dataset.h"
 #include "workloads/network.h"
 #include "workloads/reducer.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "workloads/dice.h"
+#include "workloads/random.h"
 
 namespace ddpdoctor {
 namespace {

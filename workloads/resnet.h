@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "facts/training.h"
+#include "facts/train/training.h"
 
 namespace ddpdoctor {
 

@@ -12,9 +12,9 @@
 #include "devices/nvidia/symbol.h"
 #include "facts/limits.h"
 #include "system/library.h"
-#include "system/phrases.h"
 #include "system/polling.h"
-#include "system/text.h"
+#include "system/text/phrases.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

@@ -9,9 +9,9 @@
 
 #include "logs/read_logs.h"
 #include "report/formats.h"
-#include "report/json_report.h"
-#include "report/terminal.h"
-#include "saved/mask.h"
+#include "report/json/json_report.h"
+#include "report/saved/mask.h"
+#include "report/terminal/terminal.h"
 #include "system/files.h"
 #include "system/usage_error.h"
 

@@ -1,7 +1,7 @@
 // Prints the report of a simulated smoke test of every pair of 128 nodes, in which n77 sends slowly.
 #include <unistd.h>
 
-#include "report/json_report.h"
+#include "report/json/json_report.h"
 #include "system/files.h"
 #include "tests/unit/sample.h"
 

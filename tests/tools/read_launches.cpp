@@ -6,7 +6,7 @@
 
 #include "cli/options.h"
 #include "diagnosis/rules.h"
-#include "facts/job.h"
+#include "facts/launch/job.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {

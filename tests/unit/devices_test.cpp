@@ -5,10 +5,10 @@
 
 #include "collectives/nccl_communicator.h"
 #include "collectives/pattern.h"
-#include "facts/detours.h"
-#include "facts/rdma_choice.h"
-#include "probes/nccl_log.h"
-#include "probes/nccl_settings.h"
+#include "predict/nccl_rails.h"
+#include "predict/workarounds.h"
+#include "probes/nccl/debug_log.h"
+#include "probes/nccl/settings.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "cluster/host_file.h"
-#include "cluster/read_launch.h"
-#include "system/host_ranges.h"
-#include "system/phrases.h"
+#include "cluster/launch/read_launch.h"
+#include "cluster/ssh/host_file.h"
+#include "system/text/host_ranges.h"
+#include "system/text/phrases.h"
 #include "system/usage_error.h"
 #include "tests/unit/chance.h"
 

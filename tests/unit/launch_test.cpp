@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "cluster/read_launch.h"
-#include "cluster/url.h"
+#include "cluster/launch/read_launch.h"
+#include "cluster/launch/url.h"
 #include "system/usage_error.h"
 #include "tests/unit/chance.h"
 

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "diagnosis/log_matcher.h"
+#include "diagnosis/logs/matcher.h"
 #include "diagnosis/rules.h"
 #include "system/containers.h"
 #include "system/environment.h"

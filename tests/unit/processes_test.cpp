@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "probes/process_identity.h"
+#include "probes/process/identity.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {

@@ -5,8 +5,8 @@
 
 #include <gtest/gtest.h>
 
-#include "diagnosis/candidates.h"
-#include "probes/profile.h"
+#include "diagnosis/network/other_interfaces.h"
+#include "probes/network/profile.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "diagnosis/link_outcome.h"
-#include "facts/pairing.h"
+#include "diagnosis/smoke/link_outcome.h"
+#include "predict/pairing.h"
 #include "system/crypto.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

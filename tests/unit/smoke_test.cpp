@@ -1,16 +1,17 @@
+#include "report/terminal/smoke.h"
+
 #include <filesystem>
 
 #include <gtest/gtest.h>
 
 #include "diagnosis/judge.h"
 #include "facts/limits.h"
-#include "facts/pairing.h"
-#include "probes/vitals.h"
-#include "report/smoke_report.h"
-#include "report/terminal.h"
+#include "predict/pairing.h"
+#include "probes/host/vitals.h"
+#include "report/terminal/terminal.h"
 #include "system/crypto.h"
 #include "system/files.h"
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"
 #include "workloads/matrix_product.h"

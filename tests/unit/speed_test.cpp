@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "cli/arguments.h"
-#include "cluster/messages.h"
-#include "diagnosis/traffic.h"
-#include "report/bench_table.h"
-#include "report/csv_report.h"
-#include "report/json_report.h"
+#include "cluster/group/messages.h"
+#include "diagnosis/bench/traffic.h"
+#include "report/csv.h"
+#include "report/json/json_report.h"
+#include "report/terminal/bench_table.h"
 #include "system/codec.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"

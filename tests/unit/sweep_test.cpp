@@ -3,11 +3,11 @@
 #include <gtest/gtest.h>
 
 #include "cli/arguments.h"
-#include "cli/sweep_flags.h"
+#include "collectives/timings.h"
+#include "commands/bench/sweep_flags.h"
 #include "facts/limits.h"
-#include "facts/timings.h"
-#include "probes/cgroups.h"
-#include "probes/memory.h"
+#include "probes/host/cgroups.h"
+#include "probes/host/memory.h"
 #include "system/crypto.h"
 #include "system/files.h"
 #include "system/usage_error.h"

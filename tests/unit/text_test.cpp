@@ -1,10 +1,10 @@
-#include "system/text.h"
+#include "system/text/text.h"
 
 #include <cstdio>
 
 #include <gtest/gtest.h>
 
-#include "system/phrases.h"
+#include "system/text/phrases.h"
 #include "tests/unit/chance.h"
 
 namespace ddpdoctor {

@@ -4,14 +4,14 @@
 
 #include <gtest/gtest.h>
 
-#include "check/training_tally.h"
 #include "cli/arguments.h"
-#include "diagnosis/training_outcome.h"
-#include "diagnosis/training_plan.h"
-#include "facts/cores.h"
-#include "report/terminal.h"
+#include "diagnosis/train/outcome.h"
+#include "diagnosis/train/plan.h"
+#include "predict/cores.h"
+#include "report/terminal/terminal.h"
 #include "tests/unit/sample.h"
-#include "workloads/dice.h"
+#include "trials/training_tally.h"
+#include "workloads/random.h"
 #include "workloads/replica.h"
 
 namespace ddpdoctor {

@@ -1,15 +1,15 @@
 #include <gtest/gtest.h>
 
-#include "check/agent.h"
-#include "cluster/messages.h"
-#include "probes/greeting.h"
-#include "probes/process_identity.h"
+#include "agent/agent.h"
+#include "cluster/group/messages.h"
+#include "probes/network/greeting.h"
+#include "probes/process/identity.h"
 #include "report/env_script.h"
-#include "report/json_report.h"
-#include "report/terminal.h"
+#include "report/json/json_report.h"
+#include "report/terminal/terminal.h"
 #include "system/codec.h"
 #include "system/crypto.h"
-#include "system/frame.h"
+#include "system/network/frame.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"
 

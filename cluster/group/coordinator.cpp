@@ -1,0 +1,133 @@
+#include "cluster/group/coordinator.h"
+
+#include <algorithm>
+
+#include "facts/limits.h"
+#include "system/containers.h"
+
+namespace ddpdoctor {
+
+Coordinator::Coordinator(Member& self, Responder& own_responder, Duration silence)
+    : self_(self), own_responder_(own_responder), silence_(silence) {}
+
+void Coordinator::admit(std::unique_ptr<Link> link, Member member) {
+  const auto id = member.id;
+  if (this->member(id) != nullptr || guests_.size() + 1 >= limits::members) return;
+  if (std::ranges::any_of(dropouts_, [&](const Dropout& each) { return each.departure.member == id; })) return;
+  if (const auto address = link->far_end().address; address.is_routable()) member.control_address = address;
+  Arrivals news{{member}};
+  if (const auto own = link->near_end().address; !self_.control_address && own.is_routable()) {
+    self_.control_address = own;
+    news.members.push_back(self_);
+  }
+  broadcast(news);
+  link->set_handlers({[this, id](Message message) { on_message(id, std::move(message)); },
+                      [this, id](Leaving how) { lose(id, how); }});
+  link->set_limit(frame_limits::from_member);
+  link->keep_alive(silence_);
+  auto& guest = guests_[id] = {std::move(member), std::move(link)};
+  guest.link->send(Arrivals{roster()});
+  ++revision_;
+}
+
+void Coordinator::send_on(const Redirect& redirect) {
+  drop_work();
+  for (auto& [id, guest] : guests_) send_on(std::move(guest.link), redirect);
+  guests_.clear();
+  excused_ = 0;
+  departures_.clear();
+  ++revision_;
+}
+
+void Coordinator::send_on(std::unique_ptr<Link> link, const Redirect& redirect) {
+  if (!link || sent_on_.size() >= limits::members) return;
+  link->set_handlers({[](const Message& /*late*/) {}, [](Leaving /*expected*/) {}});
+  link->send(redirect);
+  sent_on_.push_back(std::move(link));
+}
+
+Roster Coordinator::roster() const {
+  Roster members{self_};
+  for (const auto& [id, guest] : guests_) {
+    if (!guest.is_excused) members.push_back(guest.member);
+  }
+  return closed_up(arranged(std::move(members)), dropouts_);
+}
+
+const Member* Coordinator::member(const std::string& id) const {
+  if (id == self_.id) return &self_;
+  const auto found = guests_.find(id);
+  return found == guests_.end() ? nullptr : &found->second.member;
+}
+
+void Coordinator::ask(const std::string& id, const Request& request, Responder::Respond respond) {
+  const auto number = ++requests_made_;
+  open_requests_[number] = {id, std::move(respond)};
+  if (id == self_.id) {
+    own_responder_.handle(request, [this, number](Answer answer) { on_reply(self_.id, {number, std::move(answer)}); });
+  } else if (const auto& link = guests_.at(id).link) {
+    link->send(Ask{number, request});
+  }
+}
+
+void Coordinator::drop_work() {
+  open_requests_.clear();
+  own_responder_.drop_work();
+  broadcast(DropWork{});
+}
+
+void Coordinator::give_up_on_debtors() {
+  for (const auto& [number, request] : open_requests_) note_departure(request.member, Leaving::froze);
+}
+
+void Coordinator::broadcast(const Message& message) {
+  if (guests_.empty()) return;
+  const auto frame = Link::frame(message);
+  for (const auto& [id, guest] : guests_) {
+    if (guest.link) guest.link->send(frame);
+  }
+}
+
+void Coordinator::note_departure(const std::string& id, Leaving how) {
+  if (std::ranges::count(departures_, id, &Departure::member) == 0) departures_.push_back({id, how});
+}
+
+void Coordinator::excuse_departed() {
+  const auto named = roster();
+  for (const auto& [id, how] : std::exchange(departures_, {})) {
+    auto& guest = guests_.at(id);
+    guest.member.node = named[*position_of(named, id)].node;
+    dropouts_.push_back(Dropout::of(guest.member, how));
+    guest.link.reset();
+    guest.is_excused = true;
+    ++excused_;
+  }
+  ++revision_;
+}
+
+bool Coordinator::all_reports_written() const {
+  return std::ranges::all_of(guests_,
+                             [](const auto& entry) { return entry.second.report_written || !entry.second.link; });
+}
+
+void Coordinator::on_message(const std::string& id, Message message) {
+  std::visit(Overloaded{[&](Reply& reply) { on_reply(id, std::move(reply)); },
+                        [&](StopWaiting& /*signal*/) { told_to_stop_waiting_ = true; },
+                        [&](Interrupted& signal) { note_departure(id, signal.how); },
+                        [&](ReportWritten& /*signal*/) { guests_.at(id).report_written = true; },
+                        [&](auto& /*out_of_place*/) { lose(id, Leaving::garbled); }},
+             message);
+}
+
+void Coordinator::on_reply(const std::string& id, Reply reply) {
+  const auto found = open_requests_.find(reply.number);
+  if (found == open_requests_.end() || found->second.member != id) return;
+  open_requests_.extract(found).mapped().respond(std::move(reply.answer));
+}
+
+void Coordinator::lose(const std::string& id, Leaving how) {
+  note_departure(id, how);
+  guests_.at(id).link.reset();
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,162 @@
+#include "commands/bench/sweep_run.h"
+
+#include "facts/launch/job.h"
+#include "facts/limits.h"
+#include "predict/workarounds.h"
+#include "system/containers.h"
+#include "trials/rank_trial.h"
+
+namespace ddpdoctor {
+namespace {
+
+// From each node to the next, in rounds in which no node takes part twice. On one node, between two of its ranks.
+std::vector<std::vector<Hop>> hop_rounds(const Roster& roster) {
+  const auto members = members_by_rank(roster);
+  std::vector<int> ring;
+  std::set<std::string_view> seen;
+  for (std::size_t rank = 0; rank < members.size(); ++rank) {
+    if (seen.insert(roster[members[rank]].node).second) ring.push_back(static_cast<int>(rank));
+  }
+  if (members.size() == 1) return {};
+  if (ring.size() == 1) return {{Hop{0, 1}}};
+  std::vector<std::vector<Hop>> rounds(2 + (ring.size() % 2));
+  for (std::size_t i = 0; i < ring.size(); ++i) {
+    const bool is_last = i + 1 == ring.size();
+    rounds[is_last ? rounds.size() - 1 : i % 2].push_back({ring[i], ring[is_last ? 0 : i + 1]});
+  }
+  return rounds;
+}
+
+class SweepRun {
+ public:
+  SweepRun(Inquiry& inquiry, RunFacts& facts, const SweepObserver& observer)
+      : inquiry_(inquiry),
+        roster_(inquiry.roster()),
+        facts_(facts),
+        observer_(observer),
+        sweep_(*agreed_sweep(roster_)),
+        ranks_(total_ranks(roster_)),
+        first_rank_(first_ranks(roster_)),
+        bench_(facts.bench.emplace(BenchFacts{.backend = backend_of(roster_), .tensors = tensors_of(roster_)})) {}
+
+  void run() {
+    bench_.memory = tightest_memory(roster_, memory_pools(), buffers_needed(sweep_));
+    const auto steps = planned_steps(roster_, bench_);
+    if (steps.empty()) return;
+    start_ranks();
+    std::erase_if(bench_.failures, [](const RankFailure& failure) { return !failure.ends_the_rank(); });
+    sweep_.transport == Transport::ibverbs ? take_rdma_hops() : measure_hops();
+    if (has_failed()) return;
+    observer_.on_start();
+    for (const auto& step : steps) {
+      const auto result = perform({.step = step, .limit = limit_for(step)});
+      if (has_failed()) return;
+      bench_.rows.push_back(
+          {step, result.out_of_place.summary(sweep_.average), result.in_place.summary(sweep_.average)});
+      observer_.on_news(bench_.rows.back());
+    }
+  }
+
+ private:
+  bool has_failed() const { return inquiry_.is_disturbed() || !bench_.failures.empty(); }
+
+  // NCCL's buffers are on the GPU alone, and Gloo's have a pinned twin.
+  std::vector<std::vector<MemoryPool>> memory_pools() {
+    constexpr Bytes for_nccl = Bytes{1} << 30U;
+    auto pools = bench_.backend == Backend::gloo ? inquiry_.collect(inquiry_.ask_all(MemoryRequest{}))
+                                                 : std::vector<std::vector<MemoryPool>>(roster_.size());
+    for (Position i = 0; i < facts_.devices.copies.size(); ++i) {
+      for (const auto& copy : facts_.devices.copies[i]) {
+        const auto reserve = bench_.backend == Backend::nccl ? std::min(copy.free_memory / 2, for_nccl) : 0;
+        if (!copy.from)
+          pools[i].push_back({"", "its GPU " + std::to_string(copy.to), copy.free_memory - reserve, true});
+      }
+    }
+    return pools;
+  }
+
+  void start_ranks() {
+    const auto rails = chosen_rails(roster_, facts_.exam.nccl);
+    auto run = start_job_ranks(inquiry_, facts_, bench_.backend, bench_.tensors, [&](Position i, RankPlace& place) {
+      if (bench_.backend == Backend::gloo && sweep_.transport == Transport::ibverbs)
+        place.fabric = Fabric::gloo_ibverbs;
+      if (!rails[i].empty()) place.rail = rails[i].front();
+    });
+    bench_.failures = std::move(run.failures);
+    bench_.transports = std::move(run.transports);
+  }
+
+  void measure_hops() {
+    const auto can_send = [](const NcclView& view) { return NcclVersion{view.version}.is_at_least(7); };
+    if (bench_.backend == Backend::nccl && !std::ranges::all_of(facts_.exam.nccl, can_send)) return;
+    for (const auto& round : hop_rounds(roster_)) append(bench_.hops, measured(round));
+    retest_slow_hops();
+  }
+
+  // Gloo has no sends over ibverbs, so the rates are those of the RDMA probe's writes on the same ports.
+  void take_rdma_hops() {
+    if (!facts_.devices.rdma) return;
+    const auto& [rails, tests] = *facts_.devices.rdma;
+    for (const auto& test : tests) {
+      if (test.result.bandwidth <= Rate{} || test.from_rail != rails[test.from].front()) continue;
+      bench_.hops.push_back({first_rank_[test.from], first_rank_[test.to], test.result.bandwidth});
+    }
+  }
+
+  // Alone, so that a busy moment or a neighbour's test is not blamed on a link.
+  void retest_slow_hops() {
+    constexpr int most_retests = 8;
+    int retests = 0;
+    for (const auto& suspect : slow_hops(bench_.hops)) {
+      if (++retests > most_retests) return;
+      auto& rate = std::ranges::find(bench_.hops, suspect.from, &Hop::from)->rate;
+      for (const auto& again : measured({suspect})) rate = std::max(rate, again.rate);
+    }
+  }
+
+  std::vector<Hop> measured(const std::vector<Hop>& round) {
+    const auto answers = perform({.hops = round, .limit = inquiry_.timing().timeout}).hops;
+    std::vector<Hop> hops;
+    for (const auto& hop : round) {
+      const auto* found =
+          first_where(answers, [&](const Hop& each) { return each.from == hop.from && each.rate > Rate{}; });
+      if (found != nullptr) hops.push_back({hop.from, hop.to, found->rate});
+    }
+    return hops;
+  }
+
+  // Gloo's timeout covers a whole message, so a large one on a slow link is given the time that it needs.
+  Duration limit_for(const Step& step) const {
+    const auto timeout = inquiry_.timing().timeout;
+    if (bench_.hops.empty()) return timeout;
+    const auto slowest = std::ranges::min(bench_.hops, {}, &Hop::rate).rate;
+    const double copies = 2.0 * std::min(ranks_, 16);
+    const double needed = copies * static_cast<double>(step.size(ranks_)) / slowest.bytes_per_second;
+    return timeout +
+           std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(needed, seconds(limits::longest_wait))));
+  }
+
+  TaskResult perform(const RankTask& task) {
+    if (has_failed()) return {};
+    auto all = measure_row(inquiry_, task, sweep_.method, [&] { observer_.on_news(std::nullopt); });
+    bench_.failures = all.failures;
+    return all;
+  }
+
+  Inquiry& inquiry_;
+  const Roster& roster_;
+  RunFacts& facts_;
+  const SweepObserver& observer_;
+  const Sweep& sweep_;
+  int ranks_;
+  std::vector<int> first_rank_;
+  BenchFacts& bench_;
+};
+
+}  // namespace
+
+void run_sweep(Inquiry& inquiry, RunFacts& facts, const SweepObserver& observer) {
+  SweepRun(inquiry, facts, observer).run();
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,61 @@
+#include <unistd.h>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/input_files.h"
+#include "facts/limits.h"
+#include "report/saved/saved.h"
+#include "system/text/saved_text.h"
+#include "system/usage_error.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::vector<Report> read_reports(const Strings& paths, Duration timeout) {
+  const auto watchdog = watch_file_system(timeout, "reports");
+  std::vector<Report> reports;
+  for (const auto& path : paths) {
+    watchdog->feed();
+    const auto text =
+        read_saved_text("the report", path == "-" ? "/dev/stdin" : path, largest_report, Clock::now() + timeout);
+    watchdog->feed();
+    try {
+      auto report = read_report(text);
+      // Each node of a large group has the whole of it, so copies are not kept.
+      const auto is_copy = [&](const Report& known) { return has_same_doctors(known, report); };
+      if (paths.size() <= 2 || std::ranges::none_of(reports, is_copy)) reports.push_back(std::move(report));
+    } catch (const UnusableReport& error) {
+      throw UsageError(fmt::format("the report {}: {}", shown(path), error.what()));
+    }
+  }
+  return reports;
+}
+
+Report outcome_of(std::vector<Report> reports, const Arguments& arguments) {
+  try {
+    if (arguments.redacts) redact(reports);
+    if (!arguments.compares) return merged(std::move(reports));
+    return compared(reports.front(), reports.back());
+  } catch (const UnusableReport& error) {
+    throw UsageError(
+        fmt::format("{}: {}", arguments.compares ? "--compare" : "the reports can't be shown as one", error.what()));
+  }
+}
+
+}  // namespace
+
+ExitCode report_command(const Arguments& arguments, const Environment& environment) {
+  const auto& paths = arguments.inputs;
+  if (paths.empty()) throw UsageError("name a report that --json FILE wrote, or - for standard input");
+  if (arguments.compares && paths.size() != 2) throw UsageError("--compare takes two reports: OLD NEW");
+  if (paths.size() > limits::members)
+    throw UsageError(fmt::format("at most {} reports can be merged", limits::members));
+  const int fd = check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO;
+  const auto report = outcome_of(read_reports(paths, arguments.timeout), arguments);
+  // What has changed is the whole point of a comparison, so its lists are never cut.
+  const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.verbose || arguments.compares);
+  return deliver(report, arguments, fd, style);
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,190 @@
+#include "diagnosis/bench/speed.h"
+
+#include <fmt/format.h>
+
+#include "diagnosis/bench/traffic.h"
+#include "predict/workarounds.h"
+#include "system/containers.h"
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr double good_share = 0.75;      // of the step before; protocol overhead and noise stay above it
+constexpr Bytes telling_size = 4 << 20;  // below it, latency hides the bandwidth
+constexpr Bytes ddp_bucket = 25 << 20;   // DistributedDataParallel's default
+
+std::vector<std::size_t> nodes_by_rank(const Roster& roster) {
+  std::map<std::string_view, std::size_t> numbers;
+  std::vector<std::size_t> nodes;
+  for (const auto member : members_by_rank(roster))
+    nodes.push_back(numbers.try_emplace(roster[member].node, numbers.size()).first->second);
+  return nodes;
+}
+
+std::optional<Rate> link_speed(const RunFacts& facts) {
+  if (node_names(facts.roster).size() == 1) return std::nullopt;
+  const bool is_rdma = facts.bench->backend == Backend::nccl
+                           ? !contains(facts.bench->transports, "sockets")
+                           : facts.roster.front().launch.sweep->transport == Transport::ibverbs;
+  const auto rails = chosen_rails(facts.roster, facts.exam.nccl);
+  std::optional<Rate> slowest;
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto& host = facts.roster[i].host;
+    const auto* interface = host.interface_named(sweep_addresses(facts)->plan[i].front().interface);
+    const auto speed = !is_rdma           ? (interface != nullptr ? interface->speed : std::nullopt)
+                       : rails[i].empty() ? std::nullopt
+                                          : std::optional(host.rdma.ports[rails[i].front().port].rate);
+    if (speed <= Rate{}) return std::nullopt;  // it may be the slowest
+    slowest = std::min(slowest.value_or(*speed), *speed);
+  }
+  return slowest;
+}
+
+Series series_of(const std::vector<const Row*>& rows, int ranks) {
+  struct Total {
+    Step step;
+    double out_of_place = 0;
+    double in_place = 0;
+    int count = 0;
+  };
+  std::map<Bytes, Total> totals;
+  for (const Row* row : rows) {
+    auto& total = totals[row->step.size(ranks)];
+    total = {row->step, total.out_of_place + seconds(row->out_of_place.time),
+             total.in_place + seconds(row->in_place.time), total.count + 1};
+  }
+  const auto& [largest, last] = *totals.rbegin();
+  Series series{.operation = last.step.operation,
+                .largest_size = largest,
+                .bus_bandwidth = last.step.bus_bandwidth(
+                    ranks, from_seconds((last.out_of_place + last.in_place) / (2 * last.count)))};
+  for (const auto& [size, total] : totals) {
+    if (size > 0 || series.operation.collective == Collective::barrier)
+      series.in_place[size] = from_seconds(total.in_place / total.count);
+  }
+  series.fit = fit_to(series.in_place);
+  return series;
+}
+
+std::string algorithm_note(Collective collective, double share, Backend backend) {
+  if (share > 0.95) return "";
+  const auto* algorithm = backend == Backend::nccl              ? "This pattern of sends"
+                          : collective == Collective::broadcast ? "Gloo's tree"
+                          : collective == Collective::reduce_scatter
+                              ? "PyTorch does a whole allreduce for this on Gloo, which"
+                              : "Gloo's algorithm";
+  return fmt::format(" {} is good for about {:.0f}% of the point-to-point rate on this group.", algorithm, share * 100);
+}
+
+bool loses_at_link(const Speed& speed) {
+  return speed.usual_pair || (speed.link && speed.pair && *speed.pair / *speed.link < good_share);
+}
+
+std::string link_verdict(const Speed& speed) {
+  if (speed.usual_pair) {
+    return fmt::format(
+        "Speed is lost before any collective: the slowest hop between nodes gets {}, and the usual one {}.",
+        rate_text(*speed.pair), rate_text(*speed.usual_pair));
+  }
+  if (!speed.link || !speed.pair) return "";
+  const double share = *speed.pair / *speed.link;
+  if (share > 1) return "The link carries more than its stated speed, as virtual links do.";
+  if (!loses_at_link(speed))
+    return fmt::format("One connection gets {:.0f}% of the link's speed, which is good.", share * 100);
+  return fmt::format(
+      "Speed is lost before any collective: one connection gets {:.0f}% of the link's speed. Look for a slower switch "
+      "port, a rate limit, other traffic or a busy core.",
+      share * 100);
+}
+
+void assess(Series& series, const Speed& speed, double share, Backend backend) {
+  if (share == 0) {
+    series.verdict = fmt::format("All ranks are on one node, so this measures its {}, not a network.",
+                                 backend == Backend::nccl ? "GPUs and their links" : "cores and memory");
+    return;
+  }
+  if (!speed.pair) {
+    series.verdict = "There is no point-to-point rate to compare it with.";
+    return;
+  }
+  if (series.largest_size < telling_size) {
+    series.verdict = fmt::format("Sizes under {} show latency, not bandwidth: raise -e to judge the network.",
+                                 bytes_text(telling_size));
+    return;
+  }
+  series.expected = *speed.pair * share;
+  const double of_expected = series.bus_bandwidth / *series.expected;
+  // In these two, each part waits for a notice that queues behind the receiver's own data.
+  const bool has_stops = is_one_of(series.operation.collective, {Collective::allgather, Collective::alltoall});
+  const bool in_collective = of_expected < (has_stops ? 0.6 : good_share);
+  const bool at_link = loses_at_link(speed);
+  series.loss = at_link ? (in_collective ? Loss::both : Loss::link) : (in_collective ? Loss::collective : Loss::none);
+  series.verdict = in_collective ? fmt::format(
+                                       "Speed is lost in the collective, which gets {:.0f}% of what the point-to-point "
+                                       "rate allows. Look for busy cores, or congestion when all send at once.",
+                                       of_expected * 100)
+                                 : "The collective is as fast as the point-to-point rate lets one expect.";
+  series.verdict += algorithm_note(series.operation.collective, share, backend);
+}
+
+std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes bytes) {
+  const auto* series = first_where(all, [](const Series& each) {
+    return each.operation.collective == Collective::allreduce && !each.in_place.empty();
+  });
+  if (series == nullptr) return std::nullopt;
+  const auto& curve = series->in_place;
+  const auto rest = bytes % ddp_bucket;
+  const auto bucket = std::min(bytes, ddp_bucket);
+  const auto buckets = static_cast<double>(bytes - rest) / ddp_bucket;
+  const auto total = (buckets * seconds(time_at(curve, ddp_bucket))) + (rest > 0 ? seconds(time_at(curve, rest)) : 0);
+  return GradientEstimate{bytes, from_seconds(total),
+                          series->largest_size < bucket / 4 || curve.begin()->first > bucket * 4};
+}
+
+}  // namespace
+
+std::vector<Hop> faulty_hops(const RunFacts& facts) {
+  auto hops = slow_hops(facts.bench->hops);
+  // Virtual links go as fast as their cores happen to, which is no fault while they keep up with their stated speed.
+  std::erase_if(hops, [link = link_speed(facts)](const Hop& hop) { return link && hop.rate >= *link * 0.5; });
+  return hops;
+}
+
+Speed speed_of(const RunFacts& facts) {
+  const auto& bench = *facts.bench;
+  const auto& sweep = *facts.roster.front().launch.sweep;
+  const auto nodes = nodes_by_rank(facts.roster);
+  Speed speed{.link = link_speed(facts)};
+  if (!bench.hops.empty()) speed.pair = std::ranges::min(bench.hops, {}, &Hop::rate).rate;
+  if (!faulty_hops(facts).empty()) speed.usual_pair = usual_rate(bench.hops);
+  speed.verdict = link_verdict(speed);
+  std::vector<Operation> order;
+  std::map<Operation, std::vector<const Row*>> rows;
+  for (const auto& row : bench.rows) {
+    auto& own = rows[row.step.operation];
+    if (own.empty()) order.push_back(row.step.operation);
+    own.push_back(&row);
+  }
+  for (const auto& operation : order) {
+    auto& series = speed.series.emplace_back(series_of(rows[operation], static_cast<int>(nodes.size())));
+    if (operation.collective != Collective::barrier)
+      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes, bench.backend), bench.backend);
+  }
+  if (sweep.gradient_bytes) speed.gradient = estimate(speed.series, *sweep.gradient_bytes);
+  return speed;
+}
+
+bool has_wrong_count(const RunFacts& facts, const Row& row) {
+  return facts.roster.front().launch.sweep->method.checks > 0 && row.step.operation.collective != Collective::barrier;
+}
+
+std::string operation_text(const Operation& operation) {
+  const auto collective = operation.collective;
+  if (collective == Collective::barrier) return std::string(name_of(collective));
+  return fmt::format("{} {}{}{}", name_of(collective), type_name(operation.type),
+                     reduces(collective) ? fmt::format(" {}", name_of(operation.op)) : "",
+                     has_root(collective) ? fmt::format(" root {}", operation.root) : "");
+}
+
+}  // namespace ddpdoctor

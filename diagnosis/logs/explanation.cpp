@@ -1,0 +1,235 @@
+#include "diagnosis/logs/explanation.h"
+
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "diagnosis/logs/rules.h"
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr std::string_view usual_next_step =
+    "Read what comes before that line, and add the other nodes' logs. `ddpdoctor check` and `ddpdoctor train` tell "
+    "whether the hosts are sound.";
+
+class Explainer {
+ public:
+  explicit Explainer(LogFacts facts) : story_(std::move(facts)) {
+    story_.forget(distractions(story_));
+    nccl_hosts_ = nccl_hosts(story_);
+    failures_ = story_.where([](const Sighting& each) { return each.is_failure(); });
+  }
+
+  Explanation explanation() const {
+    Explanation result{.diagnosis = {.notes = story_.facts().notes},
+                       .logs = {.files = story_.facts().files, .hosts = hosts(), .unread = story_.facts().unread}};
+    auto cases = root_causes();
+    const bool has_cause = !cases.empty();
+    const auto symptoms = symptoms_of(cases);
+    add_lesser(cases);
+    for (auto& [finding, lines, names_culprits] : cases) {
+      finding.stage = Stage::logs;
+      finding.symptom = "";
+      finding.evidence = story_.cite_each_kind(lines);
+      finding.confirm = confirming_command(story_, finding);
+      if (!finding.ranks.empty() && !names_culprits)
+        finding.summary += fmt::format(" ({})", Story::culprits_of(finding));
+      result.diagnosis.findings.push_back(std::move(finding));
+    }
+    if (has_cause) result.diagnosis.findings.front().symptoms = symptoms;
+    if (!has_cause && !failures_.empty()) describe_unknown(result);
+    if (failures_.empty()) describe_alarm(result.logs);
+    const bool has_error = has_cause || !result.logs.first_error.empty();
+    if (!has_error) add_at(Stage::logs, unread_findings(), result.diagnosis.findings);
+    if (story_.facts().is_abridged || (has_error && !story_.facts().shows_silence()))
+      result.diagnosis.notes.emplace_back("Not every rank's lines were kept, so none is blamed for its silence");
+    conclude(result.diagnosis, has_error ? "the logs show an error, but not its cause" : "",
+             "no failure in these logs");
+    if (result.diagnosis.verdict < Verdict::fail)
+      result.diagnosis.notes.emplace_back("A job that hangs writes no error; `ddpdoctor ps` looks at it as it runs");
+    return result;
+  }
+
+ private:
+  // By meaning first, since a cause can print later than its symptom.
+  Cases root_causes() const {
+    auto causes = cases_from_table(story_, story_.with({Role::cause}));
+    const auto own = exception_case(story_);
+    if (own && (causes.empty() || comes_before_all(*own, causes))) causes.push_back(*own);
+    if (!causes.empty()) return in_order(std::move(causes));
+
+    auto suspects = story_.with({Role::suspect});
+    if (std::ranges::all_of(failures_, [&](const Sighting* each) { return story_.was_outlived(*each); }))
+      suspects.clear();
+    append(suspects, lasting_troubles(story_));
+    const auto from_table = cases_from_table(story_, suspects);
+    const auto ending = cases_from_table(story_, story_.with({Role::ending}));
+    const bool was_ended = !ending.empty() && is_first_failure(*ending.front().lines.front());
+    for (const auto& found : {was_ended ? std::nullopt : signal_case(story_), device_error_case(story_),
+                              misconfigured_nccl(), announcement_case(story_), first_of(from_table),
+                              interrupted_wait_case(story_), was_ended ? first_of(ending) : std::nullopt,
+                              timeout_case(story_), has_unknown_cause() ? std::nullopt : loss_case(story_)}) {
+      if (found) return {*found};
+    }
+    return {};
+  }
+
+  static std::optional<Case> first_of(const Cases& cases) {
+    return cases.empty() ? std::nullopt : std::optional(cases.front());
+  }
+
+  static bool comes_before_all(const Case& one, const Cases& others) {
+    const auto& line = *one.lines.front();
+    // In one traceback, the exception that was being handled is no cause of its own.
+    return line.has_rank_prefix && std::ranges::all_of(others, [&](const Case& other) {
+             const auto& next = *Story::in_order(other.lines).front();
+             return next.speaker.rank != line.speaker.rank && Story::is_before(line, next).value_or(false);
+           });
+  }
+
+  Cases in_order(Cases cases) const {
+    Lines firsts;
+    for (const auto& each : cases) firsts.push_back(Story::in_order(each.lines).front());
+    auto ordered = Story::in_order(firsts);
+    std::ranges::stable_partition(ordered, [&](const Sighting* line) { return !story_.was_outlived(*line); });
+    Cases sorted;
+    for (const auto* line : ordered)
+      sorted.push_back(std::move(cases[static_cast<std::size_t>(std::ranges::find(firsts, line) - firsts.begin())]));
+    return sorted;
+  }
+
+  // An ending reaches the ranks at different moments, so lost peers elsewhere prove nothing.
+  bool is_first_failure(const Sighting& ending) const {
+    return std::ranges::none_of(failures_, [&](const Sighting* other) {
+      if (is_one_of(other->role(), {Role::ending, Role::aftermath, Role::forced_exit}) || story_.was_outlived(*other))
+        return false;
+      if (other->role() == Role::vague && other->rule->fix.empty()) return false;
+      if (other->role() == Role::exit && is_one_of(signal_of(*other), {SIGTERM, SIGINT})) return false;
+      return Story::is_before(*other, ending).value_or(other->role() != Role::loss);
+    });
+  }
+
+  // Whether a rank that lost no peer failed in a way that the table doesn't know. Then it is not "without a word".
+  bool has_unknown_cause() const {
+    const auto losses = story_.with({Role::loss});
+    std::set<int> victims;
+    for (const auto* line : losses) victims.insert(line->speaker.rank.value_or(-1));
+    return std::ranges::any_of(failures_, [&](const Sighting* each) {
+      return is_one_of(each->role(), {Role::vague, Role::exception}) && each->speaker.rank &&
+             !victims.contains(*each->speaker.rank) && !victims.contains(-1);
+    });
+  }
+
+  // Such a job fails in NCCL's start, and not later.
+  std::optional<Case> misconfigured_nccl() const {
+    const auto cases = nccl_cases(nccl_hosts_);
+    const auto* error = first_where(cases, [](const Case& each) { return each.finding.severity == Severity::error; });
+    const bool has_started =
+        !story_
+             .where([](const Sighting& each) {
+               return each.role() == Role::membership && each.text.find("COMPLETE") != std::string::npos;
+             })
+             .empty();
+    return error != nullptr && !failures_.empty() && !has_started ? std::optional(*error) : std::nullopt;
+  }
+
+  Strings symptoms_of(const Cases& causes) const {
+    std::set<std::pair<std::size_t, std::uint64_t>> decisive;
+    for (const auto& each : causes) {
+      for (const auto* line : each.lines) decisive.emplace(line->file, line->line);
+    }
+    auto rest = failures_;
+    std::erase_if(rest, [&](const Sighting* line) { return decisive.contains({line->file, line->line}); });
+    std::ranges::stable_partition(
+        rest, [](const Sighting* line) { return !is_one_of(line->role(), {Role::aftermath, Role::exit}); });
+    return story_.cite_each_kind(rest);
+  }
+
+  void add_lesser(Cases& cases) const {
+    auto lesser = cases_from_table(story_, story_.with({Role::warning}));
+    for (auto& each : nccl_cases(nccl_hosts_)) {
+      each.finding.severity = std::max(each.finding.severity, Severity::warning);
+      lesser.push_back(std::move(each));
+    }
+    std::ranges::stable_sort(lesser, {}, [](const Case& each) { return each.finding.severity; });
+    for (auto& next : lesser) {
+      if (std::ranges::none_of(cases, [&](const Case& each) { return each.finding.code == next.finding.code; }))
+        cases.push_back(std::move(next));
+    }
+  }
+
+  void describe_unknown(Explanation& result) const {
+    const auto weight = [&](const Sighting* line) {
+      const bool is_own = is_one_of(line->role(), {Role::vague, Role::exception});
+      return std::pair(story_.was_outlived(*line), !is_own                                                  ? 2
+                                                   : line->role() == Role::vague && line->rule->fix.empty() ? 1
+                                                                                                            : 0);
+    };
+    const auto& first = **std::ranges::min_element(failures_, {}, weight);
+    Lines copies{&first};
+    for (const auto* line : failures_) {
+      if (line != &first && line->rule == first.rule && line->wording == first.wording && line->values == first.values)
+        copies.push_back(line);
+    }
+    result.logs.first_error = story_.cite(copies);
+    const auto* detail = first_where(failures_, [&](const Sighting* line) {
+      return line != &first && line->rule == first.rule && line->speaker == first.speaker &&
+             line->values.contains("detail");
+    });
+    if (detail != nullptr) result.logs.first_error += " ... " + (*detail)->text;
+    result.logs.next_step = !first.rule->fix.empty() ? first.rule->fix
+                            : weight(&first).second == 2
+                                ? "This only says that a rank ended. Give this the ranks' own output, of all nodes; "
+                                  "torchrun's --log-dir and --tee 3 keep it."
+                                : usual_next_step;
+  }
+
+  // The last resort: a line that only shows that something failed.
+  void describe_alarm(LogOverview& logs) const {
+    const auto alarms = story_.where([&](const Sighting& each) {
+      return each.role() == Role::alarm && (!each.rule->fix.empty() || !story_.was_outlived(each));
+    });
+    if (alarms.empty()) return;
+    const auto& first = **std::ranges::min_element(alarms, {}, &Sighting::rule);
+    logs.first_error = story_.cite({&first});
+    logs.next_step = first.rule->fix.empty() ? usual_next_step : first.rule->fix;
+  }
+
+  // The failure may be in what was not read.
+  Findings unread_findings() const {
+    const auto& facts = story_.facts();
+    if (!facts.unread.empty()) {
+      auto finding =
+          not_tested(fmt::format("No failure is in what was read, but {} could not be read to the end",
+                                 count_of(facts.unread.size(), "file")),
+                     "Make each log readable as text and run this again, or name only the files that are logs.");
+      for (const auto& [name, reason] : facts.unread) finding.evidence.push_back(fmt::format("{}: {}", name, reason));
+      return {finding};
+    }
+    if (!facts.has_overflowed) return {};
+    return {not_tested("No failure is among the lines that were kept, but there were too many different ones to keep",
+                       "Run this again on fewer logs, or on the last part of each.")};
+  }
+
+  std::vector<LoggedHost> hosts() const {
+    std::map<std::string, LoggedHost> by_name;
+    for (const auto& each : nccl_hosts_)
+      by_name[each.name] = {each.name, {}, each.version, each.interface, each.address, each.transport};
+    for (const int rank : story_.ranks()) by_name[story_.host_of_rank(rank)].ranks.push_back(rank);
+    std::vector<LoggedHost> all;
+    for (const auto& name : story_.hosts()) all.emplace_back(std::move(by_name[name])).name = name;
+    return all;
+  }
+
+  Story story_;
+  std::vector<NcclHost> nccl_hosts_;
+  Lines failures_;
+};
+
+}  // namespace
+
+Explanation explain(LogFacts facts) { return Explainer(std::move(facts)).explanation(); }
+
+}  // namespace ddpdoctor

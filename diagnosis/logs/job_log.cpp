@@ -1,0 +1,231 @@
+#include "diagnosis/logs/job_log.h"
+
+#include <fmt/format.h>
+
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+// A value for each key that was never seen with another.
+template <class Key, class Value>
+class Consensus {
+ public:
+  void add(const Key& key, const Value& value) {
+    const auto [entry, is_new] = values_.try_emplace(key, value);
+    if (entry->second != value) entry->second.reset();
+  }
+  std::optional<Value> at(const Key& key) const {
+    const auto found = values_.find(key);
+    return found != values_.end() ? found->second : std::nullopt;
+  }
+
+ private:
+  std::map<Key, std::optional<Value>> values_;
+};
+
+template <class Visit>
+void for_each_speaker(LogFacts& facts, const Visit& visit) {
+  for (auto& [file, speaker] : facts.speakers) visit(file, speaker);
+  for (auto& sighting : facts.sightings) visit(sighting.file, sighting.speaker);
+}
+
+}  // namespace
+
+Story::Story(LogFacts facts) : facts_(std::move(facts)), failure_lines_(facts_.files.size()) {
+  number_tasks();
+  share_identities();
+  place_ranks();
+  count_ranks();
+  for (const auto& each : facts_.sightings) {
+    if (is_one_of(each.role(), {Role::timeout, Role::aftermath, Role::exit}) ||
+        (each.role() == Role::loss && !each.is_remark))
+      failure_lines_[each.file].insert({each.line, each.last_line});
+    if (each.role() == Role::nccl_detail && !each.speaker.host.empty())
+      address_hosts_[each.value("address")].insert(each.speaker.host);
+  }
+}
+
+void Story::number_tasks() {
+  std::vector<bool> has_launcher(facts_.files.size());
+  for (const auto& each : facts_.sightings) {
+    if (each.role() == Role::launcher || (each.role() == Role::exit && each.speaker.local_rank))
+      has_launcher[each.file] = true;
+  }
+  has_launcher_ = contains(has_launcher, true);
+  for_each_speaker(facts_, [&](std::size_t file, const Speaker& speaker) {
+    if (speaker.task && speaker.rank && speaker.task != speaker.rank) has_launcher[file] = true;
+  });
+  for_each_speaker(facts_, [&](std::size_t file, Speaker& speaker) {
+    if (!speaker.rank && !has_launcher[file]) speaker.rank = speaker.task;
+  });
+  // A file of one rank's is all that rank's.
+  Consensus<std::size_t, int> owners;
+  for_each_speaker(facts_, [&](std::size_t file, const Speaker& speaker) {
+    if (speaker.rank) owners.add(file, *speaker.rank);
+  });
+  for_each_speaker(facts_, [&](std::size_t file, Speaker& speaker) {
+    if (!speaker.rank && !has_launcher[file] && facts_.files.size() > 1) speaker.rank = owners.at(file);
+  });
+}
+
+// A pid, a label or a local rank stands for the rank that it was once seen with.
+void Story::share_identities() {
+  Consensus<std::pair<std::string, int>, int> by_pid;
+  Consensus<std::tuple<std::size_t, std::string, std::optional<int>, std::optional<int>>, int> by_label;
+  const auto label_of = [](std::size_t file, const Speaker& each) {
+    return std::tuple(file, each.label, each.local_rank, each.task);
+  };
+  int largest_group = 0;
+  for (const auto* line : with({Role::membership}))
+    largest_group = std::max(largest_group, line->number("world").value_or(0));
+  for (auto& each : facts_.sightings) {
+    // A smaller communicator numbers its members anew.
+    if (each.role() == Role::membership && each.speaker.pid && each.number("world") != largest_group)
+      each.speaker.rank.reset();
+  }
+  for_each_speaker(facts_, [&](std::size_t file, const Speaker& speaker) {
+    if (speaker.rank && speaker.pid) {
+      by_pid.add({speaker.host, *speaker.pid}, *speaker.rank);
+      by_pid.add({"", *speaker.pid}, *speaker.rank);
+    }
+    if (speaker.rank && (speaker.local_rank || !speaker.label.empty()))
+      by_label.add(label_of(file, speaker), *speaker.rank);
+  });
+  for_each_speaker(facts_, [&](std::size_t file, Speaker& speaker) {
+    if (!speaker.rank && speaker.pid) speaker.rank = by_pid.at({speaker.host, *speaker.pid});
+    if (!speaker.rank) speaker.rank = by_label.at(label_of(file, speaker));
+  });
+}
+
+void Story::place_ranks() {
+  Consensus<std::pair<std::size_t, std::optional<int>>, std::string> by_source;
+  for_each_speaker(facts_, [&](std::size_t file, const Speaker& speaker) {
+    if (speaker.host.empty()) return;
+    if (speaker.rank) rank_hosts_.try_emplace(*speaker.rank, speaker.host);
+    by_source.add({file, speaker.task}, speaker.host);
+  });
+  // One file may hold all nodes' lines, of which only some name their host.
+  for_each_speaker(facts_, [&](std::size_t file, Speaker& speaker) {
+    if (speaker.host.empty() && speaker.rank) speaker.host = host_of_rank(*speaker.rank);
+    if (speaker.host.empty() && (facts_.files.size() > 1 || speaker.task))
+      speaker.host = by_source.at({file, speaker.task}).value_or("");
+    if (!speaker.host.empty() && speaker.rank) rank_hosts_.try_emplace(*speaker.rank, speaker.host);
+  });
+}
+
+void Story::count_ranks() {
+  for_each_speaker(facts_, [&](std::size_t /*file*/, const Speaker& speaker) {
+    if (speaker.rank) writers_.insert(*speaker.rank);
+  });
+  std::optional<int> world_size;
+  for (const auto& each : facts_.sightings) {
+    const auto peers = each.number("peers");
+    world_size = std::max(world_size, peers ? *peers + 1 : each.number("world"));
+  }
+  const int count = std::max(world_size.value_or(0), writers_.empty() ? 0 : *writers_.rbegin() + 1);
+  for (int rank = 0; rank < count; ++rank) ranks_.insert(ranks_.end(), rank);
+}
+
+std::string Story::host_of_rank(int rank) const {
+  const auto found = rank_hosts_.find(rank);
+  return found != rank_hosts_.end() ? found->second : "";
+}
+
+std::string Story::host_of_address(const std::string& address) const {
+  const auto found = address_hosts_.find(address);
+  return !address.empty() && found != address_hosts_.end() && found->second.size() == 1 ? *found->second.begin() : "";
+}
+
+Strings Story::hosts() const {
+  std::set<std::string> names;
+  for (const auto& each : facts_.sightings) names.insert(each.speaker.host);
+  names.erase("");
+  Strings sorted(names.begin(), names.end());
+  std::ranges::sort(sorted, natural_less);
+  return sorted;
+}
+
+void Story::forget(const Lines& lines) {
+  const std::set<const Sighting*> gone(lines.begin(), lines.end());
+  std::erase_if(facts_.sightings, [&](const Sighting& each) { return gone.contains(&each); });
+}
+
+Lines Story::with(std::initializer_list<Role> roles) const {
+  return where([&](const Sighting& each) { return is_one_of(each.role(), roles); });
+}
+
+Lines Story::in_order(Lines lines) {
+  std::ranges::sort(lines);
+  if (std::ranges::all_of(lines, [](const Sighting* each) { return each->time.has_value(); }))
+    std::ranges::stable_sort(lines, {}, &Sighting::time);
+  return lines;
+}
+
+std::optional<bool> Story::is_before(const Sighting& a, const Sighting& b) {
+  if (a.time && b.time && (a.file != b.file || std::abs(*a.time - *b.time) > 1)) return *a.time < *b.time;
+  return a.file == b.file ? std::optional(a.line < b.line) : std::nullopt;
+}
+
+bool Story::was_outlived(const Sighting& line) const {
+  constexpr std::uint64_t long_after = 200;
+  const auto& failures = failure_lines_[line.file];
+  const auto next = failures.lower_bound(line.last_line);
+  return !line.has_rank_prefix &&
+         (next != failures.end() ? *next : facts_.files[line.file].lines) > line.last_line + long_after;
+}
+
+std::string Story::who(const Speaker& speaker) {
+  const auto rank = speaker.rank         ? fmt::format("rank {}", *speaker.rank)
+                    : speaker.local_rank ? fmt::format("local rank {}", *speaker.local_rank)
+                                         : "";
+  return rank.empty() || speaker.host.empty() ? rank + speaker.host : rank + " on " + speaker.host;
+}
+
+std::string Story::cite(const Lines& copies) const {
+  const auto& first = *copies.front();
+  std::set<int> ranks;
+  std::set<std::pair<std::size_t, std::uint64_t>> places;
+  std::uint64_t count = 0;
+  for (const auto* each : copies) {
+    if (places.emplace(each->file, each->line).second) count += each->copies;
+    if (each->speaker.rank) ranks.insert(*each->speaker.rank);
+  }
+  const auto speaker = who(first.speaker);
+  const auto others = culprits_of({.ranks = ranks});
+  return fmt::format("{}:{}{}: {}{}", facts_.files[first.file].name, first.line,
+                     speaker.empty() ? "" : " (" + speaker + ")", first.text,
+                     count > 1 ? fmt::format(" ({} times{})", count, ranks.size() > 1 ? ", by " + others : "") : "");
+}
+
+Strings Story::cite_each_kind(const Lines& lines) const {
+  std::vector<Lines> kinds;
+  std::map<std::tuple<const LogRule*, std::size_t, std::string>, std::size_t> index_of;
+  std::set<std::pair<std::size_t, std::uint64_t>> places;
+  for (const auto* line : lines) {
+    if (!places.emplace(line->file, line->line).second) continue;
+    const auto variety = line->value(line->role() == Role::exception ? "name" : "status");
+    const auto [entry, is_new] = index_of.try_emplace({line->rule, line->wording, variety}, kinds.size());
+    if (is_new) kinds.emplace_back();
+    kinds[entry->second].push_back(line);
+  }
+  Strings citations;
+  for (const auto& copies : kinds) citations.push_back(cite(copies));
+  return citations;
+}
+
+void Story::blame(Finding& finding, const Speaker& speaker) {
+  if (speaker.rank) finding.ranks.insert(*speaker.rank);
+  if (!speaker.host.empty()) add_unique(finding.nodes, speaker.host);
+}
+
+std::string Story::culprits_of(const Finding& finding) {
+  const auto count = finding.ranks.size();
+  const auto numbers = number_ranges(finding.ranks);
+  const auto ranks = count == 0            ? ""
+                     : numbers.size() > 40 ? count_of(count, "rank")
+                                           : (count == 1 ? "rank " : "ranks ") + numbers;
+  return ranks + (count > 0 && !finding.nodes.empty() ? " on " : "") + host_list(finding.nodes);
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,48 @@
+// The rules that read across the lines of a story. explain() tries them from causes to symptoms.
+#pragma once
+
+#include "diagnosis/logs/job_log.h"
+
+namespace ddpdoctor {
+
+using Cases = std::vector<Case>;
+
+// Alarming lines that are no part of a failure: the job survived them, or they are another program's.
+Lines distractions(const Story& story);
+
+// What the table says of these lines: one case for each code, in the table's order.
+Cases cases_from_table(const Story& story, const Lines& lines);
+// Lines of a passing kind that the job did not get past.
+Lines lasting_troubles(const Story& story);
+// Ranks that announced themselves twice, or never.
+std::optional<Case> announcement_case(const Story& story);
+// A job that was interrupted while it waited to form.
+std::optional<Case> interrupted_wait_case(const Story& story);
+
+std::optional<Case> exception_case(const Story& story);
+// A CUDA error in one rank, after which others timed out or lost it.
+std::optional<Case> device_error_case(const Story& story);
+// A signal that says why a rank ended.
+std::optional<Case> signal_case(const Story& story);
+std::optional<Case> timeout_case(const Story& story);
+std::optional<Case> loss_case(const Story& story);
+// 0 where it is none.
+int signal_of(const Sighting& exit);
+
+// From NCCL_DEBUG=INFO.
+struct NcclHost {
+  std::string name;
+  std::string version;
+  std::string interface;
+  std::string address;
+  std::string transport;
+  std::map<std::string, const Sighting*> sources;  // by the value's name
+};
+std::vector<NcclHost> nccl_hosts(const Story& story);
+// Errors are what would explain a failure; without one they are not reported as such.
+Cases nccl_cases(const std::vector<NcclHost>& hosts);
+
+// The doctor's command that would confirm it.
+std::string confirming_command(const Story& story, const Finding& finding);
+
+}  // namespace ddpdoctor

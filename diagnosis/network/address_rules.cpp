@@ -1,0 +1,69 @@
+#include <fmt/format.h>
+
+#include "diagnosis/network/other_interfaces.h"
+#include "diagnosis/network/path_faults.h"
+#include "diagnosis/rules.h"
+#include "system/containers.h"
+
+namespace ddpdoctor {
+namespace {
+
+// Every finding gets the whole change, since only the whole was tried.
+void add_remedy(const Roster& roster, const AddressPlan& current, const AddressTrial& remedy, Finding& finding) {
+  const auto& plan = remedy.survey.plan;
+  for (Position i = 0; i < roster.size(); ++i) {
+    if (plan[i] != current[i]) finding.fix.change(roster[i].node, "GLOO_SOCKET_IFNAME", ifname_value(plan[i]));
+  }
+  finding.fix.text = is_about_choice(finding) ? "Name the interface that Gloo should use."
+                                              : "Move Gloo to another network, or repair this one. " + finding.fix.text;
+  if (remedy.gloo && remedy.gloo_passed()) finding.fix.mark_tried(gloo_proof(*remedy.gloo));
+}
+
+// With no peer to test against, the interface toward the master is the best advice, and stays unproven.
+void suggest_route(const RunFacts& facts, Finding& finding) {
+  if (!facts.approach || !facts.approach->job_port) return;
+  const auto& self = facts.roster.front();
+  for (const auto& address : facts.approach->job_port->lookup.addresses) {
+    const Interface* own = self.host.interface_with(address);
+    const Knock* knock = facts.approach->job_port->decisive();
+    const auto name = own != nullptr ? own->name : knock != nullptr ? knock->route.interface : "";
+    if (name.empty() || address.is_loopback()) continue;
+    finding.fix.text = "Name the interface toward the master.";
+    return finding.fix.change(self.node, "GLOO_SOCKET_IFNAME", ifname_value({{name}}));
+  }
+}
+
+}  // namespace
+
+bool is_about_choice(const Finding& finding) {
+  return !is_one_of(finding.code, {Code::port_blocked, Code::mtu_black_hole, Code::data_corruption, Code::slow_link});
+}
+
+Findings address_findings(const RunFacts& facts) {
+  const auto& exam = facts.exam;
+  if (!exam.addresses) return {};
+  const auto& survey = exam.addresses->survey;
+  auto findings = choice_findings(facts, survey);
+  append(findings, path_findings(facts, survey));
+  if (!exam.address_remedy) {
+    for (auto& finding : findings) suggest_route(facts, finding);
+    return findings;
+  }
+  const auto& remedy = *exam.address_remedy;
+  if (badness(facts.roster, remedy.survey).first > 0) return findings;
+
+  bool must_move = false;
+  for (auto& finding : findings) {
+    if (!is_about_choice(finding) && !remedy.survey.faults.empty()) continue;
+    add_remedy(facts.roster, survey.plan, remedy, finding);
+    must_move = must_move || finding.severity == Severity::error;
+  }
+  // A bad choice can hide the faults of the network that the job must move to.
+  for (auto& hidden : must_move ? path_findings(facts, remedy.survey) : Findings{}) {
+    std::erase_if(findings, [&](const Finding& known) { return known.code == hidden.code; });
+    findings.push_back(std::move(hidden));
+  }
+  return findings;
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,215 @@
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "diagnosis/network/path_faults.h"
+#include "diagnosis/rules.h"
+#include "system/containers.h"
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::string route_text(const Knock& knock) {
+  const auto& route = knock.route;
+  if (route.interface.empty()) return "There is no route to " + knock.to.address.text();
+  return fmt::format("The route to {} is over {}{}{}", knock.to.address.text(), route.interface,
+                     route.source ? ", from " + route.source->text() : "",
+                     route.gateway ? ", through " + route.gateway->text() : "");
+}
+
+std::string advert_text(const GlooChoice& gloo, const Knock* toward_master) {
+  if (gloo.devices.empty()) return "Gloo has no address to advertise here";
+  const auto& device = gloo.devices.front();
+  auto text = fmt::format("Gloo will advertise {} ({})", device.address.text(), device.interface);
+  if (toward_master == nullptr || toward_master->route.interface.empty()) return text;
+  if (device.address.is_loopback() && !toward_master->to.address.is_loopback()) {
+    return text + ", which other hosts can't reach";
+  }
+  if (device.address.ipv6 != toward_master->to.address.ipv6) {
+    return fmt::format("{}: {}, unlike that route, which works only if all nodes do so", text,
+                       device.address.family_name());
+  }
+  return text + (device.interface == toward_master->route.interface ? ", which suits that route"
+                                                                    : ", off that route, which works only if all nodes "
+                                                                      "share that other network");
+}
+
+// The way to the master as this node sees it.
+Strings view_from_here(const RunFacts& facts, const Reach& reach, const Knock* knock) {
+  const auto& self = facts.roster.front();
+  Strings view;
+  if (!IpAddress::parse(reach.lookup.name)) view.push_back(lookup_text(self.node, reach.lookup));
+  if (knock != nullptr) {
+    view.push_back(route_text(*knock));
+    if (!knock->route.interface.empty()) {
+      view.push_back(fmt::format("The connection to {} {}", knock->to.text(), contact_text(knock->contact)));
+    }
+  }
+  if (!facts.exam.profiles.empty()) view.push_back(advert_text(facts.exam.profiles.front().gloo, knock));
+  return view;
+}
+
+Finding one_sided_view(const Member& self, std::string summary, Strings evidence) {
+  evidence.emplace_back(
+      "One side can't tell what the other nodes will advertise, or whether their data ports are open");
+  return {.code = Code::one_sided_view,
+          .severity = Severity::info,
+          .summary = std::move(summary),
+          .evidence = std::move(evidence),
+          .fix = {.text = "Run this on every node, the master too, with their number for N:",
+                  .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.command(),
+                                           shell_word(self.launch.master()))}}};
+}
+
+// Without a count, no doctor is promised at the other end, so its absence is no error.
+Finding master_finding(const Member& self, const Approach& approach, const Lookup& lookup, const Knock* knock) {
+  const auto master = self.launch.master();
+  const auto if_promised = [&](Severity otherwise) { return self.launch.count.value ? Severity::error : otherwise; };
+  if (knock == nullptr) {
+    return {
+        .code = Code::master_unresolved,
+        .severity = lookup.timed_out ? if_promised(Severity::warning) : Severity::error,
+        .nodes = {self.node},
+        .summary = fmt::format("The master's name {} doesn't resolve on {}", shown(lookup.name), self.node),
+        .fix = {.text = "Use the master's IP address, or add its name to DNS or /etc/hosts. " + master_advice(self)}};
+  }
+  const bool side_refused = std::ranges::count(approach.side_port, Contact::refused, &Knock::contact) > 0;
+  const bool host_is_there = side_refused || !knock->route.neighbour_mac.empty();
+  if (host_is_there && is_one_of(knock->contact, {Contact::silent, Contact::unreachable})) {
+    return {
+        .code = Code::port_blocked,
+        .severity = if_promised(Severity::warning),
+        .summary = fmt::format("A host answers at {}, but a firewall stops connections to its port {}",
+                               knock->to.address.text(), knock->to.port),
+        .fix = {.text = fmt::format("Ask the administrator to allow TCP from {} to {}, and to the ephemeral ports of "
+                                    "every node, which carry the data.",
+                                    self.node, knock->to.text())}};
+  }
+  Finding finding{.code = Code::master_unreachable, .fix = {.text = master_advice(self)}};
+  if (knock->contact == Contact::no_route) {
+    finding.nodes = {self.node};
+    finding.summary = fmt::format("{} has no route to the master {}", self.node, master);
+  } else if (knock->contact == Contact::refused || knock->contact == Contact::opened) {
+    finding.severity = if_promised(Severity::info);
+    finding.summary =
+        knock->contact == Contact::refused
+            ? fmt::format("Nothing listens at {}, or a firewall there rejects the connection", master)
+            : fmt::format("{} is open, but no doctor answers: a job, a leftover process or a proxy has it", master);
+    finding.fix.text = "Start the check on that node too. " + finding.fix.text;
+  } else {
+    finding.severity = if_promised(Severity::warning);
+    finding.summary =
+        fmt::format("Nothing answers at {}: no such host, or a firewall; one side can't tell which", master);
+  }
+  return finding;
+}
+
+Finding card_finding(const Member& self, const Approach& approach) {
+  Finding finding{.code = Code::unreachable_address,
+                  .fix = {.text = "Give the nodes a network on which they reach each other."}};
+  for (const auto& [hostname, knock] : approach.unreached_cards) {
+    if (knock.contact == Contact::not_tried) continue;
+    finding.nodes.push_back(hostname);
+    finding.evidence.push_back(
+        fmt::format("The connection to {} ({}) {}", hostname, knock.to.text(), contact_text(knock.contact)));
+    if (knock.route.neighbour_mac.empty()) continue;
+    finding.code = Code::port_blocked;
+    finding.fix.text =
+        "Ask the administrator to allow inbound TCP to the ephemeral ports of every node, from the others.";
+  }
+  Strings hostnames;
+  for (const auto& card : approach.unreached_cards) hostnames.push_back(card.first);
+  finding.summary =
+      fmt::format("The doctors on {} share the store's folder with {}, but no connection between them opens",
+                  host_list(hostnames), self.node);
+  finding.fix.text += " Add --master HOST for a full check, if that port is open.";
+  return finding;
+}
+
+std::string advice_on(Objection objection) {
+  const std::string otherwise = " If that doctor belongs to another job, use another port.";
+  switch (objection) {
+    case Objection::user:
+      return "For doctors of different users to meet, give them all the same --token (or DDPDOCTOR_TOKEN)." + otherwise;
+    case Objection::job:
+      return "Start all doctors with one srun or mpirun. Those that are started by hand in different Slurm jobs meet "
+             "if "
+             "they share a --token." +
+             otherwise;
+    case Objection::rdzv_id:
+      return "Give every node of a job the same --rdzv-id, or torchrun will wait for ever too." + otherwise;
+    case Objection::master:
+      return "The node that this master address leads to takes another node for the master. Give every node of a job "
+             "the same master address." +
+             otherwise;
+    case Objection::lone:
+    case Objection::complete:
+    case Objection::full:
+      return "Give every node of a job the same count." + otherwise;
+    default:
+      return "Run the same version with the same --token (or DDPDOCTOR_TOKEN) on every node." + otherwise;
+  }
+}
+
+// Where some are missing, those who were turned away are that finding's evidence.
+Findings outsiders(const RunFacts& facts) {
+  if (facts.turned_away.empty()) return {};
+  return {
+      {.code = Code::join_refused,
+       .severity = Severity::info,
+       .summary = "Doctors that don't belong to this group came to its port, and were turned away",
+       .evidence = facts.turned_away,
+       .fix = {.text = "Jobs that run at the same time need a port each. If one of these was meant to join, its own "
+                       "report says what to change."}}};
+}
+
+}  // namespace
+
+Findings approach_findings(const RunFacts& facts) {
+  const auto& self = facts.roster.front();
+  const auto& launch = self.launch;
+  if (!facts.approach) return has_quorum(facts.roster) || !expected_count(facts.roster) ? outsiders(facts) : Findings{};
+  if (launch.count.value == 1 || std::ranges::any_of(facts.departures, &Departure::is_for_shortage)) return {};
+  const auto& approach = *facts.approach;
+  if (!approach.refusal.empty()) {
+    return {{.code = Code::join_refused,
+             .nodes = {self.node},
+             .summary = fmt::format("A doctor answered, but would not have this one: {}", approach.refusal),
+             .fix = {.text = advice_on(approach.objection)}}};
+  }
+  if (!approach.unreached_cards.empty()) return {card_finding(self, approach)};
+  if (!approach.job_port) return {};
+  const auto& reach = *approach.job_port;
+
+  if (self.master_led_to == self.id) {
+    if (launch.index.value > 0 && launch.uses_tcp_store()) {
+      return {
+          {.code = Code::master_not_local,
+           .nodes = {self.node},
+           .summary = fmt::format("The master address {} leads to {} itself, where rank 0 is not running",
+                                  launch.host.value, self.node),
+           .evidence = view_from_here(facts, reach, nullptr),
+           .fix = {.text = "If rank 0 runs on another node, use that node's address as the master everywhere. If it "
+                           "belongs on this one, start it."}}};
+    }
+    if (launch.count.value || !launch.problems.empty()) return {};
+    return {one_sided_view(self, fmt::format("{} leads to this node, and no other doctor came", launch.master()),
+                           view_from_here(facts, reach, nullptr))};
+  }
+  if (facts.exam.store || !self.master_led_to.empty()) return {};  // rank 0's own view is the store's rule
+
+  // Under torchrun's agent, only the side port is dialled.
+  const Reach side{reach.lookup, approach.side_port};
+  const Knock* knock = reach.knocks.empty() ? side.decisive() : reach.decisive();
+  auto finding = master_finding(self, approach, reach.lookup, knock);
+  finding.evidence = view_from_here(facts, reach, knock);
+  if (finding.severity == Severity::error) return {finding};
+  auto view = one_sided_view(self, finding.severity == Severity::info ? finding.summary : "No other doctor was met",
+                             std::exchange(finding.evidence, {}));
+  if (finding.severity == Severity::info) return {view};
+  return {finding, view};
+}
+
+}  // namespace ddpdoctor

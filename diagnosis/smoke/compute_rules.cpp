@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include "diagnosis/rules.h"
+#include "diagnosis/same_cause.h"
+#include "diagnosis/smoke/compute_outcome.h"
+#include "facts/launch/job.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::string device_text(const Roster& roster, const Product& product) {
+  return fmt::format("{}, {}", roster[product.member].node,
+                     product.gpu ? fmt::format("GPU {}", *product.gpu) : "one core");
+}
+
+Finding miscomputed(const Roster& roster, const Product& product) {
+  return {.code = product.gpu ? Code::gpu_hardware : Code::data_corruption,
+          .nodes = {roster[product.member].node},
+          .summary = fmt::format("A matrix product on a {} {}", product.gpu ? "GPU" : "CPU",
+                                 product.outcome == ProductOutcome::wrong ? "gave a wrong result" : "failed"),
+          .evidence = {fmt::format("{}: {}", device_text(roster, product), product.error)},
+          .fix = {.text = product.gpu ? "Keep jobs off it. Look in dmesg for lines with Xid, and run dcgmi diag -r 3."
+                                      : "Keep jobs off it, and have its CPU and memory tested."},
+          .symptom = ""};
+}
+
+Finding slow(const Roster& roster, const DeviceSpeed& device, bool trains_on_gpus) {
+  const auto& product = device.best;
+  const auto& member = roster[product.member];
+  const auto* kind = product.gpu ? "GPU" : "CPU";
+  const bool by_baseline = device.baseline > device.usual;
+  const auto quota = product.gpu ? std::nullopt : member.host.resources.value_or(Resources{}).cpu_quota;
+  Finding finding{.code = Code::slow_compute, .severity = Severity::warning, .nodes = {member.node}};
+  finding.evidence = {fmt::format(
+      "{}: {}, where {} {}{}", device_text(roster, product), flops_text(product.flops),
+      by_baseline ? "the baseline has" : "its peers get", flops_text(std::max(device.usual, device.baseline)),
+      quota && *quota < 1 ? fmt::format("; its cgroup allows {:.2g} of a CPU", *quota) : "")};
+  if (device.is_busy) {
+    finding.code = Code::node_busy;
+    finding.severity = Severity::info;
+    finding.summary = fmt::format("A {} multiplies matrices slowly, but other work was using it: undetermined", kind);
+    finding.fix.text = "Run it again when nothing else runs there.";
+  } else if (device.tests == 1) {
+    finding.summary = fmt::format("A {} multiplied matrices slowly, but time ran out to retest it: undetermined", kind);
+    finding.fix.text = "Run it again with a larger --budget.";
+  } else {
+    // A job that computes on GPUs may not mind.
+    if (device.is_slow() && (product.gpu || !trains_on_gpus)) finding.severity = Severity::error;
+    finding.summary =
+        fmt::format("A {} multiplies matrices {}, with nothing else using it", kind,
+                    device.is_slow() ? "at under half the speed of its model" : "slower than the baseline");
+    finding.fix.text = product.gpu ? "See nvidia-smi -q -d PERFORMANCE there for heat, a power cap or locked clocks."
+                                   : "Look there for power saving, heat, a cgroup's CPU limit or a BIOS setting.";
+  }
+  finding.is_undetermined = device.is_busy || device.tests == 1;
+  return finding;
+}
+
+}  // namespace
+
+Findings compute_findings(const RunFacts& facts) {
+  Findings findings;
+  for (const auto& product : facts.smoke->products) {
+    if (is_one_of(product.outcome, {ProductOutcome::wrong, ProductOutcome::failed}))
+      gather(findings, miscomputed(facts.roster, product));
+  }
+  const bool trains_on_gpus = uses_cuda(facts.roster);
+  for (const auto& device : device_speeds(facts)) {
+    if (device.is_slow() || device.is_below_baseline()) gather(findings, slow(facts.roster, device, trains_on_gpus));
+  }
+  return findings;
+}
+
+}  // namespace ddpdoctor

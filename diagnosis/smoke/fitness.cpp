@@ -1,0 +1,153 @@
+#include "diagnosis/smoke/fitness.h"
+
+#include <fmt/format.h>
+
+#include "diagnosis/rules.h"
+#include "diagnosis/smoke/compute_outcome.h"
+#include "facts/launch/job.h"
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+// A port that is taken, or a wrong rank, says nothing against the node that has it.
+bool is_about_nodes(const Finding& finding) {
+  const bool is_of_settings = finding.stage == Stage::launch || finding.stage == Stage::rendezvous;
+  return !is_of_settings || finding.trips(Stage::addresses) || finding.trips(Stage::nccl) ||
+         is_one_of(finding.code, {Code::peer_died, Code::rank_stalled, Code::missing_ranks, Code::host_unreachable});
+}
+
+bool is_a_nodes_error(const Finding& finding) { return finding.severity == Severity::error && is_about_nodes(finding); }
+
+// Memory that is taken may be another job's, and what the check finds on every node singles out none.
+bool condemns(const Finding& finding, std::size_t nodes) {
+  const bool is_on_all =
+      nodes > 1 && finding.nodes.size() >= nodes && finding.stage < Stage::links && finding.stage != Stage::launch;
+  return !finding.is_undetermined && !is_on_all &&
+         !is_one_of(finding.code, {Code::gpu_out_of_memory, Code::host_out_of_memory});
+}
+
+template <class Predicate>
+std::set<std::string> nodes_of(const Findings& findings, const Predicate& counts) {
+  std::set<std::string> nodes;
+  for (const auto& finding : findings) {
+    if (counts(finding)) nodes.insert(finding.nodes.begin(), finding.nodes.end());
+  }
+  return nodes;
+}
+
+// Those that a stage of their own was asked for, and did not reach.
+std::set<std::string> untested_nodes(const RunFacts& facts) {
+  const auto names = node_names(facts.roster);
+  if (!facts.smoke) return {names.begin(), names.end()};
+  const auto& roster = facts.roster;
+  std::set<std::string> untested;
+  if (roster[facts.coordinator].launch.smoke->has(SmokeStage::links) && names.size() > 1)
+    untested = {names.begin(), names.end()};
+  for (const auto& survey : facts.smoke->links) {
+    for (const auto& test : survey.tests) untested.erase(roster[test.from].node);
+  }
+  for (const auto& product : facts.smoke->products) {
+    if (product.outcome == ProductOutcome::untested) untested.insert(roster[product.member].node);
+  }
+  return untested;
+}
+
+}  // namespace
+
+Positions unblamed_members(const Roster& roster, const Findings& findings) {
+  const auto blamed = nodes_of(findings, is_a_nodes_error);
+  return positions_where(roster, [&](Position i) { return !blamed.contains(roster[i].node); });
+}
+
+Positions linkable_nodes(const RunFacts& facts, const Findings& findings) {
+  const Survey* addresses = sweep_addresses(facts);
+  if (addresses == nullptr) return {};
+  const auto cut_off = nodes_of(findings, [](const Finding& finding) {
+    const bool is_of_paths = finding.stage == Stage::addresses || finding.stage == Stage::nccl;
+    const bool closes_a_path = is_of_paths && is_one_of(finding.code, {Code::port_blocked, Code::unreachable_address});
+    return finding.stage < Stage::links && (is_a_nodes_error(finding) || closes_a_path);
+  });
+  Positions nodes;
+  for (const auto& members : members_by_node(facts.roster)) {
+    const auto i = members.front();
+    if (!cut_off.contains(facts.roster[i].node) && !addresses->plan[i].empty()) nodes.push_back(i);
+  }
+  return nodes;
+}
+
+std::string why_no_group_test(const RunFacts& team, const Findings& findings) {
+  const auto backend = backend_of(team.roster);
+  const auto is_earlier_error = [](const Finding& each) {
+    return each.severity == Severity::error && each.stage < Stage::collective;
+  };
+  return why_no_ranks(team, backend, tensors_of(team.roster), std::ranges::any_of(findings, is_earlier_error));
+}
+
+bool is_majority(const RunFacts& facts) {
+  const auto count = static_cast<std::size_t>(expected_count(facts.roster).value_or(0));
+  return 2 * facts.roster.size() > count + facts.dropouts.size();
+}
+
+Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
+  const auto& findings = diagnosis.findings;
+  const auto count = node_names(facts.roster).size();
+  const auto bad =
+      nodes_of(findings, [&](const Finding& each) { return is_a_nodes_error(each) && condemns(each, count); });
+  auto doubtful =
+      nodes_of(findings, [](const Finding& each) { return is_a_nodes_error(each) || each.is_undetermined; });
+  doubtful.merge(untested_nodes(facts));
+  for (const auto& absentee : facts.absentees) doubtful.insert(absentee.host);
+  // A failure of the group that names nobody may be anybody's, and so may what was not tested.
+  const auto is_anybodys = [](const Finding& each) {
+    return each.severity == Severity::error && each.nodes.empty() && each.stage > Stage::rendezvous;
+  };
+  const auto was_left_out = [](const StageResult& stage) {
+    return stage.name >= Stage::links && stage.status == Status::skipped && stage.is_needed;
+  };
+  const bool is_all_in_doubt = diagnosis.verdict == Verdict::incomplete || !facts.departures.empty() ||
+                               !is_majority(facts) || std::ranges::any_of(findings, is_anybodys) ||
+                               std::ranges::any_of(diagnosis.stages, was_left_out);
+
+  // A finding names a node that is not in the roster as its launcher does, unless it once was.
+  std::map<std::string, std::string> listed_as;
+  for (const auto& node : bad) listed_as[node] = node;
+  for (const auto& absentee : facts.absentees) listed_as[absentee.host] = absentee.host;
+  for (const auto& dropout : facts.dropouts) listed_as[dropout.node] = dropout.listed_as;
+  for (const auto& member : facts.roster) listed_as[member.node] = member.listed_name();
+  // Several pods can have one name, and the worst of them decides.
+  Fitness fitness;
+  const std::array lists{&fitness.good, &fitness.undetermined, &fitness.bad};
+  std::map<std::string, std::size_t> grades;
+  for (const auto& [node, name] : listed_as) {
+    const std::size_t grade = bad.contains(node) ? 2 : is_all_in_doubt || doubtful.contains(node) ? 1 : 0;
+    grades[name] = std::max(grades[name], grade);
+  }
+  for (const auto& [name, grade] : grades) lists.at(grade)->push_back(name);
+  for (auto* list : lists) std::ranges::sort(*list, natural_less);
+  return fitness;
+}
+
+Figures figures_of(const RunFacts& facts) {
+  Figures figures;
+  if (!facts.smoke) return figures;
+  for (const auto& survey : facts.smoke->links) {
+    if (const auto usual = link_outcome(facts, survey).usual; usual > Rate{}) figures.links[survey.network] = usual;
+  }
+  for (const auto& device : device_speeds(facts)) {
+    if (std::ranges::count(figures.compute, device.best.model, &ModelSpeed::model) == 0)
+      figures.compute.push_back({device.best.model, device.usual});
+  }
+  const auto& team = facts.team();
+  if (const auto& test = team.smoke ? team.smoke->collective : std::nullopt; test && test->row) {
+    const int ranks = total_ranks(team.roster);
+    figures.group =
+        fmt::format("{} on {} of {}", title_of(test->backend), count_of(static_cast<std::size_t>(ranks), "rank"),
+                    count_of(node_names(team.roster).size(), "node"));
+    figures.bus_bandwidth =
+        test->row->step.bus_bandwidth(ranks, std::min(test->row->in_place.p50, test->row->out_of_place.p50));
+  }
+  return figures;
+}
+
+}  // namespace ddpdoctor

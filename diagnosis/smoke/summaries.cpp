@@ -1,0 +1,115 @@
+#include <fmt/format.h>
+
+#include "diagnosis/smoke/compute_outcome.h"
+#include "diagnosis/smoke/fitness.h"
+#include "diagnosis/stages.h"
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::string coverage_text(const LinkOutcome& outcome) {
+  const auto all = outcome.nodes * (outcome.nodes - 1) / 2;
+  if (outcome.pairs >= all) return all == 1 ? "1 pair" : fmt::format("all {} pairs", all);
+  return fmt::format("a sample of {} of the {} pairs, with every node", outcome.pairs, all);
+}
+
+Seen links_stage(const RunFacts& facts) {
+  const auto nodes = node_names(facts.roster).size();
+  if (nodes == 1) return not_needed("one node has no links");
+  if (facts.smoke->links.empty()) return skipped("needs two nodes with working addresses");
+  Strings parts;
+  for (const auto& survey : facts.smoke->links) {
+    const auto outcome = link_outcome(facts, survey);
+    auto& text = parts.emplace_back(fmt::format("{} on {}", survey.network, coverage_text(outcome)));
+    if (outcome.nodes < nodes) text += fmt::format(" of {} nodes", outcome.nodes);
+    text += fmt::format(": {} on the faster paths", rate_text(outcome.usual));
+    if (outcome.baseline) text += fmt::format(" (baseline {})", rate_text(*outcome.baseline));
+    text += fmt::format(", {} on the slowest ({} -> {}), median latency {}", rate_text(outcome.slowest_rate),
+                        facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
+                        latency_text(outcome.latency));
+    if (!outcome.baseline && outcome.nodes == 2 && parts.size() == 1)
+      text += "; whether that is good is undetermined without a third node or --baseline";
+  }
+  return {true, list_of(parts, 3)};
+}
+
+Seen compute_stage(const RunFacts& facts) {
+  const auto& products = facts.smoke->products;
+  std::map<std::pair<bool, std::string>, std::vector<DeviceSpeed>> kinds;
+  for (auto& device : device_speeds(facts)) kinds[{!device.best.gpu, device.best.model}].push_back(device);
+  Strings parts;
+  for (const auto& [kind, devices] : kinds) {
+    const auto& first = devices.front();
+    const auto where = kind.first ? "one core of " + count_of(devices.size(), "node") : count_of(devices.size(), "GPU");
+    parts.push_back(fmt::format("{} on {}{}", flops_text(first.usual), where,
+                                first.baseline > 0 ? fmt::format(" (baseline {})", flops_text(first.baseline)) : ""));
+    const auto& slowest =
+        std::ranges::min_element(devices, {}, [](const DeviceSpeed& each) { return each.best.flops; })->best;
+    if (devices.size() > 1)
+      parts.back() +=
+          fmt::format(", the slowest {} ({})", flops_text(slowest.flops), facts.roster[slowest.member].node);
+  }
+  const auto* untested =
+      first_where(products, [](const Product& each) { return each.outcome == ProductOutcome::untested; });
+  if (untested == nullptr)
+    return {!products.empty(), parts.empty() ? "no product was right" : "exact products at " + list_of(parts, 3)};
+  return {.detail = fmt::format("a {} of {} was not tested: {}{}", untested->gpu ? "GPU" : "CPU",
+                                facts.roster[untested->member].node, untested->error,
+                                untested->lacks_blas ? "; give --python or set LD_LIBRARY_PATH" : ""),
+          .says_enough = true};
+}
+
+Seen group_stage(const RunFacts& facts) {
+  const auto& team = facts.team();
+  if (!team.smoke || !team.smoke->collective) {
+    const auto why = why_no_group_test(team, all_findings(team));
+    return skipped(why.empty() ? "not reached" : why);
+  }
+  const auto& test = *team.smoke->collective;
+  if (!test.failures.empty() || !test.row)
+    return {!test.failures.empty(), fmt::format("{} failed", title_of(test.backend))};
+  const auto figures = figures_of(facts);
+  if (total_ranks(team.roster) == 1) return {true, "checked allreduce with " + figures.group};
+  return {true,
+          fmt::format("checked allreduce with {}: bus bandwidth {} at {}", figures.group,
+                      rate_text(*figures.bus_bandwidth), bytes_text(test.row->step.size(total_ranks(team.roster))))};
+}
+
+Seen train_stage(const RunFacts& facts) {
+  const auto& team = facts.team();
+  auto seen = training_stage(team, team.training.empty() ? all_findings(team) : Findings{});
+  if (&team != &facts && !team.training.empty())
+    seen.detail += ", on " + count_of(node_names(team.roster).size(), "node");
+  return seen;
+}
+
+}  // namespace
+
+std::string slowest_path_text(const RunFacts& facts) {
+  if (!facts.smoke) return "";
+  std::map<bool, LinkOutcome> slowest;  // by whether it is over RDMA
+  for (const auto& survey : facts.smoke->links) {
+    const auto outcome = link_outcome(facts, survey);
+    auto& known = slowest.try_emplace(survey.is_rdma(), outcome).first->second;
+    if (outcome.slowest_rate < known.slowest_rate) known = outcome;
+  }
+  std::string text;
+  for (const auto& [is_rdma, outcome] : slowest) {
+    text += fmt::format("; the slowest {} path, {} -> {}, has {}", is_rdma ? "RDMA" : tcp_network,
+                        facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
+                        rate_text(outcome.slowest_rate));
+  }
+  return text;
+}
+
+Seen smoke_stage(const RunFacts& facts, SmokeStage stage) {
+  if (!facts.roster[facts.coordinator].launch.smoke->has(stage)) return not_needed("not asked for");
+  if (!facts.smoke) return skipped("not reached");
+  if (contains(facts.smoke->out_of_time, stage)) return skipped("no time was left; raise --budget");
+  if (stage == SmokeStage::links) return links_stage(facts);
+  if (stage == SmokeStage::compute) return compute_stage(facts);
+  return stage == SmokeStage::collective ? group_stage(facts) : train_stage(facts);
+}
+
+}  // namespace ddpdoctor

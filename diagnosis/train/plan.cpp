@@ -1,0 +1,50 @@
+#include "diagnosis/train/plan.h"
+
+#include <algorithm>
+
+#include "diagnosis/rules.h"
+#include "facts/launch/job.h"
+#include "predict/workarounds.h"
+
+namespace ddpdoctor {
+
+std::vector<Engine> engines_of(const RunFacts& facts) {
+  const auto& training = facts.roster[facts.coordinator].launch.training;
+  if (!training) return {};
+  if (!training->engines.empty()) return training->engines;
+  const auto& views = facts.exam.torch;
+  const bool has_cuda = !views.empty() && std::ranges::count(views, 0, &TorchView::cuda_version) == 0;
+  const bool wants_gpus = std::ranges::all_of(
+      facts.roster, [](const Member& member) { return has_gpu(member) && member.launch.device != "cpu"; });
+  return {has_cuda && wants_gpus ? Engine::torch : Engine::native};
+}
+
+TrainRun unstarted_run(const RunFacts& facts, Engine engine) {
+  const auto& roster = facts.roster;
+  const bool can_use_gpus = engine == Engine::native || !has_only_cpu_pytorch(facts);
+  return {.engine = engine,
+          .backend = can_use_gpus && uses_nccl(roster) ? Backend::nccl : Backend::gloo,
+          .tensors = can_use_gpus && uses_cuda(roster) ? Tensors::cuda : Tensors::cpu,
+          .paces = std::vector<RankPace>(static_cast<std::size_t>(total_ranks(roster)))};
+}
+
+std::string why_no_training(const RunFacts& facts, const Findings& findings, Engine engine) {
+  if (agreed_training(facts.roster) == nullptr) return "needs settings and data that suit the whole group";
+  const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
+  // The native engine needs nothing of the job's PyTorch.
+  const auto breaks_the_group = [&](const Finding& finding) { return is_error(finding) && !finding.is_about_pytorch; };
+  const auto run = unstarted_run(facts, engine);
+  auto why = why_no_ranks(facts, run.backend, run.tensors, std::ranges::any_of(findings, breaks_the_group));
+  if (!why.empty()) return why;
+  const auto* trial = whole_nccl_trial(facts);
+  if (run.backend == Backend::nccl && (!trial->has_passed() || !trial->detours().empty()))
+    return "needs a working NCCL";
+  if (engine == Engine::native) return "";
+  const auto& views = facts.exam.torch;
+  if (std::ranges::any_of(findings, is_error)) return "needs a working PyTorch";
+  const bool was_imported =
+      !views.empty() && std::ranges::none_of(views, [](const TorchView& view) { return view.version.empty(); });
+  return was_imported ? "" : "PyTorch was not imported in time; raise --timeout";
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,110 @@
+// How one doctor process was started, which is how the job will be.
+#pragma once
+
+#include <optional>
+
+#include "facts/bench/sweep.h"
+#include "facts/smoke/smoke.h"
+#include "facts/train/training.h"
+#include "system/environment.h"
+#include "system/network/address.h"
+#include "system/text/text.h"
+
+namespace ddpdoctor {
+
+// alone: this machine only. assigned: --master, with no ranks given. ranks: this process is one rank.
+DDPDOCTOR_ENUM(Launcher, alone, assigned, ranks, torchrun_static, torchrun_c10d)
+
+// What started the doctors, where that takes no flags of its own.
+DDPDOCTOR_ENUM(Starter, user, ssh, slurm, mpi)
+
+DDPDOCTOR_ENUM(Flaw, unset, bad_value, bad_url, stray_characters, harmless_strays, not_understood)
+
+// A job setting that PyTorch would reject. With harmless_strays, PyTorch reads it in spite of them. With
+// not_understood, it could change who meets whom, where or on which back end, and the test did not follow it.
+struct LaunchProblem {
+  Flaw flaw = Flaw::unset;
+  std::string setting;
+  std::string value;
+  std::string detail;                       // what is wrong; for an unset variable, its misspelt twin
+  std::optional<std::string> used_instead;  // the value that the check went on with
+  std::string advice;                       // where another value is not the cure
+  DDPDOCTOR_FIELDS(flaw, setting, value, detail, used_instead, advice)
+};
+
+// A value, and the flag or variable through which it is changed.
+template <class T>
+struct Setting {
+  T value{};
+  std::string name;
+  DDPDOCTOR_FIELDS(value, name)
+};
+
+struct Launch {
+  Launcher launcher = Launcher::alone;
+  // With Launcher::ranks these count ranks, and otherwise nodes.
+  Setting<std::optional<int>> index;
+  Setting<std::optional<int>> count;
+  std::optional<int> least_count;  // MIN of an elastic --nnodes MIN:MAX
+  int local_ranks = 1;
+  std::optional<int> local_rank;
+
+  Setting<std::string> host;  // empty where no master is known
+  Setting<Port> port;
+  std::string init_method;
+  std::string store_file;
+  bool under_agent = false;  // started by torchrun
+  bool agent_store = false;  // that torchrun already serves the store
+
+  Setting<std::string> rdzv_id;
+  Setting<std::string> rdzv_conf;
+  Setting<std::string> local_addr;
+  std::optional<bool> is_host;
+
+  std::string backend = "auto";
+  std::string device = "auto";
+  std::string python;
+  std::string nccl_library;
+  std::optional<Sweep> sweep;        // with `bench`
+  std::optional<Training> training;  // with `train`, --train or `smoke`
+  std::optional<Smoke> smoke;
+  std::optional<Duration> watch;  // with `ps`: how long processes are watched
+  Starter starter = Starter::user;
+  std::string task_launcher;  // its name among task_launchers(), with Starter::slurm or Starter::mpi
+  std::string listed_as;      // this node's name to the starter
+  std::string node_list;      // Slurm's, of all nodes
+
+  std::vector<LaunchProblem> problems;
+  Strings ignored;        // torchrun's flags that don't bear on the check, and the script
+  Environment variables;  // only those of reported_variables()
+  DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
+                   under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
+                   nccl_library, sweep, training, problems, ignored, variables, smoke, starter, listed_as, node_list,
+                   watch, task_launcher)
+
+  std::string_view command() const {
+    if (watch) return "ps";
+    return smoke ? "smoke" : sweep ? "bench" : training && !training->follows_check ? "train" : "check";
+  }
+  bool is_check() const { return command() == "check"; }
+  bool tests_support() const { return smoke ? smoke->has(SmokeStage::check) : is_check(); }
+  // Whether the launcher gathers what all doctors print.
+  bool shares_a_terminal() const { return starter == Starter::slurm || starter == Starter::mpi; }
+  // Whether a live job has the port, so that the doctors must neither take it nor knock at it.
+  bool spares_job_port() const { return agent_store || watch; }
+  bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
+  // Whether the user numbers the processes, rather than the rendezvous.
+  bool is_numbered() const { return launcher == Launcher::ranks || launcher == Launcher::torchrun_static; }
+  bool has_master() const { return !host.value.empty() && port.value != 0; }
+  bool has_meeting_place() const { return has_master() || !store_file.empty(); }
+  bool uses_tcp_store() const { return has_master() && store_file.empty(); }
+  std::string master() const { return host_and_port(host.value, port.value); }
+};
+
+// The only variables that a report holds or a fix sets.
+const Strings& reported_variables();
+
+// Where doctors meet when the job's own port is taken or blocked.
+Port side_port(Port job_port);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,90 @@
+// The connections that Gloo and NCCL will make between nodes, and what came of trying them.
+#pragma once
+
+#include "facts/launch/roster.h"
+#include "facts/network/contact.h"
+#include "facts/ranks/ranks.h"
+
+namespace ddpdoctor {
+
+// The devices of each member, in roster order.
+using AddressPlan = std::vector<std::vector<Device>>;
+
+// nccl_spare: to another interface than the bootstrap's, which NCCL may or may not pick for data.
+DDPDOCTOR_ENUM(PathUse, gloo, nccl, nccl_spare)
+
+struct Path {
+  Position from = 0;
+  Position to = 0;
+  IpAddress from_address;
+  IpAddress to_address;
+  PathUse use = PathUse::gloo;
+  DDPDOCTOR_FIELDS(from, to, from_address, to_address, use)
+
+  // Gloo opens one connection a pair: the greater address dials. The reverse path only shows whether that is luck.
+  // NCCL's senders dial.
+  bool is_dialled() const {
+    return use == PathUse::gloo ? from_address.bytes >= to_address.bytes : use == PathUse::nccl;
+  }
+  auto operator<=>(const Path&) const = default;
+};
+
+// leads_home: the address means the dialling host itself, so nothing was sent. cannot_listen: the far end can't bind
+// its address. not_connected: see the knock. wrong_host: a doctor answered, but not that one. broken: reset or closed
+// in mid-transfer. too_slow: full-sized packets pass, but not the whole payload in time.
+DDPDOCTOR_ENUM(PathOutcome, not_connected, passed, leads_home, cannot_listen, wrong_host, stalled, broken, corrupted,
+               too_slow, dropped_when_idle)
+
+struct PathResult {
+  PathOutcome outcome = PathOutcome::not_connected;
+  Knock knock;
+  bool on_return = false;  // the data was flowing back to the dialler
+  std::uint32_t first_bad_byte = 0;
+  int mtu = 0;          // what the dialler believed
+  int passing_mtu = 0;  // after a stall, the largest smaller packet size that got through
+  std::string error;
+  DDPDOCTOR_FIELDS(outcome, knock, on_return, first_bad_byte, mtu, passing_mtu, error)
+};
+
+struct PathFault {
+  Path path;
+  PathResult result;
+  DDPDOCTOR_FIELDS(path, result)
+
+  bool was_not_tried() const {
+    return result.outcome == PathOutcome::not_connected && result.knock.contact == Contact::not_tried;
+  }
+  bool breaks_the_job() const {
+    if (was_not_tried()) return false;
+    return (result.outcome == PathOutcome::corrupted && path.use != PathUse::nccl_spare) ||
+           (path.is_dialled() && result.outcome != PathOutcome::too_slow);
+  }
+};
+
+// Every path of paths_of() was tried; those that are not among the faults passed.
+struct Survey {
+  AddressPlan plan;
+  std::vector<PathFault> faults;
+  Backend backend = Backend::gloo;
+  DDPDOCTOR_FIELDS(plan, faults, backend)
+};
+
+// For Gloo, both directions of each pair that shares a mesh and an address family, once for each node and address. For
+// NCCL, from each node to every address of every other. Past limits::fully_tested nodes, a few partners for each.
+std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backend backend = Backend::gloo);
+bool is_sampled(const Roster& roster, const AddressPlan& plan);
+bool leads_home(const Roster& roster, const Path& path);
+// Whether the library would make its connections, if only by luck.
+bool job_can_connect(const Survey& survey);
+// Whether Gloo would only time out on a path that works slowly, and so show a fault that the job doesn't have.
+bool is_too_slow(const Survey& survey);
+
+struct AddressTrial {
+  Survey survey;
+  std::optional<GroupRun> gloo;  // run only where the paths allow it
+  DDPDOCTOR_FIELDS(survey, gloo)
+
+  bool gloo_passed() const { return gloo && gloo->failures.empty(); }
+};
+
+}  // namespace ddpdoctor

@@ -1,0 +1,22 @@
+#include "facts/ranks/ranks.h"
+
+#include <algorithm>
+
+#include "system/containers.h"
+
+namespace ddpdoctor {
+
+void GroupRun::add(const GroupRun& more) {
+  append(failures, more.failures);
+  if (timed_bytes == 0 || more.bus_bandwidth < bus_bandwidth) bus_bandwidth = more.bus_bandwidth;
+  timed_bytes = more.timed_bytes;
+  for (const auto& name : more.transports) add_unique(transports, name);
+  if (!more.gaps) return;
+  if (!gaps) gaps.emplace();
+  for (const auto& gap : *more.gaps) {
+    const auto is_same = [&](const Gap& known) { return known.collective == gap.collective && known.type == gap.type; };
+    if (std::ranges::none_of(*gaps, is_same)) gaps->push_back(gap);
+  }
+}
+
+}  // namespace ddpdoctor

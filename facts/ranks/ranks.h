@@ -1,0 +1,50 @@
+// What came of running a real library on a group of ranks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "facts/launch/roster.h"
+#include "facts/torch/support.h"
+
+namespace ddpdoctor {
+
+// cut_off: a connection broke, which is also what a peer's own failure looks like. exception: in training, an
+// error of the rank's own rather than of the library.
+DDPDOCTOR_ENUM(RankFault, error, timeout, wrong_value, crashed, stalled, cut_off, out_of_gpu_memory, exception)
+
+// The values of RankFailure::step that rules tell apart. Reports hold them, so they stay as they are.
+constexpr std::string_view importing_step = "importing PyTorch";
+constexpr std::string_view opening_step = "opening its device";
+constexpr std::string_view loading_step = "loading the data and the model";
+
+struct RankFailure {
+  int rank = 0;
+  RankFault fault = RankFault::error;
+  std::string step;
+  std::string message;
+  Position member = 0;
+  bool is_silent = false;   // its watchdog gave up on it, rather than its library on a peer
+  bool was_killed = false;  // from outside, by a person or for want of memory
+  DDPDOCTOR_FIELDS(rank, fault, step, message, member, is_silent, was_killed NOT_STORED)
+
+  bool ends_the_rank() const { return fault != RankFault::wrong_value; }
+};
+
+// A validated broadcast and allreduce, and where it was asked for, every collective with every type.
+struct GroupRun {
+  int ranks = 0;
+  std::vector<RankFailure> failures;
+  std::uint64_t timed_bytes = 0;
+  Rate bus_bandwidth;
+  Strings transports;  // from NCCL's log: "P2P", "SHM", "IB", "sockets" or a plugin's name
+  std::optional<std::vector<Gap>> gaps;
+  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps)
+
+  bool has_passed() const { return failures.empty(); }
+  // Takes in what other ranks of the same group saw.
+  void add(const GroupRun& more);
+};
+
+}  // namespace ddpdoctor

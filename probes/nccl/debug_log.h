@@ -1,0 +1,23 @@
+// NCCL's debug log, which is the only place where it says what it chose.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "predict/nccl_interfaces.h"
+
+namespace ddpdoctor {
+
+// In a child, before NCCL is loaded: sends the log to the child's output, whatever the conf files say.
+void capture_nccl_log();
+
+// The entry of `listed` that the log names for the bootstrap.
+std::optional<Device> bootstrap_in(std::string_view log, const std::vector<ListedAddress>& listed);
+
+// "P2P", "SHM", "IB", "sockets" or a plugin's name, for each kind of connection that was made.
+Strings transports_in(std::string_view log);
+
+// The first few, each once.
+Strings warnings_in(std::string_view log);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "facts/host/host.h"
+#include "system/process/child_task.h"
+
+namespace ddpdoctor {
+
+// These two block for as long as the resolver likes: call them in a child process.
+Lookup resolve(const std::string& name);
+// What Python's socket.getfqdn() gives, from the lookup of this host's own name.
+std::string fully_qualified_name(const Lookup& own_name);
+
+// A lookup with a deadline. `done` may destroy it.
+class NameLookup {
+ public:
+  NameLookup(EventLoop& loop, const std::string& name, Duration limit, std::function<void(Lookup)> done);
+
+ private:
+  Timer literal_;
+  std::optional<Relay<Lookup>> relay_;
+};
+
+Lookup timed_out_lookup(const std::string& name, Duration limit);
+
+}  // namespace ddpdoctor

@@ -1,0 +1,196 @@
+#include "probes/ranks/rank_process.h"
+
+#include <fmt/format.h>
+
+#include "collectives/gloo_communicator.h"
+#include "collectives/gloo_ibverbs.h"
+#include "collectives/measure.h"
+#include "collectives/nccl_communicator.h"
+#include "collectives/staged_communicator.h"
+#include "collectives/support_test.h"
+#include "probes/nccl/debug_log.h"
+#include "system/codec.h"
+#include "system/containers.h"
+#include "workloads/replica.h"
+
+namespace ddpdoctor {
+namespace {
+
+class RankWork {
+ public:
+  RankWork(const ParentPipe& parent, int rank) : parent_(parent), rank_(rank) {}
+
+  void connect(Communicator& group) {
+    Tickets tickets;
+    for (int peer = 0; peer < group.size(); ++peer) tickets.push_back(peer == rank_ ? "" : group.ticket_for(peer));
+    parent_.send(encode(RankNews{tickets}));
+    const auto peers = decode<RankPeers>(parent_.receive().value_or("")).value_or(RankPeers{});
+    group.join(peers, [this](std::string step) { begin(std::move(step)); });
+  }
+
+  void test(Workbench& bench, const RankPlace& place, GroupRun& run) {
+    if (place.fabric != Fabric::gloo_ibverbs) checked(bench, Collective::broadcast, 1 << 20, run);
+    if (place.finds_gaps) run.gaps = find_gaps(bench, [this](std::string step) { begin(std::move(step)); });
+    const auto first = checked(bench, Collective::allreduce, 1 << 20, run);
+    if (place.finds_gaps && place.fabric != Fabric::nccl) return;  // two ranks of one member say nothing of speed
+    // A steadier figure is worth more runs only where they are quick, and every rank must agree that they are. NCCL's
+    // first includes its connecting.
+    constexpr Duration quick_start = 60ms;
+    constexpr int timed_runs = 3;
+    if (any_rank(bench.group(), first > quick_start && place.fabric != Fabric::nccl)) return;
+    run.bus_bandwidth = {};
+    for (int i = 0; i < timed_runs; ++i) checked(bench, Collective::allreduce, 4 << 20, run);
+  }
+
+  void perform(Workbench& bench, const RankTask& task, const Method& method, TaskResult& result) {
+    const auto alive = [this] { begin(step_); };
+    bench.group().set_timeout(task.limit);
+    if (!task.step) {
+      begin("the point-to-point test");
+      if (const auto hop = measure_hops(bench.group(), task.hops, alive)) result.hops = {*hop};
+      return;
+    }
+    begin("the out-of-place half");
+    result.out_of_place = measure(bench, *task.step, Placement::out_of_place, method, alive);
+    begin("the in-place half");
+    result.in_place = measure(bench, *task.step, Placement::in_place, method, alive);
+  }
+
+  void train(Communicator& group, std::optional<Replica>& replica, const RankPlace& place, const RankSetting& setting,
+             const Round& round, TaskResult& result) {
+    if (!replica) {
+      begin(std::string(loading_step));
+      replica.emplace(group, setting.training.value(), place.threads,
+                      [this](std::string step) { begin(std::move(step)); });
+    }
+    result.rounds = {replica->perform(round)};
+  }
+
+  // Runs `work`, and sends the result that it fills in, with its failure if it throws. False if it did.
+  template <class Result, class Work>
+  bool report(const Work& work) {
+    Result result;
+    const auto fail = [&](RankFault fault, std::string_view message) {
+      constexpr std::size_t longest_message = 500;
+      result.failures.push_back({rank_, fault, step_, std::string(message.substr(0, longest_message))});
+    };
+    try {
+      work(result);
+    } catch (const CollectiveTimeout& failure) {
+      fail(RankFault::timeout, failure.what());
+    } catch (const CollectiveCutOff& failure) {
+      fail(RankFault::cut_off, failure.what());
+    } catch (const std::exception& failure) {
+      fail(step_ == loading_step ? RankFault::exception : RankFault::error, failure.what());
+    }
+    parent_.send(encode(RankNews{result}));
+    return std::ranges::none_of(result.failures, &RankFailure::ends_the_rank);
+  }
+
+ private:
+  void begin(std::string step) {
+    step_ = std::move(step);
+    parent_.send(encode(RankNews{step_}));
+  }
+
+  Latency checked(Workbench& bench, Collective collective, Bytes size, GroupRun& run) {
+    auto& group = bench.group();
+    const auto step = Step::fitting({collective}, size, group.size());
+    begin(std::string(name_of(collective)));
+    bench.set_up(step, Placement::in_place);
+    bench.fill();
+    group.barrier();  // so that the time is not the slowest rank's filling
+    const auto start = Clock::now();
+    bench.run();
+    const Latency took = Clock::now() - start;
+    if (const auto wrong = bench.check().first; wrong && run.failures.empty()) {
+      run.failures.push_back({rank_, RankFault::wrong_value, step_, wrong->text()});
+    }
+    if (collective == Collective::allreduce) {
+      run.timed_bytes = size;
+      run.bus_bandwidth = std::max(run.bus_bandwidth, step.bus_bandwidth(group.size(), took));
+    }
+    return took;
+  }
+
+  static bool any_rank(Communicator& group, bool own_answer) {
+    const auto answer = group.allocate(1);
+    answer->store(0, std::array{static_cast<std::byte>(own_answer)});
+    group.run({{Collective::allreduce, DataType::uint8, ReduceOp::max}, 1}, answer->bytes().data(),
+              answer->bytes().data());
+    const bool any = answer->load(0, 1).front() != std::byte{};
+    group.barrier();  // a library that registers memory may still be sending from it
+    return any;
+  }
+
+  const ParentPipe& parent_;
+  int rank_;
+  std::string step_{opening_step};
+};
+
+// The members go in the reverse of this order, which is that of their needs.
+struct RankParts {
+  std::unique_ptr<CudaDriver> driver;
+  std::optional<GpuLane> lane;
+  std::unique_ptr<Communicator> group;
+  std::optional<Workbench> bench;
+  std::optional<Replica> replica;
+
+  void open(const RankPlace& place, std::size_t local_rank, const RankSetting& setting) {
+    const int rank = place.first_rank + static_cast<int>(local_rank);
+    if (local_rank < place.gpus.size()) {
+      driver = load_cuda();
+      lane.emplace(*driver, place.gpus[local_rank], setting.timeout);
+    }
+    if (place.fabric == Fabric::nccl) {
+      change_process_environment(place.changes);
+      // It overrules what the caller asks for. From 2.23 on, each call that doesn't block starts a thread, which must
+      // not be part of a figure: a sweep's start has just been tried, and the watchdog bounds its calls.
+      change_process_environment({{"NCCL_COMM_BLOCKING", place.is_timed ? "1" : "0"}});
+      capture_nccl_log();
+      group = nccl_communicator(load_nccl(setting.nccl_path), lane.value(), rank, place.world_size);
+    } else {
+      group = place.fabric == Fabric::gloo_tcp
+                  ? gloo_over_tcp(place.address, rank, place.world_size, setting.timeout, setting.method.algorithm)
+                  : gloo_over_ibverbs(setting.ports.at(place.rail.port), place.rail.gid_index, rank, place.world_size,
+                                      setting.timeout);
+      if (lane) group = staged_through_host(std::move(group), *lane);
+    }
+    bench.emplace(*group);
+  }
+};
+
+}  // namespace
+
+void TaskResult::add(const TaskResult& more) {
+  out_of_place.add(more.out_of_place);
+  in_place.add(more.in_place);
+  append(hops, more.hops);
+  append(failures, more.failures);
+  append(rounds, more.rounds);
+}
+
+void run_rank(const ParentPipe& parent, const RankPlace& place, int local_rank, const RankSetting& setting) {
+  RankWork work(parent, place.first_rank + local_rank);
+  RankParts parts;
+  bool is_sound = work.report<GroupRun>([&](GroupRun& run) {
+    parts.open(place, static_cast<std::size_t>(local_rank), setting);
+    work.connect(*parts.group);
+    work.test(*parts.bench, place, run);
+  });
+  while (is_sound) {
+    const auto task = decode<RankTask>(parent.receive().value_or(""));
+    is_sound = task && work.report<TaskResult>([&](TaskResult& result) {
+      task->round ? work.train(*parts.group, parts.replica, place, setting, *task->round, result)
+                  : work.perform(*parts.bench, *task, setting.method, result);
+    });
+  }
+  // The failure is reported first, since an abort can hang too. It stops NCCL's kernels from spinning.
+  parts.replica.reset();
+  if (place.fabric == Fabric::nccl) parts.group.reset();
+  // Peers may still be reading from this rank, so it stays until the doctor ends it.
+  while (parent.receive()) {
+  }
+}
+
+}  // namespace ddpdoctor

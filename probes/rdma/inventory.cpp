@@ -1,0 +1,79 @@
+#include "probes/rdma/inventory.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include <fmt/format.h>
+
+#include "collectives/buffer.h"
+#include "devices/verbs.h"
+#include "facts/limits.h"
+#include "system/containers.h"
+#include "system/files.h"
+#include "system/process/child_task.h"
+
+namespace ddpdoctor {
+namespace {
+
+std::string registration_error(const VerbsDevice& device, Bytes size) {
+  try {
+    HostBuffer buffer(size);
+    device.register_memory(buffer.bytes());
+    return "";
+  } catch (const std::runtime_error& error) {
+    return error.what();
+  }
+}
+
+// A limit that is too low for a job is overstepped, to see whether it binds: some users are exempt.
+Registration try_registration(const VerbsDevice& device) {
+  constexpr Bytes token = 1 << 20;
+  constexpr Bytes ample = 256 << 20;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  Registration registration{.size = limit.rlim_cur < ample ? limit.rlim_cur + token : token};
+  registration.error = registration_error(device, registration.size);
+  if (registration.error.empty() || limit.rlim_max < ample) return registration;
+  limit.rlim_cur = limit.rlim_max;
+  registration.works_at_hard_limit =
+      ::setrlimit(RLIMIT_MEMLOCK, &limit) == 0 && registration_error(device, registration.size).empty();
+  return registration;
+}
+
+void look(const Strings& in_kernel, const Relay<RdmaView>::Report& report) {
+  RdmaView view;
+  const auto names = verbs_device_names();
+  for (const auto& name : in_kernel) {
+    if (!contains(names, name)) view.unusable.push_back(name + ": the kernel has it, but libibverbs doesn't list it");
+  }
+  for (const auto& name : names) {
+    try {
+      const VerbsDevice device(name);
+      append(view.ports, device.ports());
+      if (!view.registration) view.registration = try_registration(device);
+    } catch (const VerbsError& error) {
+      view.unusable.push_back(fmt::format("{}: {}", name, error.what()));
+    }
+    report(view);
+  }
+  report(view);
+}
+
+}  // namespace
+
+RdmaView inspect_rdma(Duration limit) {
+  const auto in_kernel = list_folder("/sys/class/infiniband", limits::rdma_ports);
+  if (in_kernel.empty()) return {};
+  auto [view, trouble, timed_out] =
+      relayed_by<RdmaView>(Clock::now() + limit, [&](const auto& report) { look(in_kernel, report); });
+  view.trouble = trouble;
+  // A host with many virtual functions keeps those that can be used.
+  if (view.ports.size() > limits::rdma_ports) std::ranges::stable_partition(view.ports, &RdmaPort::is_active);
+  view.ports.resize(std::min(view.ports.size(), limits::rdma_ports));
+  view.unusable.resize(std::min(view.unusable.size(), limits::rdma_ports));
+  return view;
+}
+
+}  // namespace ddpdoctor

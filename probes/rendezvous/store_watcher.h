@@ -1,0 +1,33 @@
+#pragma once
+
+#include <variant>
+
+#include "probes/rendezvous/store_folder.h"
+#include "system/process/child.h"
+
+namespace ddpdoctor {
+
+using KeeperNews = std::variant<std::vector<Card>, FileView>;
+
+// Holds a StoreFolder in a child process for as long as it lives.
+class CardKeeper {
+ public:
+  // `on_cards` gets the other doctors' cards whenever they change.
+  CardKeeper(EventLoop& loop, const std::string& store_file, const Card& own,
+             std::function<void(const std::vector<Card>&)> on_cards);
+
+  // One at a time: a later call replaces an earlier one.
+  void view(const Strings& member_ids, Duration limit, std::function<void(FileView)> done);
+
+ private:
+  void on_news(const std::string& body);
+  void finish_view(FileView view);
+
+  std::function<void(const std::vector<Card>&)> on_cards_;
+  std::function<void(FileView)> on_view_;
+  int views_asked_ = 0;
+  Timer deadline_;
+  Child child_;
+};
+
+}  // namespace ddpdoctor

@@ -1,0 +1,104 @@
+#include "report/terminal/smoke.h"
+
+#include <fmt/format.h>
+
+#include "diagnosis/smoke/compute_outcome.h"
+#include "diagnosis/smoke/differences.h"
+#include "system/text/phrases.h"
+
+namespace ddpdoctor {
+namespace {
+
+bool is_plain(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains(std::string_view("._-:%"), c);
+}
+
+std::string load_text(const RunFacts& facts) {
+  Strings busy_cpus;
+  Strings busy_links;
+  Load most;
+  for (const auto& [member, load, rises, software, clock] : facts.smoke->nodes) {
+    const auto traffic = std::max(load.traffic, load.rdma_traffic);
+    if (load.cpus > busy_cpu_share) busy_cpus.push_back(facts.roster[member].node);
+    if (traffic > Rate::from_megabits(10)) busy_links.push_back(facts.roster[member].node);
+    most = {std::max(most.cpus, load.cpus), std::max(most.traffic, traffic)};
+  }
+  Strings parts;
+  if (!busy_cpus.empty())
+    parts.push_back(fmt::format("CPUs up to {:.0f}% busy on {}", 100 * most.cpus, host_list(busy_cpus)));
+  if (!busy_links.empty())
+    parts.push_back(fmt::format("traffic of up to {} on {}", rate_text(most.traffic), host_list(busy_links)));
+  return parts.empty() ? "none" : join(parts, "; ");
+}
+
+std::string counters_text(const RunFacts& facts) {
+  std::map<std::string, std::uint64_t> totals;
+  for (const auto& state : facts.smoke->nodes) {
+    for (const auto& rise : state.rises) totals[rise.name] += rise.count;
+  }
+  const auto sent = totals.extract("TCP OutSegs");
+  const auto resent = totals.extract("TCP RetransSegs");
+  Strings parts;
+  for (const auto& [name, count] : totals) parts.push_back(fmt::format("{} +{}", name, count));
+  const auto share =
+      sent && resent ? 100.0 * static_cast<double>(resent.mapped()) / static_cast<double>(sent.mapped()) : 0;
+  return fmt::format("{}; TCP sent {:.2g}% again", parts.empty() ? "no errors or drops" : list_of(parts, 3), share);
+}
+
+void write_node_figures(Page& page, const RunFacts& facts) {
+  std::map<Position, Strings> figures;
+  for (const auto& survey : facts.smoke->links) {
+    std::map<Position, std::pair<Rate, Rate>> best;
+    for (const auto& test : survey.tests) {
+      best[test.from].first = std::max(best[test.from].first, test.result.rate);
+      best[test.to].second = std::max(best[test.to].second, test.result.rate);
+    }
+    for (const auto& [i, rates] : best)
+      figures[i].push_back(
+          fmt::format("{} out {}, in {}", survey.network, rate_text(rates.first), rate_text(rates.second)));
+  }
+  for (const auto& device : device_speeds(facts)) {
+    const auto& gpu = device.best.gpu;
+    figures[device.best.member].push_back(
+        fmt::format("{} {}", gpu ? fmt::format("GPU {}", *gpu) : "CPU", flops_text(device.best.flops)));
+  }
+  for (const auto& [i, parts] : figures) page.paragraph(2, join(parts, "; "), facts.roster[i].node + "  ");
+}
+
+}  // namespace
+
+bool is_a_host(const std::string& name) {
+  return !name.empty() && name.front() != '-' && std::ranges::all_of(name, is_plain);
+}
+
+void write_surroundings(Page& page, const RunFacts& facts, bool verbose) {
+  page.blank();
+  page.paragraph(2, load_text(facts), "Other load:  ");
+  page.paragraph(2, counters_text(facts), "Counters:    ");
+  for (const auto& difference : differences_between_nodes(facts)) {
+    if (difference.advice.empty()) page.paragraph(2, difference.trait + " " + difference.text(), "Differs:     ");
+  }
+  if (verbose) write_node_figures(page, facts);
+}
+
+void write_fitness(Page& page, const Fitness& fitness) {
+  const auto list = [&](std::string_view title, const Strings& nodes, Colour colour) {
+    page.line(0, fmt::format("{} ({}): {}", title, nodes.size(), nodes.empty() ? "none" : whole_host_list(nodes)),
+              colour);
+  };
+  page.blank();
+  list("Good", fitness.good, Colour::green);
+  if (!fitness.undetermined.empty()) list("Undetermined", fitness.undetermined, Colour::yellow);
+  list("Bad", fitness.bad, fitness.bad.empty() ? Colour::plain : Colour::red);
+  if (fitness.bad.empty()) return;
+  const auto bad = whole_host_list(fitness.bad);
+  page.line(0, "For Slurm: --exclude=" + (std::ranges::all_of(fitness.bad, is_a_host) ? bad : shell_word(bad)));
+}
+
+std::string good_hosts_file(const Fitness& fitness) {
+  std::string text;
+  for (const auto& name : fitness.good) text += (is_a_host(name) ? name : "# " + shown(name)) + "\n";
+  return text;
+}
+
+}  // namespace ddpdoctor
