@@ -28,42 +28,57 @@ find_package(NvidiaHeaders)
 find_package(OneDnn REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(Pmix REQUIRED)
 find_package(Re2 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
-# Each layer may use only those above it.
 add_layer(system PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE Asio::Asio OpenSSL::Crypto ZLIB::ZLIB
   ${CMAKE_DL_LIBS})
-add_layer(facts PUBLIC ddpdoctor_system)
-add_layer(devices PUBLIC ddpdoctor_facts Ibverbs::Ibverbs)
+add_layer(facts USES system)
+add_layer(predict USES facts)
+
+# What gathers facts.
 if(NvidiaHeaders_FOUND)
-  target_sources(ddpdoctor_devices PRIVATE devices/nvidia/cuda_driver.cpp devices/nvidia/nccl_library.cpp)
-  target_link_libraries(ddpdoctor_devices PRIVATE Nvidia::Headers)
+  add_layer(devices USES predict PUBLIC Ibverbs::Ibverbs PRIVATE Nvidia::Headers WITHOUT devices/nvidia/left_out.cpp)
 else()
   message(WARNING "Without NVIDIA's headers, this build leaves out GPUs and real NCCL. See docs/gpu.md")
-  target_sources(ddpdoctor_devices PRIVATE devices/nvidia/left_out.cpp)
+  add_layer(devices USES predict PUBLIC Ibverbs::Ibverbs
+    WITHOUT devices/nvidia/cuda_driver.cpp devices/nvidia/nccl_library.cpp)
 endif()
-add_layer(collectives PUBLIC ddpdoctor_devices PRIVATE gloo Threads::Threads)
+add_layer(collectives USES devices PRIVATE gloo Threads::Threads)
 set_source_files_properties(collectives/kernels.cpp PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
-add_layer(workloads PUBLIC ddpdoctor_collectives PRIVATE OneDnn::OneDnn OpenMP::OpenMP_CXX ZLIB::ZLIB)
+add_layer(workloads USES collectives PRIVATE OneDnn::OneDnn OpenMP::OpenMP_CXX ZLIB::ZLIB)
 # Replicas must stay equal to the bit on CPUs with and without fused multiply-add.
 target_compile_options(ddpdoctor_workloads PRIVATE -ffp-contract=off -fno-trapping-math)
-add_layer(probes PUBLIC ddpdoctor_workloads)
+add_layer(probes USES workloads PRIVATE Pmix::Headers)
 embed_text(ddpdoctor_probes probes/torch/torch_probe.py)
 embed_text(ddpdoctor_probes probes/torch/torch_rank.py)
-add_layer(cluster PUBLIC ddpdoctor_probes)
-add_layer(diagnosis PUBLIC ddpdoctor_facts PRIVATE Re2::Re2)
-add_layer(logs PUBLIC ddpdoctor_diagnosis PRIVATE Re2::Re2 ZLIB::ZLIB)
-add_layer(report PUBLIC ddpdoctor_diagnosis)
-embed_text(ddpdoctor_report docs/findings.md)
+add_layer(cluster USES probes)
+add_layer(agent USES cluster)
+
+# What judges and shows them.
+add_layer(diagnosis USES predict PRIVATE Re2::Re2)
+add_layer(logs USES diagnosis PRIVATE Re2::Re2 ZLIB::ZLIB)
+add_layer(report USES diagnosis PRIVATE Re2::Re2)
 embed_text(ddpdoctor_report report/document/page.css)
-add_layer(saved PUBLIC ddpdoctor_report PRIVATE Re2::Re2)
-add_layer(check PUBLIC ddpdoctor_cluster ddpdoctor_diagnosis)
-add_layer(cli PUBLIC ddpdoctor_check ddpdoctor_logs ddpdoctor_saved PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn)
+
+# What needs both.
+add_layer(trials USES cluster diagnosis)
+add_layer(session USES trials agent)
+add_layer(cli USES session report PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn WITHOUT cli/main.cpp)
+
+# Each command is a layer by itself, so none can use another's insides.
+add_library(ddpdoctor_commands STATIC commands/table.cpp)
+file(GLOB commands RELATIVE "${PROJECT_SOURCE_DIR}/commands" CONFIGURE_DEPENDS commands/*/command.cpp)
+foreach(command ${commands})
+  get_filename_component(command ${command} DIRECTORY)
+  add_layer(commands/${command} USES cli logs)
+  target_link_libraries(ddpdoctor_commands PUBLIC ddpdoctor_commands_${command})
+endforeach()
 
 add_executable(ddpdoctor cli/main.cpp)
-target_link_libraries(ddpdoctor PRIVATE ddpdoctor_cli)
+target_link_libraries(ddpdoctor PRIVATE ddpdoctor_commands)
 
 if(BUILD_TESTING)
   enable_testing()

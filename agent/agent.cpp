@@ -72,11 +72,11 @@ void Agent::run(const OpenPortRequest& request, const Respond& respond) {
 
 // Where nobody has chosen a port, a job may be about to take the usual one, so another stands in for it.
 PortState Agent::open_or_try(Port port) {
-  auto& door = group_->meeting().door();
-  if (group_->self().launch.launcher != Launcher::alone) return door.open(port);
+  auto& listener = group_->meeting().listener();
+  if (group_->self().launch.launcher != Launcher::alone) return listener.open(port);
   if (const int error = bind_error(port); error != 0)
     return {.port = port, .taken = error == EADDRINUSE, .error = error_text(error)};
-  auto state = door.open(stand_in_);
+  auto state = listener.open(stand_in_);
   stand_in_ = std::exchange(state.port, port);
   return state;
 }
@@ -90,7 +90,7 @@ void Agent::open_port(const OpenPortRequest& request, const Respond& respond) {
   }
   if (!state.taken) return respond(state);
   using Holder = std::optional<PortHolder>;
-  start<Relay<Holder>, Holder>(
+  start<ChildTask<Holder>, Holder>(
       [state, respond](const Holder& found) mutable {
         state.holder = found;
         respond(state);
@@ -105,17 +105,17 @@ void Agent::run(const ReachRequest& request, const Respond& respond) {
   const auto permit = [this, named_by_user](const IpAddress& address) {
     return named_by_user || address.is_loopback() || has_address(group_->roster(), address);
   };
-  const Knocker::Options options{bounded(request.limit), {}, request.expect_greeting};
+  const Connector::Options options{bounded(request.limit), {}, request.expect_greeting};
   const Port port = stand_in_ != 0 ? stand_in_ : request.port != 0 ? request.port : group_->self().launch.port.value;
   start<ReachProbe, Reach>(respond, host, port, options, permit);
 }
 
 void Agent::run(const FileViewRequest& request, const Respond& respond) {
-  auto* keeper = group_->meeting().card_keeper();
-  if (keeper == nullptr) return respond(Nothing{});
+  auto* watcher = group_->meeting().store_watcher();
+  if (watcher == nullptr) return respond(Nothing{});
   Strings ids;
   for (const auto& member : group_->roster()) ids.push_back(member.id);
-  keeper->view(ids, bounded(request.limit), respond);
+  watcher->view(ids, bounded(request.limit), respond);
 }
 
 void Agent::run(const ListenRequest& request, const Respond& respond) {

@@ -24,7 +24,7 @@ void SmokeAgent::run(const VitalsRequest& request, const Respond& respond) {
   const auto& self = group_->self();
   if (!self.launch.smoke) return respond(Nothing{});
   const auto interface = self.host.interface_named(request.interface) != nullptr ? request.interface : "";
-  vitals_ = std::make_shared<Relay<Vitals>>(
+  vitals_ = std::make_shared<ChildTask<Vitals>>(
       loop_, bounded(request.limit), [&] { return read_vitals(self.host, interface); }, Vitals{}, respond);
 }
 
@@ -51,7 +51,7 @@ void SmokeAgent::run(const LinkRequest& request, const Respond& respond) {
     return respond(Nothing{});
   const LinkTarget target{request.to, request.member, token_, std::min(request.length, longest_link_test),
                           bounded(request.patience)};
-  link_test_ = std::make_shared<Relay<LinkResult>>(
+  link_test_ = std::make_shared<ChildTask<LinkResult>>(
       loop_, 2 * (target.length + target.patience), [&] { return test_link(target); },
       LinkResult{.error = "the test did not end in time"}, respond);
 }

@@ -25,7 +25,7 @@ RunFacts with_libraries(RunFacts facts) {
 
 RunFacts blocked_node() {
   auto facts = sound_run(nodes);
-  fail_paths(facts, {.knock = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 2500; });
+  fail_paths(facts, {.connection = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 2500; });
   return facts;
 }
 

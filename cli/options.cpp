@@ -56,7 +56,7 @@ void add_training(Training training, const Host& host, Instant deadline, Launch&
 }
 
 void complete_placement(Placement& placement, const Environment& environment, const Host& host, Instant deadline) {
-  if (placement.starter == Starter::slurm) {
+  if (placement.started_by == StartedBy::slurm) {
     placement.first_host = address_of_slurm_node(placement.first_host, deadline);
     return;
   }

@@ -23,7 +23,7 @@ namespace ddpdoctor {
 bool is_spokesman(const RunFacts& facts, Position self) {
   const auto has_left = [&](const Member& member) {
     const auto gone = std::ranges::find(facts.departures, member.id, &Departure::member);
-    return gone != facts.departures.end() && (gone->is_unannounced() || gone->how == Leaving::lost_starter);
+    return gone != facts.departures.end() && (gone->is_unannounced() || gone->how == Leaving::lost_ssh);
   };
   if (!has_left(facts.roster[facts.coordinator])) return self == facts.coordinator;
   return first_where(facts.roster, std::not_fn(has_left)) == &facts.roster[self];

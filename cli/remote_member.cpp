@@ -21,7 +21,7 @@ namespace {
 void tell(const RemoteNews& news) { print(STDOUT_FILENO, framed(encode(news)), Printout::progress); }
 
 // There is no point in adding news that will be stale by the time that the starter reads it.
-bool is_starter_behind() { return unwritten() > 64 << 10; }
+bool is_ssh_behind() { return unwritten() > 64 << 10; }
 
 // A cut connection can leave a frame half read, or half written, for good.
 void end_within(Duration limit) {
@@ -29,10 +29,10 @@ void end_within(Duration limit) {
 }
 
 std::optional<Orders> await_orders() {
-  const ParentPipe starter(STDIN_FILENO);
+  const ParentPipe ssh(STDIN_FILENO);
   for (Duration limit = Arguments{}.timeout;;) {
     end_within(limit);
-    const auto frame = starter.receive().value_or("");
+    const auto frame = ssh.receive().value_or("");
     end_within(0s);
     if (!all_digits(frame) || frame.empty()) return decode<Orders>(frame);
     limit = Duration(parse_integer(frame).value_or(1));
@@ -76,22 +76,22 @@ CheckOptions options_for(const Orders& orders) {
   flags["--nnodes"] = std::to_string(orders.nodes);
   arguments.slots = orders.slots;
   auto options = options_from(arguments, process_environment());
-  options.launch.starter = Starter::ssh;
+  options.launch.started_by = StartedBy::ssh;
   options.launch.listed_as = orders.listed_as;
   options.spent = orders.spent;
-  options.lifeline = STDIN_FILENO;
+  options.ssh_input = STDIN_FILENO;
   return options;
 }
 
-CheckObserver relay_to_starter(const Orders& orders, Instant& last_bulletin, bool& has_starter) {
+CheckObserver forward_over_ssh(const Orders& orders, Instant& last_sent, bool& has_ssh) {
   const auto on = [&](Moment moment) {
     return [&, moment](const RunFacts& facts) {
       // Each has all the facts, which grow with a sweep. A doctor that is still alone has no news for the others.
       const bool is_news = facts.roster[facts.coordinator].launch.listed_as == orders.listed_as &&
                            2 * facts.roster.size() > static_cast<std::size_t>(orders.nodes);
-      if (!is_news || since(last_bulletin) < 250ms || is_starter_behind()) return;
-      tell(Bulletin{moment, facts});
-      last_bulletin = Clock::now();
+      if (!is_news || since(last_sent) < 250ms || is_ssh_behind()) return;
+      tell(RemoteFacts{moment, facts});
+      last_sent = Clock::now();
     };
   };
   return {.on_waiting = [](const Roster& /*roster*/, Duration /*waited*/) {},
@@ -101,10 +101,10 @@ CheckObserver relay_to_starter(const Orders& orders, Instant& last_bulletin, boo
           .on_training = on(Moment::training),
           .on_final =
               [&](const RunFacts& facts, Position self) {
-                has_starter = std::ranges::none_of(facts.departures, [&](const Departure& each) {
-                  return each.member == facts.roster[self].id && each.how == Leaving::lost_starter;
+                has_ssh = std::ranges::none_of(facts.departures, [&](const Departure& each) {
+                  return each.member == facts.roster[self].id && each.how == Leaving::lost_ssh;
                 });
-                if (is_spokesman(facts, self)) tell(Bulletin{Moment::end, facts});
+                if (is_spokesman(facts, self)) tell(RemoteFacts{Moment::end, facts});
               },
           .on_tick = [] { tell(Alive{}); }};
 }
@@ -118,12 +118,12 @@ ExitCode remote_member() {
   if (!orders) return ExitCode::incomplete;
   try {
     take_on_surroundings(*orders);
-    Instant last_bulletin;
-    bool has_starter = true;
+    Instant last_sent;
+    bool has_ssh = true;
     const auto options = options_for(*orders);
-    run_check(options, relay_to_starter(*orders, last_bulletin, has_starter));
+    run_check(options, forward_over_ssh(*orders, last_sent, has_ssh));
     reap_children(1s);
-    end_within(has_starter ? options.timeout : 1s);
+    end_within(has_ssh ? options.timeout : 1s);
   } catch (const UsageError& error) {
     tell(Refusal{error.what()});
     return ExitCode::unusable;

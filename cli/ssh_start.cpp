@@ -54,53 +54,53 @@ Strings job_variables(const Environment& environment) {
   return variables;
 }
 
-std::size_t size_of(const Fleet::Station& station) { return station.facts ? station.facts->roster.size() : 0; }
+std::size_t size_of(const SshPool::RemoteHost& remote) { return remote.facts ? remote.facts->roster.size() : 0; }
 
 // Why a doctor that ran is not in the largest group, in its own words if it had any.
-Absentee absence_of(const Fleet::Station& station) {
-  if (!station.facts)
-    return station.absence.value_or(Absentee{station.host.name, Hindrance::kept_out, "its doctor did not join"});
-  const auto findings = all_findings(*station.facts);
-  return {station.host.name, Hindrance::kept_out,
+Absentee absence_of(const SshPool::RemoteHost& remote) {
+  if (!remote.facts)
+    return remote.absence.value_or(Absentee{remote.host.name, AbsenceReason::kept_out, "its doctor did not join"});
+  const auto findings = all_findings(*remote.facts);
+  return {remote.host.name, AbsenceReason::kept_out,
           findings.empty() ? "its doctor did not join" : findings.front().summary};
 }
 
 // What was known before the doctor that would have told the end was lost.
-RunFacts cut_off(RunFacts facts, const Fleet& fleet) {
+RunFacts cut_off(RunFacts facts, const SshPool& pool) {
   std::set<std::string> lost;
-  for (const auto& station : fleet.stations()) {
-    if (station.absence && station.absence->why == Hindrance::lost) lost.insert(station.host.name);
+  for (const auto& remote : pool.remotes()) {
+    if (remote.absence && remote.absence->why == AbsenceReason::lost) lost.insert(remote.host.name);
   }
   for (const auto& member : facts.roster) {
-    if (lost.contains(member.launch.listed_as)) facts.departures.push_back({member.id, Leaving::lost_starter});
+    if (lost.contains(member.launch.listed_as)) facts.departures.push_back({member.id, Leaving::lost_ssh});
   }
   if (facts.departures.empty()) facts.departures = {{facts.roster[facts.coordinator].id, Leaving::interrupted}};
   return facts;
 }
 
-RunFacts facts_of(const Fleet& fleet) {
-  const auto& stations = fleet.stations();
-  auto facts = std::ranges::max_element(stations, {}, size_of)->facts.value_or(RunFacts{});
-  if (facts.roster.empty() && fleet.latest()) facts = cut_off(*fleet.latest(), fleet);
+RunFacts facts_of(const SshPool& pool) {
+  const auto& remotes = pool.remotes();
+  auto facts = std::ranges::max_element(remotes, {}, size_of)->facts.value_or(RunFacts{});
+  if (facts.roster.empty() && pool.latest()) facts = cut_off(*pool.latest(), pool);
   std::set<std::string> came;
   for (const auto& member : facts.roster) came.insert(member.launch.listed_as);
   for (const auto& dropout : facts.dropouts) came.insert(dropout.listed_as);
   facts.absentees.clear();
-  for (const auto& station : stations) {
-    if (came.contains(station.host.name)) continue;
-    auto& absence = facts.absentees.emplace_back(absence_of(station));
+  for (const auto& remote : remotes) {
+    if (came.contains(remote.host.name)) continue;
+    auto& absence = facts.absentees.emplace_back(absence_of(remote));
     // Without a group that misses it, this is all that is known.
     const bool is_missed = !facts.roster.empty() && !has_quorum(facts.roster) && facts.departures.empty();
-    if (absence.why == Hindrance::kept_out && !is_missed) absence.why = Hindrance::lost;
+    if (absence.why == AbsenceReason::kept_out && !is_missed) absence.why = AbsenceReason::lost;
   }
   return facts;
 }
 
 void show(const RemoteNews& news, const CheckObserver& observer) {
   if (const auto* what = std::get_if<std::string>(&news)) observer.on_testing(printable(*what));
-  const auto* bulletin = std::get_if<Bulletin>(&news);
-  if (bulletin == nullptr) return;
-  const auto& [moment, facts] = *bulletin;
+  const auto* sent = std::get_if<RemoteFacts>(&news);
+  if (sent == nullptr) return;
+  const auto& [moment, facts] = *sent;
   if (moment == Moment::interim) observer.on_interim(facts);
   if (moment == Moment::measuring && facts.bench) observer.on_measuring(facts);
   if (moment == Moment::training && !facts.training.empty()) observer.on_training(facts);
@@ -111,37 +111,37 @@ class Starting {
   Starting(const Arguments& arguments, const std::vector<ListedHost>& hosts, const CheckObserver& observer)
       : observer_(observer),
         patience_(Timing{arguments.timeout}.patience()),
-        fleet_(loop_, hosts, {arguments.timeout, patience_, arguments.copies},
-               [&observer](const RemoteNews& news) { show(news, observer); }) {
+        pool_(loop_, hosts, {arguments.timeout, patience_, arguments.copies},
+              [&observer](const RemoteNews& news) { show(news, observer); }) {
     loop_.on_termination_signal([this] {
       is_interrupted_ = true;
-      fleet_.interrupt();
+      pool_.interrupt();
     });
   }
 
   // Nothing where it was interrupted before any doctor had an answer. Each host has its own deadlines.
   std::optional<RunFacts> run(Orders orders, HostPort master) {
-    while (!loop_.run_until([&] { return fleet_.unsettled() == 0 || is_interrupted_; }, 500ms))
-      observer_.on_testing("Starting over ssh: waiting for " + count_of(fleet_.unsettled(), "host"));
+    while (!loop_.run_until([&] { return pool_.unsettled() == 0 || is_interrupted_; }, 500ms))
+      observer_.on_testing("Starting over ssh: waiting for " + count_of(pool_.unsettled(), "host"));
     if (is_interrupted_) return std::nullopt;
-    for (const auto& station : fleet_.stations()) {
-      if (!station.ready || station.has_ended) continue;
+    for (const auto& remote : pool_.remotes()) {
+      if (!remote.ready || remote.has_ended) continue;
       ++orders.nodes;
-      if (master.host.empty()) master.host = station.ready->address;
+      if (master.host.empty()) master.host = remote.ready->address;
     }
     orders.master = host_and_port(master.host, *master.port);
     orders.spent = since(start_);
-    fleet_.order(orders);
+    pool_.order(orders);
 
-    const auto has_majority = [&](const Fleet::Station& each) {
+    const auto has_majority = [&](const SshPool::RemoteHost& each) {
       return std::cmp_greater(2 * size_of(each), orders.nodes);
     };
-    while (!is_interrupted_ && std::ranges::none_of(fleet_.stations(), has_majority) &&
-           !loop_.run_until([&] { return fleet_.has_ended(); }, 100ms)) {
+    while (!is_interrupted_ && std::ranges::none_of(pool_.remotes(), has_majority) &&
+           !loop_.run_until([&] { return pool_.has_ended(); }, 100ms)) {
     }
     // For those who were left out to say why, and for copies to be removed.
-    loop_.run_until([&] { return fleet_.has_ended(); }, std::min<Duration>(patience_, 5s));
-    auto facts = facts_of(fleet_);
+    loop_.run_until([&] { return pool_.has_ended(); }, std::min<Duration>(patience_, 5s));
+    auto facts = facts_of(pool_);
     return is_interrupted_ && facts.roster.empty() ? std::nullopt : std::optional(std::move(facts));
   }
 
@@ -151,7 +151,7 @@ class Starting {
   Instant start_ = Clock::now();
   bool is_interrupted_ = false;
   EventLoop loop_;
-  Fleet fleet_;
+  SshPool pool_;
 };
 
 }  // namespace
@@ -178,7 +178,7 @@ ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Envir
   }
   reap_children(1s);
   if (!facts) return ExitCode::incomplete;
-  const auto is_refusal = [](const Absentee& each) { return each.why == Hindrance::refused; };
+  const auto is_refusal = [](const Absentee& each) { return each.why == AbsenceReason::refused; };
   if (facts->roster.empty() && std::ranges::all_of(facts->absentees, is_refusal))
     throw UsageError(facts->absentees.front().detail);
   observer.on_final(*facts, facts->coordinator);

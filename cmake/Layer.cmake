@@ -14,15 +14,47 @@ if(DDPDOCTOR_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Makes the library ddpdoctor_FOLDER from a folder's sources. The other arguments say what it links.
+# Compiles each folder's sources as one unit, since most of the time goes to the headers that they share. So a name in
+# an anonymous namespace must be unique in its folder.
+function(unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(folder "${source}" ABSOLUTE)
+    get_filename_component(folder "${folder}" DIRECTORY)
+    get_filename_component(folder "${folder}" NAME)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()
+
+# Makes the library ddpdoctor_FOLDER from a folder and those below it. Its files may include their own, and those of
+# the layers that it USES, directly or not. PUBLIC and PRIVATE are other people's libraries.
 function(add_layer folder)
-  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  add_library(ddpdoctor_${folder} STATIC ${sources})
-  target_link_libraries(ddpdoctor_${folder} PUBLIC ddpdoctor_options ${ARGN})
+  cmake_parse_arguments(layer "" "" "USES;PUBLIC;PRIVATE;WITHOUT" ${ARGN})
+  string(REPLACE / _ target ddpdoctor_${folder})
+  file(GLOB_RECURSE files RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS "${folder}/*.h" "${folder}/*.cpp")
+  list(REMOVE_ITEM files ${layer_WITHOUT} "")
+  add_library(${target} STATIC ${files})
+  unite_folders(${target})
+  target_link_libraries(${target} PUBLIC ddpdoctor_options ${layer_PUBLIC} PRIVATE ${layer_PRIVATE})
+
+  set(allowed ${folder})
+  foreach(used ${layer_USES})
+    target_link_libraries(${target} PUBLIC ddpdoctor_${used})
+    get_target_property(theirs ddpdoctor_${used} LAYERS)
+    list(APPEND allowed ${theirs})
+  endforeach()
+  list(REMOVE_DUPLICATES allowed)
+  set_target_properties(${target} PROPERTIES LAYERS "${allowed}")
+  add_custom_command(OUTPUT ${target}.checked DEPENDS ${files} cmake/CheckLayer.cmake VERBATIM
+    COMMAND "${CMAKE_COMMAND}" "-DFILES=${files}" "-DALLOWED=${allowed}" -P cmake/CheckLayer.cmake
+    COMMAND "${CMAKE_COMMAND}" -E touch "${PROJECT_BINARY_DIR}/${target}.checked"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMENT "Checking the includes of ${folder}/")
+  target_sources(${target} PRIVATE ${target}.checked)
+
   # The fuzzer needs to see into the parsers, and would only slow the arithmetic.
   if(DDPDOCTOR_SANITIZE AND NOT folder MATCHES "collectives|workloads")
-    target_compile_options(ddpdoctor_${folder} PRIVATE -fsanitize=fuzzer-no-link)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
 endfunction()
 

@@ -70,7 +70,7 @@ std::string library_text(const std::vector<NcclView>& views) {
 
 }  // namespace
 
-Seen host_stage(const RunFacts& facts) {
+StageSummary host_stage(const RunFacts& facts) {
   std::optional<Bytes> shm;
   std::optional<std::uint64_t> memlock;
   std::optional<std::uint64_t> files;
@@ -89,7 +89,7 @@ Seen host_stage(const RunFacts& facts) {
                       bytes_text(*shm), memlock ? bytes_text(*memlock) : "unlimited")};
 }
 
-Seen gpu_stage(const RunFacts& facts) {
+StageSummary gpu_stage(const RunFacts& facts) {
   const auto& roster = facts.roster;
   const bool may_be_used = uses_cuda(roster) || std::ranges::all_of(roster, leaves_choice, &Member::launch);
   for (const auto& member : roster) {
@@ -120,7 +120,7 @@ Seen gpu_stage(const RunFacts& facts) {
                                         : "")};
 }
 
-Seen rdma_stage(const RunFacts& facts) {
+StageSummary rdma_stage(const RunFacts& facts) {
   const auto& roster = facts.roster;
   if (std::ranges::none_of(roster, [](const Member& member) { return member.host.rdma.has_hardware(); }))
     return not_needed("no RDMA device");
@@ -150,7 +150,7 @@ Seen rdma_stage(const RunFacts& facts) {
                         : tests};
 }
 
-Seen nccl_stage(const RunFacts& facts) {
+StageSummary nccl_stage(const RunFacts& facts) {
   const auto& exam = facts.exam;
   if (!exam.nccl_addresses) return skipped("not reached");
   const auto chosen =
@@ -168,16 +168,16 @@ Seen nccl_stage(const RunFacts& facts) {
   }
   if (!trial->has_passed()) return {true, chosen + "; it fails"};
   const auto& run = trial->outcome();
-  const bool has_detours =
-      !trial->detours().empty() ||
-      std::ranges::any_of(facts.devices.nccl_nodes, [](const NcclTrial& each) { return !each.detours().empty(); });
-  const auto proof = fmt::format("{}; {}{}", chosen, has_detours ? "only with the fix, " : "", nccl_proof(run));
+  const bool has_workarounds =
+      !trial->workarounds().empty() ||
+      std::ranges::any_of(facts.devices.nccl_nodes, [](const NcclTrial& each) { return !each.workarounds().empty(); });
+  const auto proof = fmt::format("{}; {}{}", chosen, has_workarounds ? "only with the fix, " : "", nccl_proof(run));
   if (run.ranks == 1) return {true, proof};
   return {true, fmt::format("{}; bus bandwidth {} at {} MiB", proof, gigabytes_text(run.bus_bandwidth),
                             run.timed_bytes >> 20U)};
 }
 
-Seen support_stage(const RunFacts& facts) {
+StageSummary support_stage(const RunFacts& facts) {
   const auto& roster = facts.roster;
   if (const auto name = untested_backend(roster); !name.empty())
     return skipped(fmt::format("the doctor can't test {}", name));

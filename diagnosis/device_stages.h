@@ -5,10 +5,10 @@
 
 namespace ddpdoctor {
 
-Seen host_stage(const RunFacts& facts);
-Seen gpu_stage(const RunFacts& facts);
-Seen rdma_stage(const RunFacts& facts);
-Seen nccl_stage(const RunFacts& facts);
-Seen support_stage(const RunFacts& facts);
+StageSummary host_stage(const RunFacts& facts);
+StageSummary gpu_stage(const RunFacts& facts);
+StageSummary rdma_stage(const RunFacts& facts);
+StageSummary nccl_stage(const RunFacts& facts);
+StageSummary support_stage(const RunFacts& facts);
 
 }  // namespace ddpdoctor

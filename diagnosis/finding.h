@@ -49,7 +49,7 @@ struct Finding {
   bool is_undetermined = false;                     // the fault may lie with any of its nodes, or with none
   std::optional<std::string> symptom;               // in place of the catalogue's
   std::map<std::string, Strings> evidence_by_node;  // where it was gathered from each node's own finding
-  std::vector<Detour> detours;                      // the workarounds that its fix explains
+  std::vector<Workaround> workarounds;              // the workarounds that its fix explains
 
   // From logs and running jobs.
   std::set<int> ranks;             // those at fault

@@ -32,7 +32,7 @@ void add_new_errors(Findings of_part, Findings& findings) {
 
 // Where ssh started no doctor at all.
 Diagnosis judge_absentees(const RunFacts& facts) {
-  const bool was_any_lost = std::ranges::count(facts.absentees, Hindrance::lost, &Absentee::why) > 0;
+  const bool was_any_lost = std::ranges::count(facts.absentees, AbsenceReason::lost, &Absentee::why) > 0;
   Diagnosis diagnosis{.verdict = Verdict::fail,
                       .summary = was_any_lost ? "no result came from any host" : "no doctor could be started",
                       .stages = {{Stage::launch, Status::fail,
@@ -105,7 +105,7 @@ Strings notes_on(const RunFacts& facts) {
   }
   Strings notes;
   if (!ignored.empty()) notes.push_back("Accepted, but not used or run: " + list_of(ignored, 8));
-  if (facts.roster[facts.coordinator].launch.starter == Starter::ssh)
+  if (facts.roster[facts.coordinator].launch.started_by == StartedBy::ssh)
     notes.emplace_back("Tested in ssh's environment, which may lack the job's container, modules and limits");
   if (facts.bench && facts.bench->backend == Backend::gloo && sweep_addresses(facts)->plan.front().size() > 1) {
     notes.emplace_back("Only the first interface of GLOO_SOCKET_IFNAME was measured; PyTorch takes them in turn");
@@ -122,7 +122,7 @@ Strings notes_on(const RunFacts& facts) {
 }  // namespace
 
 Findings all_findings(const RunFacts& facts) {
-  auto rendezvous = approach_findings(facts);
+  auto rendezvous = join_findings(facts);
   for (const auto& rule : {store_findings, c10d_findings, file_store_findings}) append(rendezvous, rule(facts));
   // A doctor that could not get to the meeting, or left it, can't say that the others never came.
   const auto keeps_apart = [](const Finding& finding) {
@@ -165,7 +165,7 @@ Findings all_findings(const RunFacts& facts) {
   }
   add_training_outcome(facts, findings);
   findings = merged_by_cause(std::move(findings));
-  word_for_starter(facts, findings);
+  word_for_launcher(facts, findings);
   if (!facts.fit_part.empty()) add_new_errors(all_findings(facts.team()), findings);
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return findings;
@@ -175,9 +175,10 @@ Findings interim_findings(const RunFacts& facts) {
   if (facts.roster.front().launch.watch) return {};
   auto findings = all_findings(facts);
   // Until the master's doctor starts, a refusal is just what a sound cluster gives.
-  const auto& approach = facts.approach;
-  const Knock* knock = approach && approach->job_port ? approach->job_port->decisive() : nullptr;
-  const bool too_early = knock != nullptr && knock->contact == Contact::refused && !facts.exam.store;
+  const auto& join_attempt = facts.join_attempt;
+  const ConnectAttempt* connection =
+      join_attempt && join_attempt->job_port ? join_attempt->job_port->decisive() : nullptr;
+  const bool too_early = connection != nullptr && connection->contact == Contact::refused && !facts.exam.store;
   std::erase_if(findings, [&](const Finding& finding) {
     return finding.code == Code::missing_ranks || finding.code == Code::invalid_sweep ||
            (finding.code == Code::master_unreachable && too_early);

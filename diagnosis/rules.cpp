@@ -59,7 +59,7 @@ std::string why_no_ranks(const RunFacts& facts, Backend backend, Tensors tensors
   if (total_ranks(roster) > limits::ranks) return fmt::format("more than {} ranks", limits::ranks);
   const Survey* addresses = addresses_for(facts, backend);
   if (has_errors || addresses == nullptr || facts.exam.nccl.empty() ||
-      std::ranges::any_of(addresses->plan, &std::vector<Device>::empty)) {
+      std::ranges::any_of(addresses->plan, &std::vector<NetDevice>::empty)) {
     return "needs a working group";
   }
   if (tensors == Tensors::cuda && !NcclReadiness(facts).has_working_gpus(everyone(roster)))

@@ -24,7 +24,7 @@ Findings roster_findings(const RunFacts& facts);
 Findings absence_findings(const RunFacts& facts);
 
 // What a doctor that met nobody can say about the way to the master.
-Findings approach_findings(const RunFacts& facts);
+Findings join_findings(const RunFacts& facts);
 Findings store_findings(const RunFacts& facts);
 Findings c10d_findings(const RunFacts& facts);
 Findings file_store_findings(const RunFacts& facts);
@@ -69,7 +69,7 @@ void add_training_outcome(const RunFacts& facts, Findings& findings);
 std::optional<Finding> replica_finding(const Roster& roster, const TrainRun& run);
 
 // Says how a changed variable gets to the ranks under the launcher in use.
-void word_for_starter(const RunFacts& facts, Findings& findings);
+void word_for_launcher(const RunFacts& facts, Findings& findings);
 
 // What the rules share.
 
@@ -89,7 +89,7 @@ Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailu
 std::optional<Finding> known_cause(const std::string& message);
 std::optional<Finding> known_cause(const Roster& roster, const std::vector<RankFailure>& failures);
 // Whether they name one that no other setting of NCCL's can get around, so that no retry is needed.
-bool is_past_detours(const GroupRun& run);
+bool is_past_workarounds(const GroupRun& run);
 // False, with the finding unchanged, where no other GID was shown to work.
 bool add_gid_remedy(const RunFacts& facts, Finding& finding);
 // Whether another interface is the whole cure, rather than a way around a fault that remains.

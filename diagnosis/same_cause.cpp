@@ -45,7 +45,7 @@ void absorb(Finding& known, const Finding& next) {
 
 }  // namespace
 
-void gather(Findings& findings, Finding next) {
+void add_or_join(Findings& findings, Finding next) {
   if (next.nodes.size() == 1) next.evidence_by_node = {{next.nodes.front(), next.evidence}};
   auto* same = first_where(findings, [&](const Finding& known) {
     return known.code == next.code && known.severity == next.severity && known.summary == next.summary;
@@ -57,13 +57,13 @@ void gather(Findings& findings, Finding next) {
   same->fix.merge(next.fix);
 }
 
-void gather_each(Findings& findings, const Roster& roster,
-                 const std::function<std::optional<Finding>(Position)>& rule) {
+void add_for_each_member(Findings& findings, const Roster& roster,
+                         const std::function<std::optional<Finding>(Position)>& rule) {
   for (Position i = 0; i < roster.size(); ++i) {
     auto found = rule(i);
     if (!found) continue;
     found->nodes = {roster[i].node};
-    gather(findings, std::move(*found));
+    add_or_join(findings, std::move(*found));
   }
 }
 

@@ -10,10 +10,11 @@ namespace ddpdoctor {
 
 // Adds a finding of one node, or its node, evidence and changes to an earlier one that says the same of others.
 // A finding shows one summary, so only equal ones can be joined; what they say makes no difference.
-void gather(Findings& findings, Finding next);
+void add_or_join(Findings& findings, Finding next);
 
 // Runs a rule on each member, and gathers what it finds as that member's fault.
-void gather_each(Findings& findings, const Roster& roster, const std::function<std::optional<Finding>(Position)>& rule);
+void add_for_each_member(Findings& findings, const Roster& roster,
+                         const std::function<std::optional<Finding>(Position)>& rule);
 
 // Joins findings of different stages that have the same cause.
 Findings merged_by_cause(Findings findings);

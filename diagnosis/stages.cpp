@@ -14,7 +14,7 @@
 namespace ddpdoctor {
 namespace {
 
-Seen launch_stage(const RunFacts& facts) {
+StageSummary launch_stage(const RunFacts& facts) {
   const auto& roster = facts.roster;
   const auto& launch = roster[facts.coordinator].launch;
   const auto count = expected_count(roster);
@@ -23,12 +23,12 @@ Seen launch_stage(const RunFacts& facts) {
   if (!count) return {true, fmt::format("{} present; no count was given", count_of(roster.size(), noun))};
   // The count leaves out those that ssh could not start, and those that a smoke test went on without.
   const auto unstarted =
-      std::ranges::count_if(facts.absentees, [](const Absentee& each) { return each.why < Hindrance::kept_out; });
+      std::ranges::count_if(facts.absentees, [](const Absentee& each) { return each.why < AbsenceReason::kept_out; });
   const auto wanted = static_cast<std::size_t>(*count + unstarted) + facts.dropouts.size();
   return {has_quorum(roster), fmt::format("{} of {} present", roster.size(), count_of(wanted, noun))};
 }
 
-Seen rendezvous_stage(const RunFacts& facts) {
+StageSummary rendezvous_stage(const RunFacts& facts) {
   const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
   const auto nodes = count_of(node_names(roster).size(), "node");
   if (exam.profiles.empty()) return skipped("not reached");
@@ -50,11 +50,11 @@ Seen rendezvous_stage(const RunFacts& facts) {
   }
   const auto& launch = roster.front().launch;
   if (launch.has_master()) return skipped("needs a doctor on the master's node, as rank 0");
-  return expected_count(roster) == 1 ? Seen{true, "a run on one node needs no fixed port"}
+  return expected_count(roster) == 1 ? StageSummary{true, "a run on one node needs no fixed port"}
                                      : skipped("needs a master address");
 }
 
-Seen address_stage(const RunFacts& facts) {
+StageSummary address_stage(const RunFacts& facts) {
   const auto& exam = facts.exam;
   if (!exam.addresses) return skipped("not reached");
   const auto& survey = exam.addresses->survey;
@@ -68,7 +68,7 @@ Seen address_stage(const RunFacts& facts) {
   return {true, is_sampled(facts.roster, survey.plan) ? text + "; a sample of the pairs, with every node" : text};
 }
 
-Seen collective_stage(const RunFacts& facts) {
+StageSummary collective_stage(const RunFacts& facts) {
   const auto& trial = facts.exam.addresses;
   if (!trial) return skipped("not reached");
   if (!job_can_connect(trial->survey)) return skipped("needs working addresses");
@@ -82,7 +82,7 @@ Seen collective_stage(const RunFacts& facts) {
                             run.timed_bytes >> 20U)};
 }
 
-Seen idle_stage(const RunFacts& facts) {
+StageSummary idle_stage(const RunFacts& facts) {
   const auto& survey = facts.exam.after_idle;
   if (!survey) return skipped("needs working addresses and the whole pause");
   const auto dropped = [](const PathFault& fault) { return fault.result.outcome == PathOutcome::dropped_when_idle; };
@@ -90,7 +90,7 @@ Seen idle_stage(const RunFacts& facts) {
   return {true, fmt::format("connections tested again after {}", duration_text(facts.idle))};
 }
 
-Seen bench_stage(const RunFacts& facts) {
+StageSummary bench_stage(const RunFacts& facts) {
   if (!facts.bench) return skipped(facts.departures.empty() ? why_no_sweep(facts) : "not reached");
   if (const auto stop = sweep_stop_text(facts); !stop.empty())
     return {!facts.bench->failures.empty(), "stopped at " + stop};
@@ -111,7 +111,7 @@ std::string choices_text(const Roster& roster, const AddressPlan& plan) {
   constexpr std::size_t most_groups = 3;
   std::map<std::tuple<std::string, bool>, Positions> groups;
   for (Position i = 0; i < roster.size(); ++i) {
-    const auto device = plan[i].empty() ? Device{} : plan[i].front();
+    const auto device = plan[i].empty() ? NetDevice{} : plan[i].front();
     groups[{device.interface, device.address.ipv6}].push_back(i);
   }
   std::vector<Positions> ordered;
@@ -136,7 +136,7 @@ std::string choices_text(const Roster& roster, const AddressPlan& plan) {
 
 std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings) {
   std::vector<StageResult> results;
-  const auto add = [&](Stage stage, Seen seen) {
+  const auto add = [&](Stage stage, StageSummary seen) {
     const auto has = [&](Severity severity) {
       return std::ranges::any_of(findings, [&](const Finding& f) { return f.trips(stage) && f.severity == severity; });
     };

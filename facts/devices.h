@@ -17,22 +17,22 @@ struct NcclRemedy {
 };
 
 // A change of settings that takes NCCL round a fault: other interfaces, another GID, or a transport switched off.
-DDPDOCTOR_ENUM(Detour, interfaces, gid, p2p, shm, ib)
+DDPDOCTOR_ENUM(Workaround, interfaces, gid, p2p, shm, ib)
 
-// Real NCCL on some members, and if it failed, again with one detour at a time.
+// Real NCCL on some members, and if it failed, again with one workaround at a time.
 struct NcclTrial {
   Positions members;
-  std::vector<Detour> assumed;  // in force throughout, for faults that a probe had already shown
+  std::vector<Workaround> assumed;  // in force throughout, for faults that a probe had already shown
   GroupRun run;
-  std::vector<Detour> retried;
+  std::vector<Workaround> retried;
   std::optional<GroupRun> cured;   // by the last of those
-  bool was_passing_fault = false;  // it then passed without that detour too, and `cured` is that run
+  bool was_passing_fault = false;  // it then passed without that workaround too, and `cured` is that run
   DDPDOCTOR_FIELDS(members, assumed, run, retried, cured, was_passing_fault)
 
   const GroupRun& outcome() const { return cured ? *cured : run; }
   bool has_passed() const { return outcome().has_passed(); }
   // Those in force in the outcome.
-  std::vector<Detour> detours() const {
+  std::vector<Workaround> workarounds() const {
     auto all = assumed;
     if (cured && !was_passing_fault) all.push_back(retried.back());
     return all;

@@ -76,7 +76,7 @@ bool fits(const BenchFacts& bench, const RunFacts& facts) {
   };
   const Survey* addresses = sweep_addresses(facts);
   return agreed_sweep(facts.roster) != nullptr && ranks <= limits::ranks && addresses != nullptr &&
-         std::ranges::none_of(addresses->plan, &std::vector<Device>::empty) &&
+         std::ranges::none_of(addresses->plan, &std::vector<NetDevice>::empty) &&
 
          (!bench.memory || (bench.memory->member < size && bench.memory->ranks > 0)) &&
          std::ranges::all_of(bench.hops, is_sound) &&

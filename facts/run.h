@@ -45,7 +45,7 @@ struct RunFacts {
   DeviceExam devices;
   std::optional<BenchFacts> bench;
   std::vector<TrainRun> training;  // one for each engine that was started
-  std::optional<Approach> approach;
+  std::optional<JoinAttempt> join_attempt;
   std::vector<Departure> departures;
   Strings turned_away;  // "ADDRESS: reason" for doctors that could not join
   Strings other_users;  // those that it names
@@ -58,8 +58,8 @@ struct RunFacts {
   // At most one: a smoke test's collective and training on the nodes that it found fit, unless those are all.
   std::vector<RunFacts> fit_part;
   std::vector<ProcessList> processes;  // with `ps`, by member; one member a node has them
-  DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, approach, departures, turned_away, waited,
-                   patience, idle, smoke, dropouts, absentees, fit_part, processes, other_users)
+  DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, join_attempt STORED_AS(approach), departures,
+                   turned_away, waited, patience, idle, smoke, dropouts, absentees, fit_part, processes, other_users)
 
   // Where the tests of the whole group are.
   const RunFacts& team() const { return fit_part.empty() ? *this : fit_part.front(); }

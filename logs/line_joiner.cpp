@@ -35,7 +35,7 @@ bool starts_like_exception(std::string_view body, bool follows_frame) {
                             (is_qualified && (rest.starts_with(": ") || is_class))));
 }
 
-void Passage::add(const RawLine& raw) {
+void LineJoiner::add(const RawLine& raw) {
   const auto json = parse_json_line(trim(raw.text));
   if (!json) return add_plain(raw, raw.text, {});
   std::string text;
@@ -45,7 +45,7 @@ void Passage::add(const RawLine& raw) {
     add_plain(raw, line, {.speaker = {.host = json->host}, .time = time_from(json->time)});
 }
 
-void Passage::add_plain(const RawLine& raw, std::string_view text, const Prefixes& outer) {
+void LineJoiner::add_plain(const RawLine& raw, std::string_view text, const Prefixes& outer) {
   const auto plain = plain_line(text);
   const bool is_indented = text.starts_with("  ");
   auto earlier = outer;
@@ -66,10 +66,10 @@ void Passage::add_plain(const RawLine& raw, std::string_view text, const Prefixe
   }
 }
 
-bool Passage::is_full() const { return lines_.size() >= 512 || bytes_ >= (128U << 10U); }
+bool LineJoiner::is_full() const { return lines_.size() >= 512 || bytes_ >= (128U << 10U); }
 
 // A wrap comes where the next word would have passed the margin.
-bool Passage::is_wrapped(std::size_t line, std::size_t margin) const {
+bool LineJoiner::is_wrapped(std::size_t line, std::size_t margin) const {
   const auto& [record, width, first_word, follows_part] = lines_[line];
   const auto& before = lines_[line - 1];
   if (follows_part) return true;
@@ -78,7 +78,7 @@ bool Passage::is_wrapped(std::size_t line, std::size_t margin) const {
   return margin > 0 && before.width + 1 + first_word >= margin - (margin / 16) && !starts_a_record(record.body);
 }
 
-std::vector<Record> Passage::take(bool is_all, std::size_t& own) {
+std::vector<Record> LineJoiner::take(bool is_all, std::size_t& own) {
   constexpr std::size_t widest_margin = 200;
   constexpr std::size_t most_shared = 8;
   std::size_t margin = 0;

@@ -13,11 +13,11 @@ struct Record {
   std::string body;  // with \v where it was wrapped
 };
 
-class Passage {
+class LineJoiner {
  public:
   void add(const RawLine& raw);
   bool is_full() const;
-  // All so far. Unless `is_all`, the last few stay for the next passage too, so that a wording can reach into them;
+  // All so far. Unless `is_all`, the last few stay for the next call too, so that a wording can reach into them;
   // `own` is how many don't.
   std::vector<Record> take(bool is_all, std::size_t& own);
 

@@ -46,13 +46,13 @@ const LogRule* best_vague(std::span<const LogMatch> matches) {
 
 }  // namespace
 
-LogReader::LogReader(LogMatcher& matcher, Ledger& ledger, std::string name)
+LogReader::LogReader(LogMatcher& matcher, SightingCounter& counter, std::string name)
     : matcher_(matcher),
-      ledger_(ledger),
+      counter_(counter),
       file_{.name = std::move(name)},
-      index_(ledger.facts().files.size()),
+      index_(counter.facts().files.size()),
       owner_(speaker_of_file(file_.name)),
-      sieve_(matcher.filter(), [this](const RawLine& line) { read_line(line); }) {}
+      prefilter_(matcher.filter(), [this](const RawLine& line) { read_line(line); }) {}
 
 Strings LogReader::keys() {
   auto keys = OwnOutput::keys();
@@ -62,35 +62,35 @@ Strings LogReader::keys() {
 
 void LogReader::read_line(const RawLine& line) {
   const bool is_own = own_output_.takes(line);
-  if (own_output_.is_under_way()) sieve_.pass_next();
-  if (line.follows_gap || passage_.is_full()) read_passage(line.follows_gap);
-  if (!is_own) passage_.add(line);
+  if (own_output_.is_under_way()) prefilter_.pass_next();
+  if (line.follows_gap || joiner_.is_full()) read_records(line.follows_gap);
+  if (!is_own) joiner_.add(line);
 }
 
 void LogReader::feed(std::string_view piece) {
   file_.size += piece.size();
-  sieve_.feed(piece);
+  prefilter_.feed(piece);
 }
 
 bool LogReader::finish() {
-  file_.lines = sieve_.finish();
+  file_.lines = prefilter_.finish();
   if (own_output_.is_all()) {
-    ledger_.forget_latest(index_);
+    counter_.forget_latest(index_);
     return false;
   }
-  read_passage(true);
+  read_records(true);
   for (auto& [speaker, traceback] : tracebacks_) {
-    if (traceback.unended) ledger_.add(std::move(*traceback.unended));
+    if (traceback.unended) counter_.add(std::move(*traceback.unended));
   }
-  if (last_words_ && lines_since_last_words_ < 3) ledger_.add(std::move(*last_words_));
-  ledger_.add_speaker(index_, owner_);
-  ledger_.facts().files.push_back(file_);
+  if (last_words_ && lines_since_last_words_ < 3) counter_.add(std::move(*last_words_));
+  counter_.add_speaker(index_, owner_);
+  counter_.facts().files.push_back(file_);
   return true;
 }
 
-void LogReader::read_passage(bool is_all) {
+void LogReader::read_records(bool is_all) {
   std::size_t own = 0;
-  auto records = passage_.take(is_all, own);
+  auto records = joiner_.take(is_all, own);
   std::string text;
   for (const auto& record : records) text.append(record.body).push_back('\n');
   MaskedText masked(text);
@@ -101,7 +101,7 @@ void LogReader::read_passage(bool is_all) {
     auto& speaker = record.prefixes.speaker;
     if (!speaker.local_rank) speaker.local_rank = owner_.local_rank;
     if (!speaker.task) speaker.task = owner_.task;
-    ledger_.add_speaker(index_, speaker);
+    counter_.add_speaker(index_, speaker);
     const auto end = offset + record.body.size() + 1;
     const auto last = std::find_if(first, matches.end(), [&](const LogMatch& match) { return match.start >= end; });
     read_record(record, {first, last}, masked, offset);
@@ -140,8 +140,8 @@ Sighting LogReader::sighting_of(const Record& record, const LogMatch& match, Mas
   const auto wraps = static_cast<std::uint64_t>(std::ranges::count(before.substr(0, from), '\v'));
   const auto role = match.rule->role;
   const bool is_remark = is_labelled_warning(before.substr(from, 300)) ||
-                         (record.prefixes.is_warning &&
-                          is_one_of(role, {Role::exception, Role::loss, Role::vague, Role::alarm, Role::traceback}));
+                         (record.prefixes.is_warning && is_one_of(role, {Role::exception, Role::lost_peer, Role::vague,
+                                                                         Role::alarm, Role::traceback}));
   Sighting sighting{.rule = match.rule,
                     .wording = match.wording,
                     .file = index_,
@@ -197,7 +197,7 @@ void LogReader::read_record(const Record& record, std::span<const LogMatch> matc
     }
     if (!sighting.speaker.local_rank && sighting.role() != Role::exit)
       sighting.speaker.local_rank = traceback.local_rank;
-    ledger_.add(std::move(sighting));
+    counter_.add(std::move(sighting));
   };
   const auto* vague = best_vague(matches);
   const bool is_harmless = contains_role(matches, Role::harmless);
@@ -217,7 +217,7 @@ void LogReader::read_record(const Record& record, std::span<const LogMatch> matc
     keep(match);
     if (passage.unmasked().substr(offset + match.start, match.end - match.start + 1000).find("x across cluster]") !=
         std::string::npos)
-      ledger_.facts().is_abridged = true;
+      counter_.facts().is_abridged = true;
   }
   if (!is_exception) return;
   // What is raised while a known error is handled only wraps it.

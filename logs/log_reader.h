@@ -1,4 +1,4 @@
-// Reads one log, piece by piece, into a ledger.
+// Reads one log, piece by piece, into a counter.
 #pragma once
 
 #include "logs/line_joiner.h"
@@ -13,18 +13,18 @@ class LogReader {
   // What the matcher's filter must find beside the table's wordings.
   static Strings keys();
 
-  LogReader(LogMatcher& matcher, Ledger& ledger, std::string name);
+  LogReader(LogMatcher& matcher, SightingCounter& counter, std::string name);
   LogReader(const LogReader&) = delete;
   LogReader& operator=(const LogReader&) = delete;
   ~LogReader() = default;
 
   void feed(std::string_view piece);
-  // Adds the file to the ledger's, unless it is nothing but the doctor's own output: then it returns false.
+  // Adds the file to the counter's, unless it is nothing but the doctor's own output: then it returns false.
   bool finish();
 
  private:
   void read_line(const RawLine& line);
-  void read_passage(bool is_all);
+  void read_records(bool is_all);
   // The matches are in `passage`, where the record starts at `offset`.
   void read_record(const Record& record, std::span<const LogMatch> matches, MaskedText& passage, std::size_t offset);
   void weigh_last_words(const Record& record, bool is_known, MaskedText& passage, std::size_t offset);
@@ -32,13 +32,13 @@ class LogReader {
   Sighting sighting_of(const Record& record, const LogMatch& match, MaskedText& passage, std::size_t offset) const;
 
   LogMatcher& matcher_;
-  Ledger& ledger_;
+  SightingCounter& counter_;
   LogFile file_;
   std::size_t index_;
   Speaker owner_;
-  Sieve sieve_;
+  Prefilter prefilter_;
   OwnOutput own_output_;
-  Passage passage_;
+  LineJoiner joiner_;
   std::map<Speaker, Traceback> tracebacks_;
   std::optional<Sighting> last_words_;  // a line that no rule knows, and that sounds like a failure
   int lines_since_last_words_ = 0;

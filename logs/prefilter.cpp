@@ -19,21 +19,21 @@ std::uint64_t count_lines(std::string_view text) {
 
 }  // namespace
 
-void Sieve::feed(std::string_view piece) {
+void Prefilter::feed(std::string_view piece) {
   text_.erase(0, done_);
   done_ = 0;
   stripper_.append(piece, text_);
-  sift(false);
+  filter_lines(false);
 }
 
-std::uint64_t Sieve::finish() {
-  sift(true);
+std::uint64_t Prefilter::finish() {
+  filter_lines(true);
   while (done_ < text_.size()) pass_line(true);
   const auto blank = std::string_view(text_).substr(text_.find_last_not_of(" \t\r\n") + 1);
   return std::max<std::uint64_t>(next_.number - count_lines(blank), 1);
 }
 
-void Sieve::sift(bool is_all) {
+void Prefilter::filter_lines(bool is_all) {
   for (auto hit = filter_.find(text_, done_);; hit = filter_.find(text_, done_)) {
     const auto target = hit.value_or(text_.size());
     for (; lines_to_pass_ > 0 && done_ < target; --lines_to_pass_) {
@@ -49,7 +49,7 @@ void Sieve::sift(bool is_all) {
   }
 }
 
-bool Sieve::pass_line(bool is_all) {
+bool Prefilter::pass_line(bool is_all) {
   const auto rest = std::string_view(text_).substr(done_, longest_part);
   const auto length = static_cast<std::size_t>(std::ranges::find_if(rest, ends_line) - rest.begin());
   const auto ending = std::string_view(text_).substr(done_ + length, 2);
@@ -66,14 +66,14 @@ bool Sieve::pass_line(bool is_all) {
   return true;
 }
 
-void Sieve::skip_to(std::size_t position) {
+void Prefilter::skip_to(std::size_t position) {
   if (position <= done_) return;
   next_ = {.number = next_.number + count_lines(std::string_view(text_).substr(done_, position - done_)),
            .follows_gap = true};
   done_ = position;
 }
 
-std::size_t Sieve::start_of_context(std::size_t position) const {
+std::size_t Prefilter::start_of_context(std::size_t position) const {
   const auto earliest = std::max(done_, position - std::min(position, context_bytes));
   int lines = 0;
   while (position > earliest && (text_[position - 1] != '\n' || ++lines <= context_lines)) --position;

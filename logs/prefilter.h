@@ -16,9 +16,9 @@ struct RawLine {
   bool follows_part = false;  // it goes on where a part ended
 };
 
-class Sieve {
+class Prefilter {
  public:
-  Sieve(const LiteralFilter& filter, std::function<void(const RawLine&)> on_line)
+  Prefilter(const LiteralFilter& filter, std::function<void(const RawLine&)> on_line)
       : filter_(filter), on_line_(std::move(on_line)) {}
 
   void feed(std::string_view piece);
@@ -28,7 +28,7 @@ class Sieve {
   std::uint64_t finish();
 
  private:
-  void sift(bool is_all);
+  void filter_lines(bool is_all);
   // False where its end has yet to come.
   bool pass_line(bool is_all);
   void skip_to(std::size_t position);

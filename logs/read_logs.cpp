@@ -25,7 +25,7 @@ class Reading {
   LogFacts read(const FoundLogs& found) {
     for (const auto& path : found.files) read_file(path);
     for (const auto& [path, reason] : found.unread) miss(path, reason);
-    auto facts = ledger_.take();
+    auto facts = counter_.take();
     if (facts.files.empty()) {
       append(refusals_, std::move(empty_files_));
       throw UsageError(refusals_.empty() ? "there is no log in that folder"
@@ -53,7 +53,7 @@ class Reading {
   // It may be one.
   void miss(const std::string& path, const std::string& reason) {
     leave_out(path, reason);
-    ledger_.facts().unread.push_back({name_of_log(path), reason});
+    counter_.facts().unread.push_back({name_of_log(path), reason});
   }
 
   void read_file(const std::string& path) {
@@ -61,7 +61,7 @@ class Reading {
     const Fd file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!file) return miss(path, error_text(errno));
     const auto name = name_of_log(path);
-    LogReader reader(matcher_, ledger_, name);
+    LogReader reader(matcher_, counter_, name);
     const auto end = read_log_stream(file.get(), patience_, [&](std::string_view piece) {
       on_progress_();
       reader.feed(piece);
@@ -70,14 +70,14 @@ class Reading {
     if (!end.refusal.empty()) return is_named_as_data(path) ? leave_out(path, end.refusal) : miss(path, end.refusal);
     if (!reader.finish()) leave_out(path, "it is ddpdoctor's own output");
     if (end.damage.empty() || is_named_as_data(path)) return;
-    ledger_.facts().unread.push_back({name, end.damage});
-    ledger_.facts().notes.push_back(fmt::format("Only a part of {} was read: {}", shown(name), end.damage));
+    counter_.facts().unread.push_back({name, end.damage});
+    counter_.facts().notes.push_back(fmt::format("Only a part of {} was read: {}", shown(name), end.damage));
   }
 
   LogMatcher& matcher_;
   Duration patience_;
   const std::function<void()>& on_progress_;
-  Ledger ledger_;
+  SightingCounter counter_;
   Strings refusals_;
   Strings empty_files_;
 };

@@ -26,7 +26,7 @@ std::string identity_of(const Sighting& sighting) {
 
 }  // namespace
 
-void Ledger::add(Sighting sighting) {
+void SightingCounter::add(Sighting sighting) {
   const auto identity = identity_of(sighting);
   const auto hash = std::hash<std::string>{}(identity);
   if (const auto known = by_hash_.find(hash); known != by_hash_.end()) {
@@ -48,11 +48,11 @@ void Ledger::add(Sighting sighting) {
   facts_.sightings.push_back(std::move(sighting));
 }
 
-void Ledger::add_speaker(std::size_t file, const Speaker& speaker) {
+void SightingCounter::add_speaker(std::size_t file, const Speaker& speaker) {
   if (speakers_.size() < most_speakers && speaker != Speaker{}) speakers_.emplace(file, speaker);
 }
 
-void Ledger::forget_latest(std::size_t file) {
+void SightingCounter::forget_latest(std::size_t file) {
   auto& sightings = facts_.sightings;
   const auto all = sightings.size();
   while (!sightings.empty() && sightings.back().file == file) sightings.pop_back();
@@ -61,7 +61,7 @@ void Ledger::forget_latest(std::size_t file) {
   speakers_.erase(speakers_.lower_bound({file, {}}), speakers_.end());
 }
 
-LogFacts Ledger::take() {
+LogFacts SightingCounter::take() {
   facts_.speakers.assign(speakers_.begin(), speakers_.end());
   return std::move(facts_);
 }

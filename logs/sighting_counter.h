@@ -8,7 +8,7 @@
 
 namespace ddpdoctor {
 
-class Ledger {
+class SightingCounter {
  public:
   void add(Sighting sighting);
   void add_speaker(std::size_t file, const Speaker& speaker);

@@ -1,6 +1,6 @@
 # The man page and the completions come from the table of flags, so they can't fall behind --help.
 add_executable(write_manual write_manual.cpp man_page.cpp completions.cpp)
-target_link_libraries(write_manual PRIVATE ddpdoctor_cli)
+target_link_libraries(write_manual PRIVATE ddpdoctor_commands)
 add_custom_command(OUTPUT ddpdoctor.1 ddpdoctor.bash _ddpdoctor ddpdoctor.fish COMMAND write_manual DEPENDS write_manual)
 add_custom_target(manual ALL DEPENDS ddpdoctor.1)
 

@@ -15,14 +15,14 @@ class Chooser {
   Chooser(const std::vector<ListedAddress>& listed, const NcclSettings& settings, NcclVersion version)
       : listed_(listed), family_(settings.text("NCCL_SOCKET_FAMILY")), is_recent_(version.is_at_least(28)) {}
 
-  std::vector<Device> by_names(std::string_view text) const {
+  std::vector<NetDevice> by_names(std::string_view text) const {
     const NcclNameList names(text, most_interfaces);
-    std::vector<Device> found;
+    std::vector<NetDevice> found;
     for (const auto& [interface, own, running] : listed_) {
       const bool ipv6 = own.address.ipv6;
       const bool is_usable = (running || !is_recent_) && family_ != (ipv6 ? "AF_INET" : "AF_INET6") &&
                              !(ipv6 && own.address.is_loopback());
-      const bool is_new = std::ranges::count(found, interface, &Device::interface) == 0;
+      const bool is_new = std::ranges::count(found, interface, &NetDevice::interface) == 0;
       if (is_usable && is_new && names.admits(interface) && found.size() < most_interfaces) {
         found.push_back({interface, own.address});
       }
@@ -31,14 +31,14 @@ class Chooser {
   }
 
   // Carrier and NCCL_SOCKET_FAMILY don't count here.
-  std::vector<Device> by_subnet(const std::optional<IpAddress>& address) const {
+  std::vector<NetDevice> by_subnet(const std::optional<IpAddress>& address) const {
     const auto* match = first_where(listed_, [&](const ListedAddress& each) {
       return address && each.own.address.scope == address->scope && each.own.covers(*address);
     });
-    return match != nullptr ? std::vector<Device>{{match->interface, match->own.address}} : std::vector<Device>{};
+    return match != nullptr ? std::vector<NetDevice>{{match->interface, match->own.address}} : std::vector<NetDevice>{};
   }
 
-  std::vector<Device> by_default(const std::optional<IpAddress>& comm_id) const {
+  std::vector<NetDevice> by_default(const std::optional<IpAddress>& comm_id) const {
     auto found = by_names("ib");
     if (found.empty()) found = by_subnet(comm_id);
     for (const auto* pass : {is_recent_ ? "^docker,lo,virbr" : "^docker,lo", "docker", "lo", "virbr"}) {
@@ -86,7 +86,7 @@ NcclChoice choose_as_nccl(const std::vector<ListedAddress>& listed, const NcclSe
   return choice;
 }
 
-std::string nccl_ifname_value(const Host& host, const std::vector<Device>& devices) {
+std::string nccl_ifname_value(const Host& host, const std::vector<NetDevice>& devices) {
   Strings names;
   for (const auto& device : devices) names.push_back(device.interface);
   const auto value = join(names, ",");

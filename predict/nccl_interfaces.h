@@ -35,8 +35,8 @@ struct ListedAddress {
 };
 
 struct NcclChoice {
-  std::optional<Device> bootstrap;
-  std::vector<Device> sockets;
+  std::optional<NetDevice> bootstrap;
+  std::vector<NetDevice> sockets;
 };
 
 // `comm_id` is the address that NCCL_COMM_ID names, if it names one.
@@ -44,6 +44,6 @@ NcclChoice choose_as_nccl(const std::vector<ListedAddress>& listed, const NcclSe
                           const std::optional<IpAddress>& comm_id, NcclVersion version);
 
 // The value of NCCL_SOCKET_IFNAME that selects these devices and no others.
-std::string nccl_ifname_value(const Host& host, const std::vector<Device>& devices);
+std::string nccl_ifname_value(const Host& host, const std::vector<NetDevice>& devices);
 
 }  // namespace ddpdoctor

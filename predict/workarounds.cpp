@@ -38,17 +38,17 @@ std::pair<std::vector<Rail>, Changes> with_automatic_gid(const RdmaView& rdma, c
 
 }  // namespace
 
-Changes changes_for(const RunFacts& facts, Detour detour, Position member) {
-  switch (detour) {
-    case Detour::interfaces:
+Changes changes_for(const RunFacts& facts, Workaround workaround, Position member) {
+  switch (workaround) {
+    case Workaround::interfaces:
       return facts.exam.nccl_remedy ? facts.exam.nccl_remedy->changes[member] : Changes{};
-    case Detour::gid:
+    case Workaround::gid:
       return with_automatic_gid(facts.roster[member].host.rdma, as_it_applies(facts.exam.nccl[member], true)).second;
-    case Detour::p2p:
+    case Workaround::p2p:
       return {{"NCCL_P2P_DISABLE", "1"}};
-    case Detour::shm:
+    case Workaround::shm:
       return {{"NCCL_SHM_DISABLE", "1"}};
-    case Detour::ib:
+    case Workaround::ib:
       break;
   }
   Changes changes{{"NCCL_IB_DISABLE", "1"}};
@@ -57,12 +57,12 @@ Changes changes_for(const RunFacts& facts, Detour detour, Position member) {
 }
 
 Changes changes_in_force(const RunFacts& facts, const NcclTrial& trial, Position member) {
-  auto detours = trial.detours();
+  auto workarounds = trial.workarounds();
   for (const auto& local : facts.devices.nccl_nodes) {
-    if (contains(local.members, member)) append(detours, local.detours());
+    if (contains(local.members, member)) append(workarounds, local.workarounds());
   }
   Changes changes;
-  for (const auto detour : detours) changes.merge(changes_for(facts, detour, member));
+  for (const auto workaround : workarounds) changes.merge(changes_for(facts, workaround, member));
   return changes;
 }
 

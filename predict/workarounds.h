@@ -1,4 +1,4 @@
-// The settings behind each detour, which trials apply and fixes print.
+// The settings behind each workaround, which trials apply and fixes print.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace ddpdoctor {
 
-Changes changes_for(const RunFacts& facts, Detour detour, Position member);
+Changes changes_for(const RunFacts& facts, Workaround workaround, Position member);
 
 // All that were in force on a member when its node's trial ended, and then those of `trial`.
 Changes changes_in_force(const RunFacts& facts, const NcclTrial& trial, Position member);
@@ -18,7 +18,7 @@ const NcclTrial* whole_nccl_trial(const RunFacts& facts);
 // The RDMA ports that NCCL will use on each member.
 std::vector<std::vector<Rail>> chosen_rails(const Roster& roster, const std::vector<NcclView>& views);
 
-// The same after the gid detour.
+// The same after the gid workaround.
 std::vector<std::vector<Rail>> rails_with_automatic_gids(const Roster& roster, const std::vector<NcclView>& views);
 
 // The addresses that Gloo will listen on.

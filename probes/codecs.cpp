@@ -1,4 +1,4 @@
-// What probes pass between a doctor and its child processes, or leave in a card.
+// What probes pass between a doctor and its child processes, or leave in a peer file.
 #include "facts/process/process.h"
 #include "facts/smoke/smoke_run.h"
 #include "probes/ranks/rank_process.h"
@@ -14,8 +14,8 @@ DDPDOCTOR_CODEC(std::string)
 DDPDOCTOR_CODEC(Lookup)
 DDPDOCTOR_CODEC(Profile)
 DDPDOCTOR_CODEC(std::optional<PortHolder>)
-DDPDOCTOR_CODEC(Card)
-DDPDOCTOR_CODEC(KeeperNews)
+DDPDOCTOR_CODEC(PeerFile)
+DDPDOCTOR_CODEC(WatcherNews)
 DDPDOCTOR_CODEC(RankPeers)
 DDPDOCTOR_CODEC(RankTask)
 DDPDOCTOR_CODEC(RankNews)

@@ -80,8 +80,8 @@ class Session {
         ticker_(loop_) {
     agent_.serve(group_);
     loop_.on_termination_signal([this] { interrupt(Leaving::interrupted); });
-    if (options.lifeline >= 0)
-      lifeline_.emplace(loop_, options.lifeline, options.timeout * 2 / 3, [this](Leaving how) { interrupt(how); });
+    if (options.ssh_input >= 0)
+      heartbeat_.emplace(loop_, options.ssh_input, options.timeout * 2 / 3, [this](Leaving how) { interrupt(how); });
     tick();
   }
 
@@ -113,7 +113,7 @@ class Session {
                    .idle = timing_.idle,
                    .dropouts = group_.coordinator().dropouts()};
     if (!complete && !cut_short()) {
-      group_.close_doors(Doors::for_meeting);
+      group_.close_listeners(Listeners::for_meeting);
       await_absent(facts, last_arrival, cut_short);
     }
     if (changed()) return false;
@@ -121,7 +121,7 @@ class Session {
     waiting_ = false;
     add_latest(facts, last_arrival);
     if (group_.self().launch.smoke) return smoke(inquiry, facts, last_arrival);
-    group_.close_doors(Doors::none);
+    group_.close_listeners(Listeners::none);
     if (const auto interval = group_.self().launch.watch) {
       facts.processes = list_processes(inquiry, *interval);
       conclude(facts);
@@ -145,7 +145,7 @@ class Session {
     auto& coordinator = group_.coordinator();
     const int revision = group_.revision();
     stop_waiting_ = true;
-    group_.close_doors(Doors::side_port);
+    group_.close_listeners(Listeners::side_port);
     // Waiting for the absent, or starting again, leaves at least some of the budget.
     const auto budget = group_.self().launch.smoke->budget;
     budget_end_ = budget_end_ ? std::max(*budget_end_, Clock::now() + (budget / 4))
@@ -219,7 +219,7 @@ class Session {
     loop_.run_until([&] { return over() || in_vain(); }, deadline);
   }
 
-  // With no folder to leave a card in and no master address, nobody can find this doctor.
+  // With no folder to leave a peer file in and no master address, nobody can find this doctor.
   bool has_no_file_store(const RunFacts& facts) const {
     const auto& views = facts.exam.file_views;
     return views.size() == 1 && !views.front().folder_error.empty() && !group_.self().launch.has_master();
@@ -227,9 +227,9 @@ class Session {
 
   void add_latest(RunFacts& facts, Instant last_arrival) {
     facts.waited = since(last_arrival);
-    facts.turned_away = group_.meeting().door().turned_away();
-    facts.other_users = group_.meeting().door().other_users();
-    if (facts.roster.size() == 1) facts.approach = group_.meeting().approach();
+    facts.turned_away = group_.meeting().listener().turned_away();
+    facts.other_users = group_.meeting().listener().other_users();
+    if (facts.roster.size() == 1) facts.join_attempt = group_.meeting().join_attempt();
   }
 
   void conclude(RunFacts& facts) {
@@ -329,7 +329,7 @@ class Session {
   Group group_;
   EnterKey keyboard_;
   Timer ticker_;
-  std::optional<Lifeline> lifeline_;
+  std::optional<SshHeartbeat> heartbeat_;
   bool waiting_ = true;
   bool stop_waiting_ = false;
   std::optional<Leaving> interrupted_;

@@ -12,8 +12,8 @@ struct CheckOptions {
   std::string token;
   Duration timeout{};
   Duration idle{};
-  Duration spent{};   // of a smoke test's budget, on getting here
-  int lifeline = -1;  // a descriptor on which a starter shows that it is there
+  Duration spent{};    // of a smoke test's budget, on getting here
+  int ssh_input = -1;  // a descriptor on which a starter shows that it is there
 };
 
 struct CheckObserver {

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_library(fuzz_targets STATIC fuzz/targets.cpp fuzz/fuzzer.cpp)
-target_link_libraries(fuzz_targets PUBLIC ddpdoctor_cli)
+target_link_libraries(fuzz_targets PUBLIC ddpdoctor_commands)
 if(DDPDOCTOR_SANITIZE)
   add_executable(fuzzer fuzz/fuzzer.cpp ../workloads/data_files.cpp)
   target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer-no-link)
@@ -12,14 +12,14 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE fuzz_targets GTest::gtest_main)
-set_source_files_properties(unit/fuzz_inputs_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs")
-target_compile_options(unit_tests PRIVATE -O1)
+unite_folders(unit_tests)
+target_compile_definitions(unit_tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(unit_tests PRIVATE -O0)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 # The program as a build without NVIDIA's headers gives it. Its own object wins over those in the archive.
 add_executable(ddpdoctor_without_nvidia ../cli/main.cpp ../devices/nvidia/left_out.cpp)
-target_link_libraries(ddpdoctor_without_nvidia PRIVATE ddpdoctor_cli)
+target_link_libraries(ddpdoctor_without_nvidia PRIVATE ddpdoctor_commands)
 
 # What the end-to-end tests use beside the program.
 add_executable(gradients tools/gradients.cpp)
@@ -27,7 +27,7 @@ target_link_libraries(gradients PRIVATE ddpdoctor_workloads)
 add_executable(large_report tools/large_report.cpp unit/sample.cpp)
 target_link_libraries(large_report PRIVATE ddpdoctor_report)
 add_executable(read_launches tools/read_launches.cpp)
-target_link_libraries(read_launches PRIVATE ddpdoctor_cli)
+target_link_libraries(read_launches PRIVATE ddpdoctor_commands)
 add_library(bucket_fault MODULE tools/bucket_fault.cpp)
 target_link_libraries(bucket_fault PRIVATE ddpdoctor_options gloo ${CMAKE_DL_LIBS})
 

@@ -48,8 +48,8 @@ class LibraryViews {
   std::vector<Pending<NcclView>> nccl_;
 };
 
-// A doctor can join before it has written and locked its card, but can't answer before. So whoever misses a card or a
-// lock looks again, once everyone has answered.
+// A doctor can join before it has written and locked its peer file, but can't answer before. So whoever misses a peer
+// file or a lock looks again, once everyone has answered.
 std::vector<FileView> settled_file_views(Inquiry& inquiry, std::vector<Pending<FileView>> looks) {
   const auto first = inquiry.collect(looks);
   for (Position member = 0; member < first.size(); ++member) {

@@ -10,7 +10,7 @@
 namespace ddpdoctor {
 namespace {
 
-Changes changes_to_select(const Host& host, const NcclView& view, const std::vector<Device>& devices) {
+Changes changes_to_select(const Host& host, const NcclView& view, const std::vector<NetDevice>& devices) {
   Changes changes{{"NCCL_SOCKET_IFNAME", nccl_ifname_value(host, devices)}};
   const bool ipv6 = devices.front().address.ipv6;
   if (view.settings.text("NCCL_SOCKET_FAMILY") == (ipv6 ? "AF_INET" : "AF_INET6")) {

@@ -34,7 +34,7 @@ class NcclTrials {
  private:
   using Keep = std::function<void(NcclTrial&, GroupRun)>;
 
-  // Runs each trial that `attempt_for` gives an attempt for, which is the trial with other detours in force.
+  // Runs each trial that `attempt_for` gives an attempt for, which is the trial with other workarounds in force.
   bool round(std::vector<NcclTrial>& trials, const std::function<std::optional<NcclTrial>(NcclTrial&)>& attempt_for,
              const Keep& keep) {
     std::vector<NcclTrial*> running;
@@ -57,20 +57,20 @@ class NcclTrials {
   }
 
   bool retry(std::vector<NcclTrial>& trials) {
-    const auto with_next_detour = [&](NcclTrial& trial) -> std::optional<NcclTrial> {
-      const auto detour = trial.has_passed() ? std::nullopt : readiness_.next_to_retry(trial);
-      if (!detour) return std::nullopt;
-      trial.retried.push_back(*detour);
+    const auto with_next_workaround = [&](NcclTrial& trial) -> std::optional<NcclTrial> {
+      const auto workaround = trial.has_passed() ? std::nullopt : readiness_.next_to_retry(trial);
+      if (!workaround) return std::nullopt;
+      trial.retried.push_back(*workaround);
       NcclTrial attempt{trial.members, trial.assumed};
-      attempt.assumed.push_back(*detour);
+      attempt.assumed.push_back(*workaround);
       return attempt;
     };
-    return round(trials, with_next_detour, [](NcclTrial& trial, GroupRun run) {
+    return round(trials, with_next_workaround, [](NcclTrial& trial, GroupRun run) {
       if (run.has_passed()) trial.cured = std::move(run);
     });
   }
 
-  // A fault that comes and goes, or a slow first start, must not be put down to whichever detour came next.
+  // A fault that comes and goes, or a slow first start, must not be put down to whichever workaround came next.
   void confirm_cures(std::vector<NcclTrial>& trials) {
     const auto as_it_was = [](const NcclTrial& trial) {
       return trial.cured ? std::optional(NcclTrial{trial.members, trial.assumed}) : std::nullopt;

@@ -17,9 +17,9 @@ void count_starved_paths_as_slow(std::vector<PathFault>& faults) {
   if (slow_paths == 0) return;
   for (auto& [path, result] : faults) {
     const bool shares_that_link = std::max(slow_paths_at[path.from], slow_paths_at[path.to]) >= slow_paths;
-    const bool heard_nothing =
-        result.outcome == PathOutcome::stalled || (result.outcome == PathOutcome::not_connected &&
-                                                   is_one_of(result.knock.contact, {Contact::silent, Contact::opened}));
+    const bool heard_nothing = result.outcome == PathOutcome::stalled ||
+                               (result.outcome == PathOutcome::not_connected &&
+                                is_one_of(result.connection.contact, {Contact::silent, Contact::opened}));
     if (heard_nothing && shares_that_link) result.outcome = PathOutcome::too_slow;
   }
 }

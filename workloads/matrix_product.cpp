@@ -18,9 +18,9 @@ namespace {
 using Matrix = std::vector<float>;
 
 Matrix random_matrix(std::size_t side, unsigned seed) {
-  std::minstd_rand dice(seed);
+  std::minstd_rand random(seed);
   Matrix matrix(side * side);
-  for (auto& element : matrix) element = static_cast<float>(dice() % 9) - 4;
+  for (auto& element : matrix) element = static_cast<float>(random() % 9) - 4;
   return matrix;
 }
 
@@ -112,9 +112,9 @@ void use_gpu(Duration length, Duration limit, const std::string& nccl_path, Prod
 
 // Freivalds' check: c v = a (b v). No weight in v is zero, so one wrong element always shows.
 std::optional<std::size_t> first_wrong_row(std::size_t side, const float* a, const float* b, const float* c) {
-  std::minstd_rand dice(static_cast<unsigned>(side));
+  std::minstd_rand random(static_cast<unsigned>(side));
   std::vector<double> weights(side);
-  for (auto& weight : weights) weight = static_cast<double>(1 + (dice() % 1000));
+  for (auto& weight : weights) weight = static_cast<double>(1 + (random() % 1000));
   const auto expected = times(a, times(b, weights));
   const auto found = times(c, weights);
   const auto row = static_cast<std::size_t>(std::ranges::mismatch(expected, found).in1 - expected.begin());

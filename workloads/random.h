@@ -5,9 +5,9 @@
 namespace ddpdoctor {
 
 // SplitMix64. The standard's distributions may differ between libraries, and every node must draw the same numbers.
-class Dice {
+class Random {
  public:
-  explicit Dice(std::uint64_t seed) : state_(seed) {}
+  explicit Random(std::uint64_t seed) : state_(seed) {}
 
   std::uint64_t next() {
     auto bits = state_ += 0x9e3779b97f4a7c15U;

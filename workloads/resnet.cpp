@@ -127,7 +127,7 @@ Architecture resnet(Model model, ImageShape images) {
 }
 
 void draw_weights(const Architecture& architecture, std::uint64_t seed, std::span<float> weights) {
-  Dice dice(seed);
+  Random random(seed);
   for (const auto& layer : architecture.layers) {
     const auto own = weights.subspan(layer.first_weight, layer.weights());
     if (layer.kind == LayerKind::batch_norm) {
@@ -137,7 +137,7 @@ void draw_weights(const Architecture& architecture, std::uint64_t seed, std::spa
     }
     // PyTorch's default for both kinds.
     const float bound = 1 / std::sqrt(static_cast<float>(layer.in.channels * layer.kernel * layer.kernel));
-    for (auto& weight : own) weight = bound * dice.signed_fraction();
+    for (auto& weight : own) weight = bound * random.signed_fraction();
   }
 }
 

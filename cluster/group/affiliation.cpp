@@ -17,7 +17,7 @@ std::string own_user_name(Duration limit) {
   const auto look_up = [](const auto& report) {
     if (const passwd* entry = ::getpwuid(::geteuid())) report(std::string(entry->pw_name));
   };
-  return relayed_by<std::string>(Clock::now() + limit, look_up).value;
+  return run_in_child<std::string>(Clock::now() + limit, look_up).value;
 }
 
 std::string shared_by_tasks(const Launch& launch, const Environment& environment) {

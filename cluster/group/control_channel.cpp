@@ -18,16 +18,16 @@ std::unique_ptr<Stream> with_small_packets(std::unique_ptr<Stream> stream) {
 
 }  // namespace
 
-Link::Link(EventLoop& loop, std::unique_ptr<Stream> stream, Handlers handlers)
+ControlChannel::ControlChannel(EventLoop& loop, std::unique_ptr<Stream> stream, Handlers handlers)
     : handlers_(std::move(handlers)),
       channel_(with_small_packets(std::move(stream)), frame_limits::stranger,
                {[this](const std::string& body) { on_frame(body); },
                 [this](bool garbled) { lose(garbled ? Leaving::garbled : Leaving::vanished); }}),
       beat_(loop) {}
 
-Channel::Frame Link::frame(const Message& message) { return Channel::frame(encode(message)); }
+Channel::Frame ControlChannel::frame(const Message& message) { return Channel::frame(encode(message)); }
 
-void Link::on_frame(const std::string& body) {
+void ControlChannel::on_frame(const std::string& body) {
   auto message = decode<Message>(body);
   if (!message) return lose(Leaving::garbled);
   if (std::holds_alternative<Heartbeat>(*message)) return;
@@ -36,7 +36,7 @@ void Link::on_frame(const std::string& body) {
 }
 
 // Beats are counted rather than the clock read, so that a doctor that was itself stopped doesn't blame its peer.
-void Link::keep_alive(Duration silence) {
+void ControlChannel::keep_alive(Duration silence) {
   beat_.start(heartbeat_interval, [this, silence] {
     const auto heard = channel_.bytes_received();
     silent_for_ = heard == std::exchange(bytes_heard_, heard) ? silent_for_ + heartbeat_interval : 0ms;
@@ -47,7 +47,7 @@ void Link::keep_alive(Duration silence) {
   });
 }
 
-void Link::lose(Leaving how) {
+void ControlChannel::lose(Leaving how) {
   beat_.cancel();
   const auto on_lost = handlers_.on_lost;
   on_lost(how);

@@ -16,14 +16,14 @@ constexpr std::size_t from_coordinator = 64 << 20;
 }  // namespace frame_limits
 
 // A control connection to one other doctor. Either handler may destroy the link or replace the handlers.
-class Link {
+class ControlChannel {
  public:
   struct Handlers {
     std::function<void(Message)> on_message;
     std::function<void(Leaving)> on_lost;
   };
 
-  Link(EventLoop& loop, std::unique_ptr<Stream> stream, Handlers handlers);
+  ControlChannel(EventLoop& loop, std::unique_ptr<Stream> stream, Handlers handlers);
 
   static Channel::Frame frame(const Message& message);
   void send(const Message& message) { send(frame(message)); }

@@ -10,40 +10,40 @@ namespace ddpdoctor {
 Coordinator::Coordinator(Member& self, Responder& own_responder, Duration silence)
     : self_(self), own_responder_(own_responder), silence_(silence) {}
 
-void Coordinator::admit(std::unique_ptr<Link> link, Member member) {
+void Coordinator::admit(std::unique_ptr<ControlChannel> channel, Member member) {
   const auto id = member.id;
   if (this->member(id) != nullptr || guests_.size() + 1 >= limits::members) return;
   if (std::ranges::any_of(dropouts_, [&](const Dropout& each) { return each.departure.member == id; })) return;
-  if (const auto address = link->far_end().address; address.is_routable()) member.control_address = address;
+  if (const auto address = channel->far_end().address; address.is_routable()) member.control_address = address;
   Arrivals news{{member}};
-  if (const auto own = link->near_end().address; !self_.control_address && own.is_routable()) {
+  if (const auto own = channel->near_end().address; !self_.control_address && own.is_routable()) {
     self_.control_address = own;
     news.members.push_back(self_);
   }
   broadcast(news);
-  link->set_handlers({[this, id](Message message) { on_message(id, std::move(message)); },
-                      [this, id](Leaving how) { lose(id, how); }});
-  link->set_limit(frame_limits::from_member);
-  link->keep_alive(silence_);
-  auto& guest = guests_[id] = {std::move(member), std::move(link)};
-  guest.link->send(Arrivals{roster()});
+  channel->set_handlers({[this, id](Message message) { on_message(id, std::move(message)); },
+                         [this, id](Leaving how) { lose(id, how); }});
+  channel->set_limit(frame_limits::from_member);
+  channel->keep_alive(silence_);
+  auto& guest = guests_[id] = {std::move(member), std::move(channel)};
+  guest.channel->send(Arrivals{roster()});
   ++revision_;
 }
 
 void Coordinator::send_on(const Redirect& redirect) {
   drop_work();
-  for (auto& [id, guest] : guests_) send_on(std::move(guest.link), redirect);
+  for (auto& [id, guest] : guests_) send_on(std::move(guest.channel), redirect);
   guests_.clear();
   excused_ = 0;
   departures_.clear();
   ++revision_;
 }
 
-void Coordinator::send_on(std::unique_ptr<Link> link, const Redirect& redirect) {
-  if (!link || sent_on_.size() >= limits::members) return;
-  link->set_handlers({[](const Message& /*late*/) {}, [](Leaving /*expected*/) {}});
-  link->send(redirect);
-  sent_on_.push_back(std::move(link));
+void Coordinator::send_on(std::unique_ptr<ControlChannel> channel, const Redirect& redirect) {
+  if (!channel || sent_on_.size() >= limits::members) return;
+  channel->set_handlers({[](const Message& /*late*/) {}, [](Leaving /*expected*/) {}});
+  channel->send(redirect);
+  sent_on_.push_back(std::move(channel));
 }
 
 Roster Coordinator::roster() const {
@@ -65,8 +65,8 @@ void Coordinator::ask(const std::string& id, const Request& request, Responder::
   open_requests_[number] = {id, std::move(respond)};
   if (id == self_.id) {
     own_responder_.handle(request, [this, number](Answer answer) { on_reply(self_.id, {number, std::move(answer)}); });
-  } else if (const auto& link = guests_.at(id).link) {
-    link->send(Ask{number, request});
+  } else if (const auto& channel = guests_.at(id).channel) {
+    channel->send(Ask{number, request});
   }
 }
 
@@ -82,9 +82,9 @@ void Coordinator::give_up_on_debtors() {
 
 void Coordinator::broadcast(const Message& message) {
   if (guests_.empty()) return;
-  const auto frame = Link::frame(message);
+  const auto frame = ControlChannel::frame(message);
   for (const auto& [id, guest] : guests_) {
-    if (guest.link) guest.link->send(frame);
+    if (guest.channel) guest.channel->send(frame);
   }
 }
 
@@ -98,7 +98,7 @@ void Coordinator::excuse_departed() {
     auto& guest = guests_.at(id);
     guest.member.node = named[*position_of(named, id)].node;
     dropouts_.push_back(Dropout::of(guest.member, how));
-    guest.link.reset();
+    guest.channel.reset();
     guest.is_excused = true;
     ++excused_;
   }
@@ -107,7 +107,7 @@ void Coordinator::excuse_departed() {
 
 bool Coordinator::all_reports_written() const {
   return std::ranges::all_of(guests_,
-                             [](const auto& entry) { return entry.second.report_written || !entry.second.link; });
+                             [](const auto& entry) { return entry.second.report_written || !entry.second.channel; });
 }
 
 void Coordinator::on_message(const std::string& id, Message message) {
@@ -127,7 +127,7 @@ void Coordinator::on_reply(const std::string& id, Reply reply) {
 
 void Coordinator::lose(const std::string& id, Leaving how) {
   note_departure(id, how);
-  guests_.at(id).link.reset();
+  guests_.at(id).channel.reset();
 }
 
 }  // namespace ddpdoctor

@@ -9,10 +9,10 @@ class Coordinator {
  public:
   Coordinator(Member& self, Responder& own_responder, Duration silence);
 
-  void admit(std::unique_ptr<Link> link, Member member);
+  void admit(std::unique_ptr<ControlChannel> channel, Member member);
   // This doctor has joined another, and its members are to follow.
   void send_on(const Redirect& redirect);
-  void send_on(std::unique_ptr<Link> link, const Redirect& redirect);
+  void send_on(std::unique_ptr<ControlChannel> channel, const Redirect& redirect);
 
   // Including this doctor, and those that have left but were not excused.
   Roster roster() const;
@@ -41,7 +41,7 @@ class Coordinator {
  private:
   struct Guest {
     Member member;
-    std::unique_ptr<Link> link;
+    std::unique_ptr<ControlChannel> channel;
     bool report_written = false;
     bool is_excused = false;
   };
@@ -57,7 +57,7 @@ class Coordinator {
   Responder& own_responder_;
   Duration silence_;
   std::map<std::string, Guest> guests_;
-  std::vector<std::unique_ptr<Link>> sent_on_;  // kept open so that the redirection is delivered
+  std::vector<std::unique_ptr<ControlChannel>> sent_on_;  // kept open so that the redirection is delivered
   std::map<std::uint64_t, OpenRequest> open_requests_;
   std::uint64_t requests_made_ = 0;
   std::vector<Departure> departures_;

@@ -8,13 +8,13 @@
 
 namespace ddpdoctor {
 
-// The dialling half of joining: knocks at each known place, again and again, until a doctor admits us.
-class Seeker {
+// The dialling half of joining: connects to each known place, again and again, until a doctor admits us.
+class Dialer {
  public:
   struct Handlers {
     // The first doctor at the master address that would have this one, or is this one.
     std::function<void(const std::string& id)> on_master_found;
-    std::function<void(std::unique_ptr<Link>, const std::string& id, const Admit&)> on_admitted;
+    std::function<void(std::unique_ptr<ControlChannel>, const std::string& id, const Admit&)> on_admitted;
   };
 
   struct Refusal {
@@ -23,29 +23,29 @@ class Seeker {
     Instant first = Clock::now();
   };
 
-  Seeker(EventLoop& loop, Credentials own, Handlers handlers);
-  ~Seeker();
+  Dialer(EventLoop& loop, Credentials own, Handlers handlers);
+  ~Dialer();
 
-  void seek_master(const Endpoint& endpoint) { add(endpoint, ""); }
+  void dial_master(const Endpoint& endpoint) { add(endpoint, ""); }
   // Where the group meets again without its master.
-  void seek_successor(const Endpoint& endpoint);
-  void seek_doctor(const std::string& id, const std::vector<Endpoint>& endpoints);
+  void dial_successor(const Endpoint& endpoint);
+  void dial_doctor(const std::string& id, const std::vector<Endpoint>& endpoints);
   void forget_doctor(const std::string& id);
   void stop();
 
-  bool is_joining() const { return link_ != nullptr; }
+  bool is_joining() const { return channel_ != nullptr; }
   // The latest. It goes on asking, since another group may leave, unless that can't help.
   const std::optional<Refusal>& refusal() const { return refusal_; }
   bool has_given_up() const { return refusal_ && refusal_->objection <= Objection::full; }
-  // The latest attempt at an endpoint that is being sought.
-  std::optional<Knock> last_knock(const Endpoint& endpoint) const;
+  // The latest attempt at an endpoint that is being dialled.
+  std::optional<ConnectAttempt> last_connection(const Endpoint& endpoint) const;
 
  private:
   struct Target;
   void add(const Endpoint& endpoint, const std::string& id);
-  void knock(Target& target);
+  void connect(Target& target);
   void retry(Target& target, Duration at_least = {});
-  void on_knock(Target& target, Knocker::Outcome outcome);
+  void on_connection(Target& target, Connector::Outcome outcome);
   void on_answer(const std::string& sought, const Endpoint& at, const std::string& id, const std::string& nonce,
                  const Message& answer);
   void note_refusal(Objection objection, std::string reason);
@@ -54,7 +54,7 @@ class Seeker {
   Credentials own_;
   Handlers handlers_;
   std::list<Target> targets_;
-  std::unique_ptr<Link> link_;
+  std::unique_ptr<ControlChannel> channel_;
   Timer handshake_deadline_;
   std::optional<Refusal> refusal_;
   bool has_lost_master_ = false;

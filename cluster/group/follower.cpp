@@ -5,10 +5,11 @@
 
 namespace ddpdoctor {
 
-Follower::Follower(EventLoop& loop, std::unique_ptr<Link> link, std::string coordinator_id, const Member& self,
-                   Responder& responder, Duration silence, Duration longest_pause, Handlers handlers)
-    : link_(std::move(link)),
-      coordinator_at_(link_->far_end()),
+Follower::Follower(EventLoop& loop, std::unique_ptr<ControlChannel> channel, std::string coordinator_id,
+                   const Member& self, Responder& responder, Duration silence, Duration longest_pause,
+                   Handlers handlers)
+    : channel_(std::move(channel)),
+      coordinator_at_(channel_->far_end()),
       coordinator_id_(std::move(coordinator_id)),
       own_id_(self.id),
       responder_(responder),
@@ -19,16 +20,16 @@ Follower::Follower(EventLoop& loop, std::unique_ptr<Link> link, std::string coor
   // Until it introduces itself, its address is the only name that it has.
   members_[coordinator_id_] = {.id = coordinator_id_,
                                .host = {.hostname = coordinator_at_.address.text(), .identity = coordinator_id_}};
-  link_->set_handlers(
+  channel_->set_handlers(
       {[this](Message message) { on_message(std::move(message)); }, [this](Leaving how) { lose(how); }});
-  link_->set_limit(frame_limits::from_coordinator);
-  link_->keep_alive(silence);
-  link_->send(Introduce{self});
+  channel_->set_limit(frame_limits::from_coordinator);
+  channel_->keep_alive(silence);
+  channel_->send(Introduce{self});
   await_next_message();
 }
 
 void Follower::send(const Message& message) {
-  if (link_) link_->send(message);
+  if (channel_) channel_->send(message);
 }
 
 Redirect Follower::redirect() const {
@@ -101,14 +102,14 @@ void Follower::on_message(Message message) {
   const auto on_redirect = [on_sent_on = handlers_.on_sent_on](Redirect& redirect) { on_sent_on(redirect); };
   std::visit(Overloaded{on_arrivals, on_ask, on_share, on_measuring, on_trained, on_redirect,
                         [&](DropWork& /*signal*/) { responder_.drop_work(); },
-                        [&](CloseDoors& order) { handlers_.on_close_doors(order.kept); },
+                        [&](CloseListeners& order) { handlers_.on_close_listeners(order.kept); },
                         [&](auto& /*out_of_place*/) { lose(Leaving::garbled); }},
              message);
 }
 
 void Follower::lose(Leaving how) {
   if (!lost_) lost_ = how;
-  link_.reset();
+  channel_.reset();
   deadline_.cancel();
   responder_.drop_work();
 }

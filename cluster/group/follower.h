@@ -9,10 +9,10 @@ class Follower {
  public:
   struct Handlers {
     std::function<void(const Redirect&)> on_sent_on;  // may destroy the follower
-    std::function<void(Doors kept)> on_close_doors;
+    std::function<void(Listeners kept)> on_close_listeners;
   };
 
-  Follower(EventLoop& loop, std::unique_ptr<Link> link, std::string coordinator_id, const Member& self,
+  Follower(EventLoop& loop, std::unique_ptr<ControlChannel> channel, std::string coordinator_id, const Member& self,
            Responder& responder, Duration silence, Duration longest_pause, Handlers handlers);
   Follower(const Follower&) = delete;
   Follower& operator=(const Follower&) = delete;
@@ -43,7 +43,7 @@ class Follower {
   void await_next_message();
   void lose(Leaving how);
 
-  std::unique_ptr<Link> link_;
+  std::unique_ptr<ControlChannel> channel_;
   Endpoint coordinator_at_;
   std::string coordinator_id_;
   std::string own_id_;

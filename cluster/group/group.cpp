@@ -13,10 +13,12 @@ Group::Group(EventLoop& loop, Member self, GroupOptions options, Responder& resp
       coordinator_(self_, responder, options_.silence),
       meeting_(loop, self_, options_.token, options_.affiliation, options_.timeout,
                {[this](const Hello& caller) { return verdict_for(caller); },
-                [this](std::unique_ptr<Link> link, Member member) { on_guest(std::move(link), std::move(member)); }},
+                [this](std::unique_ptr<ControlChannel> channel, Member member) {
+                  on_guest(std::move(channel), std::move(member));
+                }},
                {[this](const std::string& id) { on_master_found(id); },
-                [this](std::unique_ptr<Link> link, const std::string& id, const Admit& admit) {
-                  on_admitted(std::move(link), id, admit);
+                [this](std::unique_ptr<ControlChannel> channel, const std::string& id, const Admit& admit) {
+                  on_admitted(std::move(channel), id, admit);
                 }}) {}
 
 // A caller that takes this node for its master, which it isn't, is of another job or is one of ours with a wrong
@@ -30,7 +32,7 @@ Message Group::verdict_for(const Hello& caller) {
                          caller.candidacy->refused_for >= std::min(time_for_its_master, options_.timeout / 3);
   if (claim != Claim::same_master && !is_astray) return Refuse{Objection::master};
   if (follower_) return follower_->redirect();
-  if (meeting_.seeker().is_joining()) return Busy{};  // or two doctors could each join the other
+  if (meeting_.dialer().is_joining()) return Busy{};  // or two doctors could each join the other
   if (size() >= limits::members) return Refuse{Objection::full};
   // Only a smoke test goes on listening once it has everyone.
   if (self_.launch.smoke && std::cmp_greater_equal(size(), expected_count(roster()).value_or(limits::members)))
@@ -45,14 +47,14 @@ bool Group::has_vacancy_for(const Candidacy& candidacy) const {
   return candidacy.index ? absent_indexes(roster()).contains(*candidacy.index) : !self_.launch.index.value;
 }
 
-void Group::close_doors(Doors kept) {
+void Group::close_listeners(Listeners kept) {
   meeting_.close(kept);
-  coordinator_.broadcast(CloseDoors{kept});
+  coordinator_.broadcast(CloseListeners{kept});
 }
 
-void Group::on_guest(std::unique_ptr<Link> link, Member member) {
-  if (follower_) return coordinator_.send_on(std::move(link), follower_->redirect());
-  coordinator_.admit(std::move(link), std::move(member));
+void Group::on_guest(std::unique_ptr<ControlChannel> channel, Member member) {
+  if (follower_) return coordinator_.send_on(std::move(channel), follower_->redirect());
+  coordinator_.admit(std::move(channel), std::move(member));
 }
 
 void Group::on_master_found(const std::string& id) {
@@ -61,12 +63,12 @@ void Group::on_master_found(const std::string& id) {
   if (size() == 1) ++own_changes_;
 }
 
-void Group::on_admitted(std::unique_ptr<Link> link, const std::string& id, const Admit& admit) {
+void Group::on_admitted(std::unique_ptr<ControlChannel> channel, const std::string& id, const Admit& admit) {
   meeting_.settle();
-  follower_ =
-      std::make_unique<Follower>(loop_, std::move(link), id, self_, responder_, options_.silence, admit.longest_pause,
-                                 Follower::Handlers{[this](const Redirect& redirect) { on_sent_on(redirect); },
-                                                    [this](Doors kept) { meeting_.close(kept); }});
+  follower_ = std::make_unique<Follower>(loop_, std::move(channel), id, self_, responder_, options_.silence,
+                                         admit.longest_pause,
+                                         Follower::Handlers{[this](const Redirect& redirect) { on_sent_on(redirect); },
+                                                            [this](Listeners kept) { meeting_.close(kept); }});
   coordinator_.send_on(follower_->redirect());
 }
 
@@ -95,14 +97,14 @@ bool Group::regroup() {
   ++own_changes_;
   auto addresses = successor->host.usable_addresses();
   if (const auto& known = successor->control_address; known && successor->host.is_local(*known)) addresses = {*known};
-  for (const auto& address : addresses) meeting_.seeker().seek_successor({address, side_port(self_.launch.port.value)});
+  for (const auto& address : addresses) meeting_.dialer().dial_successor({address, side_port(self_.launch.port.value)});
   return true;
 }
 
 void Group::on_sent_on(const Redirect& redirect) {
   follower_.reset();
   ++own_changes_;
-  meeting_.seeker().seek_doctor(redirect.id, redirect.endpoints);
+  meeting_.dialer().dial_doctor(redirect.id, redirect.endpoints);
 }
 
 }  // namespace ddpdoctor

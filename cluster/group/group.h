@@ -34,7 +34,7 @@ class Group {
   int revision() const { return coordinator_.revision() + own_changes_; }
 
   // As coordinator: has everyone close the listeners that are no longer needed.
-  void close_doors(Doors kept);
+  void close_listeners(Listeners kept);
 
   // After the coordinator was lost: the survivors meet again at the first of their nodes. False where they can't.
   bool regroup();
@@ -42,9 +42,9 @@ class Group {
  private:
   Message verdict_for(const Hello& caller);
   bool has_vacancy_for(const Candidacy& candidacy) const;
-  void on_guest(std::unique_ptr<Link> link, Member member);
+  void on_guest(std::unique_ptr<ControlChannel> channel, Member member);
   void on_master_found(const std::string& id);
-  void on_admitted(std::unique_ptr<Link> link, const std::string& id, const Admit& admit);
+  void on_admitted(std::unique_ptr<ControlChannel> channel, const std::string& id, const Admit& admit);
   void on_sent_on(const Redirect& redirect);
 
   EventLoop& loop_;

@@ -20,11 +20,11 @@ constexpr Duration time_to_sign_in = 5s;
 
 }  // namespace
 
-struct Door::Caller {
+struct JoinListener::Caller {
   Caller(EventLoop& loop, std::unique_ptr<Stream> connection) : stream(std::move(connection)), deadline(loop) {}
 
   std::unique_ptr<Stream> stream;  // until the greeting is out
-  std::unique_ptr<Link> link;
+  std::unique_ptr<ControlChannel> channel;
   Timer deadline;
   std::string greeting;
   std::string nonce;
@@ -32,12 +32,12 @@ struct Door::Caller {
   bool admitted = false;
 };
 
-Door::Door(EventLoop& loop, Credentials own, Handlers handlers)
+JoinListener::JoinListener(EventLoop& loop, Credentials own, Handlers handlers)
     : loop_(loop), own_(std::move(own)), handlers_(std::move(handlers)) {}
 
-Door::~Door() = default;
+JoinListener::~JoinListener() = default;
 
-PortState Door::open(Port port) {
+PortState JoinListener::open(Port port) {
   if (acceptors_.contains(port)) return {.port = port, .listening = true};
   auto socket =
       acceptors_.size() < most_ports ? listen_tcp(std::nullopt, port, control_segments) : Socket{.error = EMFILE};
@@ -48,16 +48,16 @@ PortState Door::open(Port port) {
   return {.port = port, .listening = true};
 }
 
-void Door::close_all_but(const std::vector<Port>& kept) {
+void JoinListener::close_all_but(const std::vector<Port>& kept) {
   std::erase_if(acceptors_, [&](const auto& acceptor) { return !contains(kept, acceptor.first); });
 }
 
-void Door::close_all() {
+void JoinListener::close_all() {
   acceptors_.clear();
   callers_.clear();
 }
 
-void Door::greet(std::unique_ptr<Stream> stream, Port port) {
+void JoinListener::greet(std::unique_ptr<Stream> stream, Port port) {
   if (callers_.size() >= most_callers) {
     // A real doctor that is dropped here tries again; one that is already admitted would not.
     const auto oldest = std::ranges::find(callers_, false, &Caller::admitted);
@@ -70,25 +70,25 @@ void Door::greet(std::unique_ptr<Stream> stream, Port port) {
   caller.greeting = greeting.bytes();
   caller.deadline.start(time_to_sign_in, [this, &caller] { dismiss(caller); });
   caller.stream->write(caller.greeting, [this, &caller](bool /*complete*/) {
-    caller.link = std::make_unique<Link>(
+    caller.channel = std::make_unique<ControlChannel>(
         loop_, std::move(caller.stream),
-        Link::Handlers{[this, &caller](Message message) { on_message(caller, std::move(message)); },
-                       [this, &caller](Leaving /*how*/) { dismiss(caller); }});
+        ControlChannel::Handlers{[this, &caller](Message message) { on_message(caller, std::move(message)); },
+                                 [this, &caller](Leaving /*how*/) { dismiss(caller); }});
   });
 }
 
-void Door::on_message(Caller& caller, Message message) {
+void JoinListener::on_message(Caller& caller, Message message) {
   if (const auto* hello = std::get_if<Hello>(&message); hello != nullptr && !std::exchange(caller.answered, true)) {
-    return caller.link->send(answer_to(caller, *hello));
+    return caller.channel->send(answer_to(caller, *hello));
   }
   auto* introduction = std::get_if<Introduce>(&message);
   if (introduction == nullptr || !caller.admitted || !is_plausible(introduction->member)) return dismiss(caller);
-  auto link = std::move(caller.link);
+  auto channel = std::move(caller.channel);
   dismiss(caller);
-  handlers_.on_guest(std::move(link), std::move(introduction->member));
+  handlers_.on_guest(std::move(channel), std::move(introduction->member));
 }
 
-Message Door::verdict_on(const Caller& caller, const Hello& hello) const {
+Message JoinListener::verdict_on(const Caller& caller, const Hello& hello) const {
   if (hello.version != doctor_version()) return Refuse{Objection::version};
   if (own_.candidacy.count == 1) return Refuse{Objection::lone};
   if (!signature_matches(hello.signature, own_.token, guest_challenge(caller.nonce))) return Refuse{Objection::token};
@@ -96,10 +96,10 @@ Message Door::verdict_on(const Caller& caller, const Hello& hello) const {
   return handlers_.verdict(hello);
 }
 
-void Door::note_refusal(const Caller& caller, const Hello& hello, Objection objection) {
+void JoinListener::note_refusal(const Caller& caller, const Hello& hello, Objection objection) {
   constexpr std::size_t longest_name = 64;
   if (turned_away_.size() >= most_refusals_kept) return;
-  auto text = fmt::format("{}: {}", caller.link->far_end().address.text(), objection_text(objection));
+  auto text = fmt::format("{}: {}", caller.channel->far_end().address.text(), objection_text(objection));
   if (objection == Objection::user) {
     const auto user = hello.affiliation.user_text().substr(0, longest_name);
     add_unique(other_users_, user);
@@ -108,13 +108,13 @@ void Door::note_refusal(const Caller& caller, const Hello& hello, Objection obje
   add_unique(turned_away_, text);
 }
 
-Message Door::answer_to(Caller& caller, const Hello& hello) {
+Message JoinListener::answer_to(Caller& caller, const Hello& hello) {
   Message answer = verdict_on(caller, hello);
   const auto signature = sign(own_.token, host_challenge(hello.nonce));
   std::visit(Overloaded{[&](Admit& admit) {
                           admit.signature = signature;
                           caller.admitted = true;
-                          caller.link->set_limit(frame_limits::introduction);
+                          caller.channel->set_limit(frame_limits::introduction);
                         },
                         [&](Redirect& redirect) { redirect.signature = signature; },
                         [&](const Refuse& refuse) { note_refusal(caller, hello, refuse.objection); },
@@ -123,7 +123,7 @@ Message Door::answer_to(Caller& caller, const Hello& hello) {
   return answer;
 }
 
-void Door::dismiss(const Caller& caller) {
+void JoinListener::dismiss(const Caller& caller) {
   callers_.remove_if([&](const Caller& each) { return &each == &caller; });
 }
 

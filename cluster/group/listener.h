@@ -8,15 +8,15 @@
 namespace ddpdoctor {
 
 // The listening half of joining. Until a caller has signed in, it costs a bounded amount and can stall nothing.
-class Door {
+class JoinListener {
  public:
   struct Handlers {
     std::function<Message(const Hello&)> verdict;  // Admit, Refuse, Busy or Redirect, as yet unsigned
-    std::function<void(std::unique_ptr<Link>, Member)> on_guest;
+    std::function<void(std::unique_ptr<ControlChannel>, Member)> on_guest;
   };
 
-  Door(EventLoop& loop, Credentials own, Handlers handlers);
-  ~Door();
+  JoinListener(EventLoop& loop, Credentials own, Handlers handlers);
+  ~JoinListener();
 
   // A port that is already ours counts as opened.
   PortState open(Port port);

@@ -12,25 +12,25 @@ namespace ddpdoctor {
 // Neither ranks nor address ownership can be trusted, so every host listens on the side port, every doctor dials the
 // master address, and whoever answers there coordinates. A doctor that has itself joined another sends callers on.
 // Only the master's node takes the job's port, and only until the group has formed: a job may want it at any moment.
-// With a file:// store, doctors also dial the cards that come before their own.
+// With a file:// store, doctors also dial the peer files that come before their own.
 class Meeting {
  public:
   Meeting(EventLoop& loop, const Member& self, const std::string& token, const Affiliation& affiliation,
-          Duration timeout, Door::Handlers door_handlers, Seeker::Handlers seeker_handlers);
+          Duration timeout, JoinListener::Handlers listener_handlers, Dialer::Handlers dialer_handlers);
 
   // After joining a coordinator: dial no more, and give the job's port back.
   void settle();
-  void close(Doors kept = Doors::none);
+  void close(Listeners kept = Listeners::none);
 
   // Calls `open` once no doctor of another group has the job's port as its side port, or at the timeout. That doctor
   // will have left when the job starts.
   void await_job_port(const Callback& open) { await_job_port(open, Clock::now() + timeout_); }
 
-  Door& door() { return door_; }
-  Seeker& seeker() { return seeker_; }
-  CardKeeper* card_keeper() { return card_keeper_.get(); }
+  JoinListener& listener() { return listener_; }
+  Dialer& dialer() { return dialer_; }
+  StoreWatcher* store_watcher() { return store_watcher_.get(); }
 
-  Approach approach() const;
+  JoinAttempt join_attempt() const;
   // Whether waiting longer can't lead to anyone.
   bool is_hopeless() const;
 
@@ -45,18 +45,18 @@ class Meeting {
   void try_for_nat();
   void open_side_port();
   void await_job_port(const Callback& open, Instant deadline);
-  void keep_card();
-  void on_cards(const std::vector<Card>& cards);
-  std::vector<Knock> knocks_at(Port port) const;
+  void watch_store();
+  void on_peer_files(const std::vector<PeerFile>& peer_files);
+  std::vector<ConnectAttempt> connections_at(Port port) const;
 
   EventLoop& loop_;
   const Member& self_;
   Credentials own_;
   Duration timeout_;
   Instant start_ = Clock::now();
-  Door door_;
-  Seeker seeker_;
-  bool seeking_ = true;
+  JoinListener listener_;
+  Dialer dialer_;
+  bool is_dialing_ = true;
   bool needs_job_port_ = true;
   bool is_behind_nat_ = false;
   Fd group_lock_;
@@ -65,13 +65,13 @@ class Meeting {
   Timer listen_timer_;
   Timer job_port_timer_;
   Timer lookup_timer_;
-  std::optional<Knocker> nat_trial_;
+  std::optional<Connector> nat_trial_;
   Instant next_nat_trial_ = start_;
   std::optional<NameLookup> lookup_;
   std::optional<Lookup> master_;
-  Card own_card_;
-  std::vector<Card> cards_;
-  std::unique_ptr<CardKeeper> card_keeper_;
+  PeerFile own_file_;
+  std::vector<PeerFile> peer_files_;
+  std::unique_ptr<StoreWatcher> store_watcher_;
 };
 
 }  // namespace ddpdoctor

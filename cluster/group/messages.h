@@ -67,10 +67,10 @@ struct Ask {
 struct DropWork {};
 
 // Which of a doctor's listeners are still needed. for_meeting: those at which others look for it.
-DDPDOCTOR_ENUM(Doors, none, side_port, for_meeting)
+DDPDOCTOR_ENUM(Listeners, none, side_port, for_meeting)
 
-struct CloseDoors {
-  Doors kept = Doors::none;
+struct CloseListeners {
+  Listeners kept = Listeners::none;
   DDPDOCTOR_FIELDS(kept)
 };
 
@@ -112,7 +112,7 @@ struct ReportWritten {};
 struct Heartbeat {};
 
 using Message = std::variant<Heartbeat, Hello, Admit, Refuse, Busy, Redirect, Introduce, Arrivals, Ask, DropWork,
-                             CloseDoors, Share, Measuring, Trained, Reply, StopWaiting, Interrupted, ReportWritten>;
+                             CloseListeners, Share, Measuring, Trained, Reply, StopWaiting, Interrupted, ReportWritten>;
 
 inline std::string guest_challenge(const std::string& nonce) { return "guest " + nonce; }
 inline std::string host_challenge(const std::string& nonce) { return "host " + nonce; }

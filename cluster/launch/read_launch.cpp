@@ -174,7 +174,7 @@ void read_task(Settings& settings, const Placement& placement, const Host& host,
   const auto& launcher = placement.launcher;
   const std::string size_name(launcher.size.empty() ? "The number of tasks" : launcher.size);
   launch.launcher = Launcher::ranks;
-  launch.starter = placement.starter;
+  launch.started_by = placement.started_by;
   launch.task_launcher = launcher.name;
   launch.index = {placement.rank, std::string(launcher.rank)};
   launch.count = {settings.count({std::to_string(*placement.size), size_name}), size_name};

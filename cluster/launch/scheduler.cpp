@@ -84,7 +84,7 @@ bool has_started_this(const TaskLauncher& launcher, const Variables& variables) 
 }
 
 void read_slurm_step(const Variables& variables, Placement& placement) {
-  placement.starter = Starter::slurm;
+  placement.started_by = StartedBy::slurm;
   if (!placement.size) placement.size = variables.number("SLURM_NTASKS");
   placement.node_list = variables.text("SLURM_STEP_NODELIST").substr(0, 16 * limits::setting_length);
   placement.first_host = first_of(placement.node_list);
@@ -106,7 +106,7 @@ std::optional<Placement> read_placement(const Environment& environment) {
   if (launcher == nullptr) return std::nullopt;
   Strings job;
   for (const auto& name : words(launcher->job)) job.push_back(variables.text(name));
-  Placement placement{.starter = Starter::mpi,
+  Placement placement{.started_by = StartedBy::mpi,
                       .launcher = *launcher,
                       .rank = variables.number(launcher->rank).value_or(0),
                       .size = variables.number(launcher->size),

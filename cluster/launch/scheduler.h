@@ -8,7 +8,7 @@
 namespace ddpdoctor {
 
 struct Placement {
-  Starter starter = Starter::user;
+  StartedBy started_by = StartedBy::user;
   TaskLauncher launcher;
   int rank = 0;
   std::optional<int> size;  // absent where the variables don't tell

@@ -8,14 +8,14 @@
 
 namespace ddpdoctor {
 
-Lifeline::Lifeline(EventLoop& loop, int fd, Duration silence, std::function<void(Leaving)> on_end)
+SshHeartbeat::SshHeartbeat(EventLoop& loop, int fd, Duration silence, std::function<void(Leaving)> on_end)
     : silence_(silence), on_end_(std::move(on_end)), input_(loop, Fd(::fcntl(fd, F_DUPFD_CLOEXEC, 0))), beat_(loop) {
   ::fcntl(input_.fd(), F_SETFL, O_NONBLOCK);
   listen();
   count_silence();
 }
 
-void Lifeline::listen() {
+void SshHeartbeat::listen() {
   input_.when_readable([this] {
     std::array<char, 1024> bytes{};
     ssize_t count = 0;
@@ -23,15 +23,15 @@ void Lifeline::listen() {
       silent_for_ = {};
       if (std::count(bytes.begin(), bytes.begin() + count, heartbeat) < count) return on_end_(Leaving::interrupted);
     }
-    count < 0 && errno == EAGAIN ? listen() : on_end_(Leaving::lost_starter);
+    count < 0 && errno == EAGAIN ? listen() : on_end_(Leaving::lost_ssh);
   });
 }
 
 // Beats are counted rather than the clock read, so that a doctor that was itself stopped doesn't blame its starter.
-void Lifeline::count_silence() {
+void SshHeartbeat::count_silence() {
   beat_.start(interval, [this] {
     silent_for_ += interval;
-    silent_for_ > silence_ ? on_end_(Leaving::lost_starter) : count_silence();
+    silent_for_ > silence_ ? on_end_(Leaving::lost_ssh) : count_silence();
   });
 }
 

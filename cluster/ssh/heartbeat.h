@@ -6,13 +6,13 @@
 
 namespace ddpdoctor {
 
-class Lifeline {
+class SshHeartbeat {
  public:
   static constexpr char heartbeat = '.';  // any other byte is like Ctrl-C
   static constexpr Duration interval = 250ms;
 
-  // `on_end` gets `interrupted`, or `lost_starter` at the end of the input or after `silence`.
-  Lifeline(EventLoop& loop, int fd, Duration silence, std::function<void(Leaving)> on_end);
+  // `on_end` gets `interrupted`, or `lost_ssh` at the end of the input or after `silence`.
+  SshHeartbeat(EventLoop& loop, int fd, Duration silence, std::function<void(Leaving)> on_end);
 
  private:
   void listen();

@@ -2,7 +2,7 @@
 
 // What a starter and a doctor that it started say to each other, over ssh's standard input and output. The doctor
 // speaks first. Until its orders it gets frames that hold only the timeout in milliseconds, and after them what a
-// Lifeline reads.
+// SshHeartbeat reads.
 
 #include <variant>
 
@@ -44,13 +44,13 @@ struct Refusal {
 DDPDOCTOR_ENUM(Moment, interim, measuring, training, end)
 
 // From a doctor that coordinates, or that has lost its coordinator.
-struct Bulletin {
+struct RemoteFacts {
   Moment moment = Moment::end;
   RunFacts facts;
   DDPDOCTOR_FIELDS(moment, facts)
 };
 
 // A string is what it is doing.
-using RemoteNews = std::variant<Alive, Ready, Refusal, Bulletin, std::string>;
+using RemoteNews = std::variant<Alive, Ready, Refusal, RemoteFacts, std::string>;
 
 }  // namespace ddpdoctor

@@ -52,19 +52,19 @@ Strings ssh_command(const ListedHost& host, const std::string& script, Duration 
 
 Absentee absentee_from(const ListedHost& host, const std::string& complaints, const Exit& how) {
   constexpr std::size_t longest = 300;
-  const auto because = [&](Hindrance why, const std::string& detail) {
+  const auto because = [&](AbsenceReason why, const std::string& detail) {
     return Absentee{host.name, why, detail.empty() ? "ssh " + how.text : detail.substr(0, longest)};
   };
   // ssh keeps 255 for its own failures, and passes any other status on.
-  if (how.status && !is_one_of(*how.status, {0, 255})) return because(Hindrance::no_doctor, last_line(complaints));
+  if (how.status && !is_one_of(*how.status, {0, 255})) return because(AbsenceReason::no_doctor, last_line(complaints));
   if (const auto line = line_with(complaints, {"Host key verification failed"}); !line.empty()) {
     const auto changed = line_with(complaints, {"has changed and you have requested"});
-    return because(Hindrance::host_key, changed.empty() ? line : changed);
+    return because(AbsenceReason::host_key, changed.empty() ? line : changed);
   }
   if (const auto line = line_with(complaints, {"Permission denied (", "Too many authentication"}); !line.empty())
-    return because(Hindrance::denied, line);
+    return because(AbsenceReason::denied, line);
   const auto cause = line_with(complaints, {"ssh: ", "open failed"});
-  return because(Hindrance::unreached, cause.empty() ? last_line(complaints) : cause);
+  return because(AbsenceReason::unreached, cause.empty() ? last_line(complaints) : cause);
 }
 
 bool was_turned_away(const std::string& complaints) {

@@ -9,8 +9,8 @@
 
 namespace ddpdoctor {
 
-// One doctor on each host, started over ssh. They last as long as the fleet.
-class Fleet {
+// One doctor on each host, started over ssh. They last as long as the pool.
+class SshPool {
  public:
   struct Options {
     Duration timeout{};
@@ -18,8 +18,8 @@ class Fleet {
     bool may_copy = false;
   };
 
-  struct Station {
-    Station(EventLoop& loop, ListedHost listed) : host(std::move(listed)), deadline(loop) {}
+  struct RemoteHost {
+    RemoteHost(EventLoop& loop, ListedHost listed) : host(std::move(listed)), deadline(loop) {}
 
     ListedHost host;
     std::optional<Ready> ready;
@@ -35,10 +35,10 @@ class Fleet {
   };
 
   // `on_news` gets what is to be shown while the run goes on.
-  Fleet(EventLoop& loop, const std::vector<ListedHost>& hosts, Options options,
-        std::function<void(const RemoteNews&)> on_news);
+  SshPool(EventLoop& loop, const std::vector<ListedHost>& hosts, Options options,
+          std::function<void(const RemoteNews&)> on_news);
 
-  const std::list<Station>& stations() const { return stations_; }
+  const std::list<RemoteHost>& remotes() const { return remotes_; }
   // What the group last told of itself before its end.
   const std::optional<RunFacts>& latest() const { return latest_; }
   // How many are neither ready nor given up.
@@ -51,20 +51,20 @@ class Fleet {
 
  private:
   void start_queued();
-  void start(Station& station);
-  void on_frame(Station& station, const std::string& body);
-  void on_ready(Station& station, Ready ready);
-  void on_failure(Station& station, const Absentee& absence, bool is_passing = false);
-  void watch(Station& station);
+  void start(RemoteHost& remote);
+  void on_frame(RemoteHost& remote, const std::string& body);
+  void on_ready(RemoteHost& remote, Ready ready);
+  void on_failure(RemoteHost& remote, const Absentee& absence, bool is_passing = false);
+  void watch(RemoteHost& remote);
   void beat();
-  void end(Station& station, Hindrance why, const std::string& how);
+  void end(RemoteHost& remote, AbsenceReason why, const std::string& how);
 
   EventLoop& loop_;
   Options options_;
   std::function<void(const RemoteNews&)> on_news_;
   std::optional<Bundle> bundle_;
-  std::list<Station> stations_;
-  std::deque<Station*> queue_;
+  std::list<RemoteHost> remotes_;
+  std::deque<RemoteHost*> queue_;
   std::size_t starting_ = 0;
   std::size_t running_ = 0;
   Timer beat_;

@@ -114,8 +114,9 @@ class BenchRules {
       if (series.operation.collective == Collective::barrier || series.bus_bandwidth >= *sweep_.least_bandwidth)
         continue;
       if (finding.evidence.empty())
-        finding.fix.text = series.loss == Loss::unknown ? "See whether the cores are busy. " + series.verdict
-                                                        : std::string(trim(speed.verdict + " " + series.verdict));
+        finding.fix.text = series.bottleneck == Bottleneck::unknown
+                               ? "See whether the cores are busy. " + series.verdict
+                               : std::string(trim(speed.verdict + " " + series.verdict));
       if (finding.evidence.size() == most_evidence) break;
       finding.evidence.push_back(fmt::format("{}: {:.3g} GB/s at {}", operation_text(series.operation),
                                              series.bus_bandwidth.gigabytes(), bytes_text(series.largest_size)));

@@ -119,7 +119,8 @@ void assess(Series& series, const Speed& speed, double share, Backend backend) {
   const bool has_stops = is_one_of(series.operation.collective, {Collective::allgather, Collective::alltoall});
   const bool in_collective = of_expected < (has_stops ? 0.6 : good_share);
   const bool at_link = loses_at_link(speed);
-  series.loss = at_link ? (in_collective ? Loss::both : Loss::link) : (in_collective ? Loss::collective : Loss::none);
+  series.bottleneck = at_link ? (in_collective ? Bottleneck::both : Bottleneck::link)
+                              : (in_collective ? Bottleneck::collective : Bottleneck::none);
   series.verdict = in_collective ? fmt::format(
                                        "Speed is lost in the collective, which gets {:.0f}% of what the point-to-point "
                                        "rate allows. Look for busy cores, or congestion when all send at once.",

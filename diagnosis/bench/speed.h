@@ -8,7 +8,7 @@ namespace ddpdoctor {
 
 // Where speed is lost. link: between the link's speed and one connection's. collective: between that and what the
 // algorithm should give. unknown: the run can't tell.
-DDPDOCTOR_ENUM(Loss, unknown, none, link, collective, both)
+DDPDOCTOR_ENUM(Bottleneck, unknown, none, link, collective, both)
 
 // The rows of one operation, over all cycles.
 struct Series {
@@ -18,7 +18,7 @@ struct Series {
   Bytes largest_size = 0;
   Rate bus_bandwidth;  // at that size, from the mean time of both placements
   std::optional<Rate> expected;
-  Loss loss = Loss::unknown;
+  Bottleneck bottleneck = Bottleneck::unknown;
   std::string verdict;
 };
 

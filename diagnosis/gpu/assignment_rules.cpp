@@ -146,7 +146,7 @@ Findings gpu_findings(const RunFacts& facts) {
   const AssignmentRules rules(facts);
   for (const auto& members : members_by_node(facts.roster)) {
     auto found = at_fault.contains(facts.roster[members.front()].node) ? std::nullopt : rules.judge(members);
-    if (found) gather(findings, std::move(*found));
+    if (found) add_or_join(findings, std::move(*found));
   }
   append(findings, gpu_copy_findings(facts));
   return findings;

@@ -77,7 +77,7 @@ Findings gpu_copy_findings(const RunFacts& facts) {
       auto found = judge(facts.roster[i], copy);
       if (!found) continue;
       found->nodes = {facts.roster[i].node};
-      gather(findings, std::move(*found));
+      add_or_join(findings, std::move(*found));
     }
   }
   return findings;

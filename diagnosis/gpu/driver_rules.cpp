@@ -177,7 +177,7 @@ class DriverRules {
 
 Findings gpu_driver_findings(const RunFacts& facts) {
   Findings findings;
-  gather_each(findings, facts.roster, [rules = DriverRules(facts)](Position i) { return rules.judge(i); });
+  add_for_each_member(findings, facts.roster, [rules = DriverRules(facts)](Position i) { return rules.judge(i); });
   return findings;
 }
 

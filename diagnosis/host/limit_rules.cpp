@@ -139,7 +139,7 @@ Findings host_findings(const RunFacts& facts) {
       auto found = (rules.*rule)(members);
       if (!found) continue;
       found->nodes = {facts.roster[members.front()].node};
-      gather(findings, std::move(*found));
+      add_or_join(findings, std::move(*found));
     }
   }
   return findings;

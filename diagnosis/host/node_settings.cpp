@@ -8,7 +8,7 @@
 namespace ddpdoctor {
 namespace {
 
-std::string device_text(const std::optional<Device>& device) {
+std::string device_text(const std::optional<NetDevice>& device) {
   return device ? fmt::format("{} {}", device->interface, device->address.text()) : "none";
 }
 

@@ -117,7 +117,7 @@ std::string untested_backend(const Roster& roster) {
 Findings backend_findings(const RunFacts& facts) {
   Findings findings;
   for (const auto& rule : {unknown_backend, unusable_device, idle_nccl_without_gpu, unknown_transport}) {
-    gather_each(findings, facts.roster, [&](Position i) { return rule(facts.roster[i]); });
+    add_for_each_member(findings, facts.roster, [&](Position i) { return rule(facts.roster[i]); });
   }
   // Otherwise the support stage says so.
   if (const auto name = untested_backend(facts.roster); !name.empty() && !facts.roster.front().launch.tests_support())

@@ -22,7 +22,7 @@ Findings departure_findings(const RunFacts& facts) {
            "Run the check again. If it recurs, suspect that node's network card or memory."},
       Kind{Leaving::froze, Code::rank_stalled, "stopped answering",
            "See whether that node is suspended, swapping or cut off from the network, and run the check again."},
-      Kind{Leaving::lost_starter, Code::host_unreachable, "lost its ssh connection",
+      Kind{Leaving::lost_ssh, Code::host_unreachable, "lost its ssh connection",
            "A doctor that loses its starter ends by itself within a timeout. See whether the starting machine still "
            "reaches that host, and run it again."},
       Kind{Leaving::out_of_files, Code::not_tested, shortage_text(Shortage::files), shortage_advice(Shortage::files)},

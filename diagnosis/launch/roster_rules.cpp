@@ -136,7 +136,7 @@ Strings absent_hosts(const RunFacts& facts) {
   for (const auto& dropout : facts.dropouts) came.insert(dropout.listed_as);
   std::erase_if(hosts, [&](const std::string& host) { return came.contains(host); });
   for (const auto& absentee : facts.absentees) {
-    if (absentee.why == Hindrance::kept_out) hosts.push_back(absentee.host);
+    if (absentee.why == AbsenceReason::kept_out) hosts.push_back(absentee.host);
   }
   return hosts;
 }
@@ -147,7 +147,7 @@ Strings absence_evidence(const RunFacts& facts) {
   Strings evidence{
       fmt::format("{} came, and nobody else in {}", host_list(node_names(facts.roster)), duration_text(facts.waited))};
   for (const auto& [host, why, detail] : facts.absentees) {
-    if (why == Hindrance::kept_out) evidence.push_back(fmt::format("{}: {}", host, detail));
+    if (why == AbsenceReason::kept_out) evidence.push_back(fmt::format("{}: {}", host, detail));
   }
   for (const auto& refusal : facts.turned_away) evidence.push_back("A doctor was turned away at " + refusal);
   if (launch.uses_tcp_store() && names_loopback(launch.host.value)) {
@@ -195,7 +195,7 @@ Findings absence_findings(const RunFacts& facts) {
       "{} counts {}, and starts none: each must be started. If the rest were, read their own reports, which say what "
       "kept them away.",
       launch.count.name, launch.launcher == Launcher::ranks ? "processes" : "nodes");
-  if (launch.starter != Starter::user) {
+  if (launch.started_by != StartedBy::user) {
     if (is_majority(facts)) finding.nodes = absent_hosts(facts);
     finding.fix.text = "See whether the rest are up, and whether a firewall or a route keeps them from the master.";
     return {finding};

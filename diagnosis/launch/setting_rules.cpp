@@ -145,7 +145,7 @@ Findings setting_findings(const RunFacts& facts) {
   for (Position i = 0; i < facts.roster.size(); ++i) {
     for (const auto& problem : facts.roster[i].launch.problems) {
       if (problem.flaw == Flaw::not_understood) {
-        gather(findings, not_tested(statement(problem), problem.advice, {facts.roster[i].node}));
+        add_or_join(findings, not_tested(statement(problem), problem.advice, {facts.roster[i].node}));
       } else {
         by_code[code_for(problem)].emplace_back(i, &problem);
       }

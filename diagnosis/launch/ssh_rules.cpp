@@ -8,20 +8,20 @@ namespace ddpdoctor {
 
 Findings absentee_findings(const RunFacts& facts) {
   struct Kind {
-    Hindrance why;
+    AbsenceReason why;
     std::string_view summary;
     std::string_view advice;
   };
   constexpr std::array kinds{
-      Kind{Hindrance::unreached, "ssh did not reach {}", "See whether it is up, and try ssh there by hand."},
-      Kind{Hindrance::host_key, "ssh does not trust the host key of {}",
+      Kind{AbsenceReason::unreached, "ssh did not reach {}", "See whether it is up, and try ssh there by hand."},
+      Kind{AbsenceReason::host_key, "ssh does not trust the host key of {}",
            "Run ssh there once by hand, and compare the key's fingerprint before you accept it."},
-      Kind{Hindrance::denied, "ssh could not log in to {} without a prompt",
+      Kind{AbsenceReason::denied, "ssh could not log in to {} without a prompt",
            "Add your key to ssh-agent, or copy it there with ssh-copy-id."},
-      Kind{Hindrance::no_doctor, "This ddpdoctor could not be started on {}",
+      Kind{AbsenceReason::no_doctor, "This ddpdoctor could not be started on {}",
            "Install the same version there, or give --copy. That needs a TMPDIR in which programs may run."},
-      Kind{Hindrance::refused, "The doctor on {} could not use its command line", "Read its message."},
-      Kind{Hindrance::lost, "The doctor on {} was started, but no result came from it",
+      Kind{AbsenceReason::refused, "The doctor on {} could not use its command line", "Read its message."},
+      Kind{AbsenceReason::lost, "The doctor on {} was started, but no result came from it",
            "See whether this machine still reaches that host, and run it again. A doctor that loses its starter ends "
            "by itself within a timeout."},
   };
@@ -36,20 +36,20 @@ Findings absentee_findings(const RunFacts& facts) {
     if (finding.nodes.empty()) continue;
     finding.summary = fmt::format(fmt::runtime(kind.summary), host_list(finding.nodes));
     // Only a host that doesn't answer where others do has shown anything about itself.
-    finding.is_undetermined = kind.why != Hindrance::unreached || facts.roster.empty();
+    finding.is_undetermined = kind.why != AbsenceReason::unreached || facts.roster.empty();
     findings.push_back(std::move(finding));
   }
   return findings;
 }
 
-void word_for_starter(const RunFacts& facts, Findings& findings) {
+void word_for_launcher(const RunFacts& facts, Findings& findings) {
   const auto& launch = facts.roster[facts.coordinator].launch;
   for (auto& finding : findings) {
-    if (finding.fix.env.empty() || launch.starter == Starter::user) continue;
+    if (finding.fix.env.empty() || launch.started_by == StartedBy::user) continue;
     const auto* how = launch.task_launcher == open_mpi_name
                           ? " An export doesn't reach mpirun's remote ranks, and -x does."
-                      : launch.starter == Starter::slurm ? " srun hands one environment to all nodes."
-                                                         : "";
+                      : launch.started_by == StartedBy::slurm ? " srun hands one environment to all nodes."
+                                                              : "";
     finding.fix.text += fmt::format("{} Where nodes differ, source the --emit-env script on each before the job.", how);
   }
 }

@@ -12,19 +12,19 @@ bool is_of_python(const std::string& command) {
 
 class Sifter {
  public:
-  explicit Sifter(const Story& story) : story_(story) {
-    const auto failures = story.where([](const Sighting& each) { return each.is_failure(); });
-    has_gone_on_ = std::ranges::all_of(failures, [&](const Sighting* each) { return story.was_outlived(*each); });
+  explicit Sifter(const JobLog& job) : job_(job) {
+    const auto failures = job.where([](const Sighting& each) { return each.is_failure(); });
+    has_gone_on_ = std::ranges::all_of(failures, [&](const Sighting* each) { return job.was_outlived(*each); });
     has_only_remarks_ = std::ranges::all_of(failures, &Sighting::is_remark);
-    for (const auto* line : story.with({Role::exit, Role::timeout, Role::loss})) {
+    for (const auto* line : job.with({Role::exit, Role::timeout, Role::lost_peer})) {
       if (line->time && (!end_ || line->time < end_)) end_ = line->time;
       if (line->speaker.pid) pids_.insert(*line->speaker.pid);
       has_end_ = true;
     }
-    for (const auto* line : story.with({Role::loss, Role::aftermath}))
+    for (const auto* line : job.with({Role::lost_peer, Role::aftermath}))
       first_symptoms_.try_emplace(line->file, line->line);
-    if (!story.with({Role::exit, Role::timeout}).empty()) return;
-    for (const auto* line : story.with({Role::aftermath})) {
+    if (!job.with({Role::exit, Role::timeout}).empty()) return;
+    for (const auto* line : job.with({Role::aftermath})) {
       if (line->values.contains("seconds")) last_to_finish_.insert(line->file);
     }
   }
@@ -37,11 +37,11 @@ class Sifter {
  private:
   bool was_survived(const Sighting& line) const {
     const auto role = line.role();
-    if (!story_.was_outlived(line)) {
+    if (!job_.was_outlived(line)) {
       const auto lines_after =
-          story_.facts().files[line.file].lines - std::min(line.last_line, story_.facts().files[line.file].lines);
+          job_.facts().files[line.file].lines - std::min(line.last_line, job_.facts().files[line.file].lines);
       return line.is_remark && has_only_remarks_ && lines_after > (role == Role::cause ? 20U : 1U) &&
-             is_one_of(role, {Role::cause, Role::suspect, Role::loss, Role::vague, Role::exception});
+             is_one_of(role, {Role::cause, Role::suspect, Role::lost_peer, Role::vague, Role::exception});
     }
     // NCCL's debug output, and a system's log, go on after a failure too.
     if (line.text.find("NCCL WARN") != std::string::npos) return false;
@@ -72,10 +72,11 @@ class Sifter {
 
   // torchrun's agents meet once their workers have succeeded, and the store's can leave before the last has its answer.
   bool is_of_finished_job(const Sighting& line) const {
-    return last_to_finish_.contains(line.file) && is_one_of(line.role(), {Role::loss, Role::aftermath, Role::vague});
+    return last_to_finish_.contains(line.file) &&
+           is_one_of(line.role(), {Role::lost_peer, Role::aftermath, Role::vague});
   }
 
-  const Story& story_;
+  const JobLog& job_;
   bool has_gone_on_ = false;  // after every error
   bool has_only_remarks_ = false;
   bool has_end_ = false;
@@ -87,9 +88,9 @@ class Sifter {
 
 }  // namespace
 
-Lines distractions(const Story& story) {
-  const Sifter sifter(story);
-  return story.where([&](const Sighting& each) { return sifter.is_distraction(each); });
+Lines distractions(const JobLog& job) {
+  const Sifter sifter(job);
+  return job.where([&](const Sighting& each) { return sifter.is_distraction(each); });
 }
 
 }  // namespace ddpdoctor

@@ -16,15 +16,15 @@ constexpr std::string_view usual_next_step =
 
 class Explainer {
  public:
-  explicit Explainer(LogFacts facts) : story_(std::move(facts)) {
-    story_.forget(distractions(story_));
-    nccl_hosts_ = nccl_hosts(story_);
-    failures_ = story_.where([](const Sighting& each) { return each.is_failure(); });
+  explicit Explainer(LogFacts facts) : job_(std::move(facts)) {
+    job_.forget(distractions(job_));
+    nccl_hosts_ = nccl_hosts(job_);
+    failures_ = job_.where([](const Sighting& each) { return each.is_failure(); });
   }
 
   Explanation explanation() const {
-    Explanation result{.diagnosis = {.notes = story_.facts().notes},
-                       .logs = {.files = story_.facts().files, .hosts = hosts(), .unread = story_.facts().unread}};
+    Explanation result{.diagnosis = {.notes = job_.facts().notes},
+                       .logs = {.files = job_.facts().files, .hosts = hosts(), .unread = job_.facts().unread}};
     auto cases = root_causes();
     const bool has_cause = !cases.empty();
     const auto symptoms = symptoms_of(cases);
@@ -32,10 +32,10 @@ class Explainer {
     for (auto& [finding, lines, names_culprits] : cases) {
       finding.stage = Stage::logs;
       finding.symptom = "";
-      finding.evidence = story_.cite_each_kind(lines);
-      finding.confirm = confirming_command(story_, finding);
+      finding.evidence = job_.cite_each_kind(lines);
+      finding.confirm = confirming_command(job_, finding);
       if (!finding.ranks.empty() && !names_culprits)
-        finding.summary += fmt::format(" ({})", Story::culprits_of(finding));
+        finding.summary += fmt::format(" ({})", JobLog::culprits_of(finding));
       result.diagnosis.findings.push_back(std::move(finding));
     }
     if (has_cause) result.diagnosis.findings.front().symptoms = symptoms;
@@ -43,7 +43,7 @@ class Explainer {
     if (failures_.empty()) describe_alarm(result.logs);
     const bool has_error = has_cause || !result.logs.first_error.empty();
     if (!has_error) add_at(Stage::logs, unread_findings(), result.diagnosis.findings);
-    if (story_.facts().is_abridged || (has_error && !story_.facts().shows_silence()))
+    if (job_.facts().is_abridged || (has_error && !job_.facts().shows_silence()))
       result.diagnosis.notes.emplace_back("Not every rank's lines were kept, so none is blamed for its silence");
     conclude(result.diagnosis, has_error ? "the logs show an error, but not its cause" : "",
              "no failure in these logs");
@@ -55,22 +55,22 @@ class Explainer {
  private:
   // By meaning first, since a cause can print later than its symptom.
   Cases root_causes() const {
-    auto causes = cases_from_table(story_, story_.with({Role::cause}));
-    const auto own = exception_case(story_);
+    auto causes = cases_from_table(job_, job_.with({Role::cause}));
+    const auto own = exception_case(job_);
     if (own && (causes.empty() || comes_before_all(*own, causes))) causes.push_back(*own);
     if (!causes.empty()) return in_order(std::move(causes));
 
-    auto suspects = story_.with({Role::suspect});
-    if (std::ranges::all_of(failures_, [&](const Sighting* each) { return story_.was_outlived(*each); }))
+    auto suspects = job_.with({Role::suspect});
+    if (std::ranges::all_of(failures_, [&](const Sighting* each) { return job_.was_outlived(*each); }))
       suspects.clear();
-    append(suspects, lasting_troubles(story_));
-    const auto from_table = cases_from_table(story_, suspects);
-    const auto ending = cases_from_table(story_, story_.with({Role::ending}));
+    append(suspects, lasting_troubles(job_));
+    const auto from_table = cases_from_table(job_, suspects);
+    const auto ending = cases_from_table(job_, job_.with({Role::ending}));
     const bool was_ended = !ending.empty() && is_first_failure(*ending.front().lines.front());
-    for (const auto& found : {was_ended ? std::nullopt : signal_case(story_), device_error_case(story_),
-                              misconfigured_nccl(), announcement_case(story_), first_of(from_table),
-                              interrupted_wait_case(story_), was_ended ? first_of(ending) : std::nullopt,
-                              timeout_case(story_), has_unknown_cause() ? std::nullopt : loss_case(story_)}) {
+    for (const auto& found : {was_ended ? std::nullopt : signal_case(job_), device_error_case(job_),
+                              misconfigured_nccl(), announcement_case(job_), first_of(from_table),
+                              interrupted_wait_case(job_), was_ended ? first_of(ending) : std::nullopt,
+                              timeout_case(job_), has_unknown_cause() ? std::nullopt : lost_peer_case(job_)}) {
       if (found) return {*found};
     }
     return {};
@@ -84,16 +84,16 @@ class Explainer {
     const auto& line = *one.lines.front();
     // In one traceback, the exception that was being handled is no cause of its own.
     return line.has_rank_prefix && std::ranges::all_of(others, [&](const Case& other) {
-             const auto& next = *Story::in_order(other.lines).front();
-             return next.speaker.rank != line.speaker.rank && Story::is_before(line, next).value_or(false);
+             const auto& next = *JobLog::in_order(other.lines).front();
+             return next.speaker.rank != line.speaker.rank && JobLog::is_before(line, next).value_or(false);
            });
   }
 
   Cases in_order(Cases cases) const {
     Lines firsts;
-    for (const auto& each : cases) firsts.push_back(Story::in_order(each.lines).front());
-    auto ordered = Story::in_order(firsts);
-    std::ranges::stable_partition(ordered, [&](const Sighting* line) { return !story_.was_outlived(*line); });
+    for (const auto& each : cases) firsts.push_back(JobLog::in_order(each.lines).front());
+    auto ordered = JobLog::in_order(firsts);
+    std::ranges::stable_partition(ordered, [&](const Sighting* line) { return !job_.was_outlived(*line); });
     Cases sorted;
     for (const auto* line : ordered)
       sorted.push_back(std::move(cases[static_cast<std::size_t>(std::ranges::find(firsts, line) - firsts.begin())]));
@@ -103,17 +103,17 @@ class Explainer {
   // An ending reaches the ranks at different moments, so lost peers elsewhere prove nothing.
   bool is_first_failure(const Sighting& ending) const {
     return std::ranges::none_of(failures_, [&](const Sighting* other) {
-      if (is_one_of(other->role(), {Role::ending, Role::aftermath, Role::forced_exit}) || story_.was_outlived(*other))
+      if (is_one_of(other->role(), {Role::ending, Role::aftermath, Role::forced_exit}) || job_.was_outlived(*other))
         return false;
       if (other->role() == Role::vague && other->rule->fix.empty()) return false;
       if (other->role() == Role::exit && is_one_of(signal_of(*other), {SIGTERM, SIGINT})) return false;
-      return Story::is_before(*other, ending).value_or(other->role() != Role::loss);
+      return JobLog::is_before(*other, ending).value_or(other->role() != Role::lost_peer);
     });
   }
 
   // Whether a rank that lost no peer failed in a way that the table doesn't know. Then it is not "without a word".
   bool has_unknown_cause() const {
-    const auto losses = story_.with({Role::loss});
+    const auto losses = job_.with({Role::lost_peer});
     std::set<int> victims;
     for (const auto* line : losses) victims.insert(line->speaker.rank.value_or(-1));
     return std::ranges::any_of(failures_, [&](const Sighting* each) {
@@ -127,8 +127,7 @@ class Explainer {
     const auto cases = nccl_cases(nccl_hosts_);
     const auto* error = first_where(cases, [](const Case& each) { return each.finding.severity == Severity::error; });
     const bool has_started =
-        !story_
-             .where([](const Sighting& each) {
+        !job_.where([](const Sighting& each) {
                return each.role() == Role::membership && each.text.find("COMPLETE") != std::string::npos;
              })
              .empty();
@@ -144,11 +143,11 @@ class Explainer {
     std::erase_if(rest, [&](const Sighting* line) { return decisive.contains({line->file, line->line}); });
     std::ranges::stable_partition(
         rest, [](const Sighting* line) { return !is_one_of(line->role(), {Role::aftermath, Role::exit}); });
-    return story_.cite_each_kind(rest);
+    return job_.cite_each_kind(rest);
   }
 
   void add_lesser(Cases& cases) const {
-    auto lesser = cases_from_table(story_, story_.with({Role::warning}));
+    auto lesser = cases_from_table(job_, job_.with({Role::warning}));
     for (auto& each : nccl_cases(nccl_hosts_)) {
       each.finding.severity = std::max(each.finding.severity, Severity::warning);
       lesser.push_back(std::move(each));
@@ -163,9 +162,9 @@ class Explainer {
   void describe_unknown(Explanation& result) const {
     const auto weight = [&](const Sighting* line) {
       const bool is_own = is_one_of(line->role(), {Role::vague, Role::exception});
-      return std::pair(story_.was_outlived(*line), !is_own                                                  ? 2
-                                                   : line->role() == Role::vague && line->rule->fix.empty() ? 1
-                                                                                                            : 0);
+      return std::pair(job_.was_outlived(*line), !is_own                                                  ? 2
+                                                 : line->role() == Role::vague && line->rule->fix.empty() ? 1
+                                                                                                          : 0);
     };
     const auto& first = **std::ranges::min_element(failures_, {}, weight);
     Lines copies{&first};
@@ -173,7 +172,7 @@ class Explainer {
       if (line != &first && line->rule == first.rule && line->wording == first.wording && line->values == first.values)
         copies.push_back(line);
     }
-    result.logs.first_error = story_.cite(copies);
+    result.logs.first_error = job_.cite(copies);
     const auto* detail = first_where(failures_, [&](const Sighting* line) {
       return line != &first && line->rule == first.rule && line->speaker == first.speaker &&
              line->values.contains("detail");
@@ -188,18 +187,18 @@ class Explainer {
 
   // The last resort: a line that only shows that something failed.
   void describe_alarm(LogOverview& logs) const {
-    const auto alarms = story_.where([&](const Sighting& each) {
-      return each.role() == Role::alarm && (!each.rule->fix.empty() || !story_.was_outlived(each));
+    const auto alarms = job_.where([&](const Sighting& each) {
+      return each.role() == Role::alarm && (!each.rule->fix.empty() || !job_.was_outlived(each));
     });
     if (alarms.empty()) return;
     const auto& first = **std::ranges::min_element(alarms, {}, &Sighting::rule);
-    logs.first_error = story_.cite({&first});
+    logs.first_error = job_.cite({&first});
     logs.next_step = first.rule->fix.empty() ? usual_next_step : first.rule->fix;
   }
 
   // The failure may be in what was not read.
   Findings unread_findings() const {
-    const auto& facts = story_.facts();
+    const auto& facts = job_.facts();
     if (!facts.unread.empty()) {
       auto finding =
           not_tested(fmt::format("No failure is in what was read, but {} could not be read to the end",
@@ -217,13 +216,13 @@ class Explainer {
     std::map<std::string, LoggedHost> by_name;
     for (const auto& each : nccl_hosts_)
       by_name[each.name] = {each.name, {}, each.version, each.interface, each.address, each.transport};
-    for (const int rank : story_.ranks()) by_name[story_.host_of_rank(rank)].ranks.push_back(rank);
+    for (const int rank : job_.ranks()) by_name[job_.host_of_rank(rank)].ranks.push_back(rank);
     std::vector<LoggedHost> all;
-    for (const auto& name : story_.hosts()) all.emplace_back(std::move(by_name[name])).name = name;
+    for (const auto& name : job_.hosts()) all.emplace_back(std::move(by_name[name])).name = name;
     return all;
   }
 
-  Story story_;
+  JobLog job_;
   std::vector<NcclHost> nccl_hosts_;
   Lines failures_;
 };

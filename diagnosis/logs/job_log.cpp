@@ -32,21 +32,21 @@ void for_each_speaker(LogFacts& facts, const Visit& visit) {
 
 }  // namespace
 
-Story::Story(LogFacts facts) : facts_(std::move(facts)), failure_lines_(facts_.files.size()) {
+JobLog::JobLog(LogFacts facts) : facts_(std::move(facts)), failure_lines_(facts_.files.size()) {
   number_tasks();
   share_identities();
   place_ranks();
   count_ranks();
   for (const auto& each : facts_.sightings) {
     if (is_one_of(each.role(), {Role::timeout, Role::aftermath, Role::exit}) ||
-        (each.role() == Role::loss && !each.is_remark))
+        (each.role() == Role::lost_peer && !each.is_remark))
       failure_lines_[each.file].insert({each.line, each.last_line});
     if (each.role() == Role::nccl_detail && !each.speaker.host.empty())
       address_hosts_[each.value("address")].insert(each.speaker.host);
   }
 }
 
-void Story::number_tasks() {
+void JobLog::number_tasks() {
   std::vector<bool> has_launcher(facts_.files.size());
   for (const auto& each : facts_.sightings) {
     if (each.role() == Role::launcher || (each.role() == Role::exit && each.speaker.local_rank))
@@ -70,7 +70,7 @@ void Story::number_tasks() {
 }
 
 // A pid, a label or a local rank stands for the rank that it was once seen with.
-void Story::share_identities() {
+void JobLog::share_identities() {
   Consensus<std::pair<std::string, int>, int> by_pid;
   Consensus<std::tuple<std::size_t, std::string, std::optional<int>, std::optional<int>>, int> by_label;
   const auto label_of = [](std::size_t file, const Speaker& each) {
@@ -98,7 +98,7 @@ void Story::share_identities() {
   });
 }
 
-void Story::place_ranks() {
+void JobLog::place_ranks() {
   Consensus<std::pair<std::size_t, std::optional<int>>, std::string> by_source;
   for_each_speaker(facts_, [&](std::size_t file, const Speaker& speaker) {
     if (speaker.host.empty()) return;
@@ -114,7 +114,7 @@ void Story::place_ranks() {
   });
 }
 
-void Story::count_ranks() {
+void JobLog::count_ranks() {
   for_each_speaker(facts_, [&](std::size_t /*file*/, const Speaker& speaker) {
     if (speaker.rank) writers_.insert(*speaker.rank);
   });
@@ -127,17 +127,17 @@ void Story::count_ranks() {
   for (int rank = 0; rank < count; ++rank) ranks_.insert(ranks_.end(), rank);
 }
 
-std::string Story::host_of_rank(int rank) const {
+std::string JobLog::host_of_rank(int rank) const {
   const auto found = rank_hosts_.find(rank);
   return found != rank_hosts_.end() ? found->second : "";
 }
 
-std::string Story::host_of_address(const std::string& address) const {
+std::string JobLog::host_of_address(const std::string& address) const {
   const auto found = address_hosts_.find(address);
   return !address.empty() && found != address_hosts_.end() && found->second.size() == 1 ? *found->second.begin() : "";
 }
 
-Strings Story::hosts() const {
+Strings JobLog::hosts() const {
   std::set<std::string> names;
   for (const auto& each : facts_.sightings) names.insert(each.speaker.host);
   names.erase("");
@@ -146,28 +146,28 @@ Strings Story::hosts() const {
   return sorted;
 }
 
-void Story::forget(const Lines& lines) {
+void JobLog::forget(const Lines& lines) {
   const std::set<const Sighting*> gone(lines.begin(), lines.end());
   std::erase_if(facts_.sightings, [&](const Sighting& each) { return gone.contains(&each); });
 }
 
-Lines Story::with(std::initializer_list<Role> roles) const {
+Lines JobLog::with(std::initializer_list<Role> roles) const {
   return where([&](const Sighting& each) { return is_one_of(each.role(), roles); });
 }
 
-Lines Story::in_order(Lines lines) {
+Lines JobLog::in_order(Lines lines) {
   std::ranges::sort(lines);
   if (std::ranges::all_of(lines, [](const Sighting* each) { return each->time.has_value(); }))
     std::ranges::stable_sort(lines, {}, &Sighting::time);
   return lines;
 }
 
-std::optional<bool> Story::is_before(const Sighting& a, const Sighting& b) {
+std::optional<bool> JobLog::is_before(const Sighting& a, const Sighting& b) {
   if (a.time && b.time && (a.file != b.file || std::abs(*a.time - *b.time) > 1)) return *a.time < *b.time;
   return a.file == b.file ? std::optional(a.line < b.line) : std::nullopt;
 }
 
-bool Story::was_outlived(const Sighting& line) const {
+bool JobLog::was_outlived(const Sighting& line) const {
   constexpr std::uint64_t long_after = 200;
   const auto& failures = failure_lines_[line.file];
   const auto next = failures.lower_bound(line.last_line);
@@ -175,14 +175,14 @@ bool Story::was_outlived(const Sighting& line) const {
          (next != failures.end() ? *next : facts_.files[line.file].lines) > line.last_line + long_after;
 }
 
-std::string Story::who(const Speaker& speaker) {
+std::string JobLog::who(const Speaker& speaker) {
   const auto rank = speaker.rank         ? fmt::format("rank {}", *speaker.rank)
                     : speaker.local_rank ? fmt::format("local rank {}", *speaker.local_rank)
                                          : "";
   return rank.empty() || speaker.host.empty() ? rank + speaker.host : rank + " on " + speaker.host;
 }
 
-std::string Story::cite(const Lines& copies) const {
+std::string JobLog::cite(const Lines& copies) const {
   const auto& first = *copies.front();
   std::set<int> ranks;
   std::set<std::pair<std::size_t, std::uint64_t>> places;
@@ -198,7 +198,7 @@ std::string Story::cite(const Lines& copies) const {
                      count > 1 ? fmt::format(" ({} times{})", count, ranks.size() > 1 ? ", by " + others : "") : "");
 }
 
-Strings Story::cite_each_kind(const Lines& lines) const {
+Strings JobLog::cite_each_kind(const Lines& lines) const {
   std::vector<Lines> kinds;
   std::map<std::tuple<const LogRule*, std::size_t, std::string>, std::size_t> index_of;
   std::set<std::pair<std::size_t, std::uint64_t>> places;
@@ -214,12 +214,12 @@ Strings Story::cite_each_kind(const Lines& lines) const {
   return citations;
 }
 
-void Story::blame(Finding& finding, const Speaker& speaker) {
+void JobLog::blame(Finding& finding, const Speaker& speaker) {
   if (speaker.rank) finding.ranks.insert(*speaker.rank);
   if (!speaker.host.empty()) add_unique(finding.nodes, speaker.host);
 }
 
-std::string Story::culprits_of(const Finding& finding) {
+std::string JobLog::culprits_of(const Finding& finding) {
   const auto count = finding.ranks.size();
   const auto numbers = number_ranges(finding.ranks);
   const auto ranks = count == 0            ? ""

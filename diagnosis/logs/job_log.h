@@ -15,9 +15,9 @@ struct Case {
   bool names_culprits = false;  // in its summary
 };
 
-class Story {
+class JobLog {
  public:
-  explicit Story(LogFacts facts);
+  explicit JobLog(LogFacts facts);
 
   const LogFacts& facts() const { return facts_; }
   // Those that wrote something, or that the world size or a higher rank implies.

@@ -10,17 +10,17 @@
 namespace ddpdoctor {
 namespace {
 
-Lines of_code(const Story& story, Code code) {
-  return story.where([&](const Sighting& each) { return each.role() <= Role::passing && each.rule->code == code; });
+Lines of_code(const JobLog& job, Code code) {
+  return job.where([&](const Sighting& each) { return each.role() <= Role::passing && each.rule->code == code; });
 }
 
-std::string source_of(const Story& story, const Sighting& line) {
-  const auto who = Story::who(line.speaker);
-  return who.empty() ? "the writer of " + story.facts().files[line.file].name : who;
+std::string source_of(const JobLog& job, const Sighting& line) {
+  const auto who = JobLog::who(line.speaker);
+  return who.empty() ? "the writer of " + job.facts().files[line.file].name : who;
 }
 
 // Each side prints its own family first: 2 is IPv4 and 10 is IPv6.
-void name_odd_family(const Story& story, Case& found) {
+void name_odd_family(const JobLog& job, Case& found) {
   std::map<std::string, Lines> by_family;
   for (const auto* line : found.lines) by_family[line->value("family")].push_back(line);
   const auto& [ipv4, ipv6] = std::tie(by_family["2"], by_family["10"]);
@@ -33,8 +33,8 @@ void name_odd_family(const Story& story, Case& found) {
   }
   Strings names;
   for (const auto* line : odd) {
-    Story::blame(found.finding, line->speaker);
-    if (names.size() < 100) add_unique(names, source_of(story, *line));
+    JobLog::blame(found.finding, line->speaker);
+    if (names.size() < 100) add_unique(names, source_of(job, *line));
   }
   found.names_culprits = true;
   found.finding.summary = fmt::format("Gloo chose {} for {}, and {} for the others", is_ipv6_odd ? "IPv6" : "IPv4",
@@ -56,13 +56,13 @@ void name_odd_collective(Case& found) {
   found.finding.ranks = few;
   found.names_culprits = true;
   found.finding.summary = fmt::format("{} called another collective than the others, or with another size",
-                                      Story::culprits_of(found.finding));
+                                      JobLog::culprits_of(found.finding));
 }
 
 // With the store's own log at hand, it is known to have run.
-void weigh_unreached_master(const Story& story, Case& found) {
+void weigh_unreached_master(const JobLog& job, Case& found) {
   auto& finding = found.finding;
-  const auto servers = of_code(story, Code::missing_ranks);
+  const auto servers = of_code(job, Code::missing_ranks);
   const auto dialled = those(found.lines, [](const Sighting* each) { return each->values.contains("master"); });
   if (servers.empty() || dialled.empty()) return;
   const auto master = dialled.front()->value("master");
@@ -83,22 +83,22 @@ void weigh_unreached_master(const Story& story, Case& found) {
 }
 
 // A rank that itself waits for the others is not what they wait for, though their lines name it.
-bool waits_itself(const Story& story, const Lines& lines, int rank) {
+bool waits_itself(const JobLog& job, const Lines& lines, int rank) {
   const auto code = lines.front()->rule->code;
   if (!is_one_of(code, {Code::missing_ranks, Code::rank_stalled})) return false;
   if (std::ranges::any_of(lines, [&](const Sighting* line) { return line->speaker.rank == rank; })) return true;
   // With no launcher, the store that they reached is rank 0's, which does nothing else until all have joined it.
-  return code == Code::missing_ranks && rank == 0 && !story.has_launcher();
+  return code == Code::missing_ranks && rank == 0 && !job.has_launcher();
 }
 
 // Where the logs are of just the ranks that joined, the rest are those that did not.
-void name_absent_ranks(const Story& story, Case& found) {
+void name_absent_ranks(const JobLog& job, Case& found) {
   const auto& count = *found.lines.front();
   const auto [joined, world] = std::pair(count.number("joined"), count.number("world"));
   // A launcher's store counts nodes.
-  if (!joined || !world || joined >= world || story.has_launcher() || !found.finding.ranks.empty()) return;
+  if (!joined || !world || joined >= world || job.has_launcher() || !found.finding.ranks.empty()) return;
   std::set<int> present{0};
-  for (const auto* line : story.with({Role::suspect, Role::timeout, Role::loss})) {
+  for (const auto* line : job.with({Role::suspect, Role::timeout, Role::lost_peer})) {
     if (line->speaker.rank && line->speaker.rank < world) present.insert(*line->speaker.rank);
   }
   if (std::cmp_not_equal(present.size(), *joined) || (joined == 1 && world > 2)) {
@@ -106,13 +106,13 @@ void name_absent_ranks(const Story& story, Case& found) {
     return;
   }
   for (int rank = 0; rank < *world; ++rank) {
-    if (!present.contains(rank)) story.blame(found.finding, rank);
+    if (!present.contains(rank)) job.blame(found.finding, rank);
   }
   found.names_culprits = true;
-  found.finding.summary += fmt::format(": {} never did", Story::culprits_of(found.finding));
+  found.finding.summary += fmt::format(": {} never did", JobLog::culprits_of(found.finding));
 }
 
-void weigh_missing_ranks(const Story& story, Case& found) {
+void weigh_missing_ranks(const JobLog& job, Case& found) {
   const auto& first = *found.lines.front();
   if (const auto world = first.number("world"); world && first.number("joined") > world) {
     found.finding.code = Code::duplicate_rank;
@@ -122,18 +122,18 @@ void weigh_missing_ranks(const Story& story, Case& found) {
     found.finding.fix.text =
         "Give each process another rank, end what is left of earlier jobs, and with file://, remove the file.";
   }
-  const auto is_there = [&](int rank) { return story.has_written(rank); };
+  const auto is_there = [&](int rank) { return job.has_written(rank); };
   if (std::ranges::any_of(found.finding.ranks, is_there)) found.finding.summary += ", or it did not get that far";
-  name_absent_ranks(story, found);
+  name_absent_ranks(job, found);
 }
 
-Case case_of(const Story& story, const Lines& lines) {
+Case case_of(const JobLog& job, const Lines& lines) {
   const auto& rule = *lines.front()->rule;
   std::set<int> culprits;
   for (const auto* line : lines) {
     if (const auto culprit = line->number("culprit")) culprits.insert(*culprit);
   }
-  std::erase_if(culprits, [&](int rank) { return waits_itself(story, lines, rank); });
+  std::erase_if(culprits, [&](int rank) { return waits_itself(job, lines, rank); });
   LogValues values;
   for (const auto* line : lines) {
     auto own = line->values;
@@ -149,20 +149,20 @@ Case case_of(const Story& story, const Lines& lines) {
              .lines = lines,
              .names_culprits = culprits.size() == 1 && values.contains("culprit")};
   for (const auto* line : lines) {
-    if (line->rule->blames_speaker) Story::blame(found.finding, line->speaker);
-    Story::blame(found.finding, {.host = story.host_of_address(line->value("peer"))});
+    if (line->rule->blames_speaker) JobLog::blame(found.finding, line->speaker);
+    JobLog::blame(found.finding, {.host = job.host_of_address(line->value("peer"))});
   }
-  for (const int rank : culprits) story.blame(found.finding, rank);
-  if (rule.code == Code::address_family_mismatch) name_odd_family(story, found);
+  for (const int rank : culprits) job.blame(found.finding, rank);
+  if (rule.code == Code::address_family_mismatch) name_odd_family(job, found);
   if (rule.code == Code::collective_mismatch) name_odd_collective(found);
-  if (rule.code == Code::master_unreachable) weigh_unreached_master(story, found);
-  if (rule.code == Code::missing_ranks) weigh_missing_ranks(story, found);
+  if (rule.code == Code::master_unreachable) weigh_unreached_master(job, found);
+  if (rule.code == Code::missing_ranks) weigh_missing_ranks(job, found);
   return found;
 }
 
 }  // namespace
 
-Cases cases_from_table(const Story& story, const Lines& lines) {
+Cases cases_from_table(const JobLog& job, const Lines& lines) {
   auto by_meaning = lines;
   std::ranges::stable_sort(by_meaning, {}, &Sighting::rule);
   std::vector<Lines> groups;
@@ -171,36 +171,36 @@ Cases cases_from_table(const Story& story, const Lines& lines) {
     (group != nullptr ? *group : groups.emplace_back()).push_back(line);
   }
   Cases cases;
-  for (const auto& group : groups) cases.push_back(case_of(story, group));
+  for (const auto& group : groups) cases.push_back(case_of(job, group));
   return cases;
 }
 
-Lines lasting_troubles(const Story& story) {
+Lines lasting_troubles(const JobLog& job) {
   const bool store_failed =
-      !story
-           .where([](const Sighting& each) {
-             return each.role() == Role::suspect &&
-                    is_one_of(each.rule->code, {Code::master_unreachable, Code::rendezvous_no_host});
-           })
+      !job.where([](const Sighting& each) {
+            return each.role() == Role::suspect &&
+                   is_one_of(each.rule->code, {Code::master_unreachable, Code::rendezvous_no_host});
+          })
            .empty();
-  const auto failures = story.with({Role::ending, Role::timeout, Role::loss, Role::exit, Role::exception, Role::vague});
+  const auto failures =
+      job.with({Role::ending, Role::timeout, Role::lost_peer, Role::exit, Role::exception, Role::vague});
   std::set<std::pair<std::size_t, std::uint64_t>> places;
   for (const auto* each : failures) places.emplace(each->file, each->line);
-  return story.where([&](const Sighting& each) {
+  return job.where([&](const Sighting& each) {
     if (each.role() != Role::passing) return false;
     // A node that fails to listen only takes another for the host.
     if (store_failed && each.rule->code != Code::port_in_use) return true;
     const auto next = places.lower_bound({each.file, each.line});
     const bool leads_to_failure =
         next != places.end() && next->first == each.file && next->second <= each.last_line + 2;
-    return leads_to_failure || story.facts().files[each.file].lines <= each.last_line;
+    return leads_to_failure || job.facts().files[each.file].lines <= each.last_line;
   });
 }
 
 // Lightning's ranks each print one line before they meet.
-std::optional<Case> announcement_case(const Story& story) {
-  const auto lines = story.with({Role::announcement});
-  if (lines.empty() || !story.with({Role::membership}).empty() || !story.facts().shows_silence()) return std::nullopt;
+std::optional<Case> announcement_case(const JobLog& job) {
+  const auto lines = job.with({Role::announcement});
+  if (lines.empty() || !job.with({Role::membership}).empty() || !job.facts().shows_silence()) return std::nullopt;
   std::map<int, std::uint64_t> times;
   for (const auto* line : lines) times[line->speaker.rank.value_or(0)] += line->copies;
   std::set<int> absent;
@@ -210,7 +210,7 @@ std::optional<Case> announcement_case(const Story& story) {
   // One node's log of a sound job lacks the other nodes' ranks too, but it goes on.
   const auto& last = *lines.back();
   const bool goes_on =
-      story.facts().files[last.file].lines > last.last_line + 2 && story.with({Role::ending, Role::suspect}).empty();
+      job.facts().files[last.file].lines > last.last_line + 2 && job.with({Role::ending, Role::suspect}).empty();
   if (absent.empty() || goes_on) return std::nullopt;
   Case found{.finding = {.code = Code::duplicate_rank}, .lines = lines, .names_culprits = true};
   for (const auto& [rank, count] : times) {
@@ -221,16 +221,16 @@ std::optional<Case> announcement_case(const Story& story) {
   if (found.finding.ranks.empty()) {
     found.finding = {.code = Code::missing_ranks, .summary = "In these logs, " + never, .ranks = absent};
   } else {
-    found.finding.summary = fmt::format("{} started more than once, and {}", Story::culprits_of(found.finding), never);
+    found.finding.summary = fmt::format("{} started more than once, and {}", JobLog::culprits_of(found.finding), never);
   }
   found.finding.fix.text =
       "Give each node its own node rank. Under Slurm, start the script with srun and one task for each GPU.";
   return found;
 }
 
-std::optional<Case> interrupted_wait_case(const Story& story) {
+std::optional<Case> interrupted_wait_case(const JobLog& job) {
   const auto lines =
-      story.where([](const Sighting& each) { return each.role() == Role::ending && each.depth == Depth::rendezvous; });
+      job.where([](const Sighting& each) { return each.role() == Role::ending && each.depth == Depth::rendezvous; });
   if (lines.empty()) return std::nullopt;
   return Case{
       {.code = Code::missing_ranks,
@@ -241,9 +241,9 @@ std::optional<Case> interrupted_wait_case(const Story& story) {
       lines};
 }
 
-std::string confirming_command(const Story& story, const Finding& finding) {
+std::string confirming_command(const JobLog& job, const Finding& finding) {
   using enum Code;
-  auto hosts = story.hosts();
+  auto hosts = job.hosts();
   const auto over_ssh =
       hosts.size() > 1 || !finding.nodes.empty() ? " --hosts " + shell_word(whole_host_list(hosts)) : "";
   if (is_one_of(finding.code, {local_rank_flag, hangup, job_cancelled})) return "";
@@ -255,8 +255,8 @@ std::string confirming_command(const Story& story, const Finding& finding) {
   if (is_one_of(finding.code, {gpu_hardware, peer_died})) return "ddpdoctor smoke" + over_ssh;
 
   const auto dialled =
-      story.where([](const Sighting& each) { return each.values.contains("master") && each.number("port"); });
-  const auto bound = story.where([](const Sighting& each) { return each.number("port").has_value(); });
+      job.where([](const Sighting& each) { return each.values.contains("master") && each.number("port"); });
+  const auto bound = job.where([](const Sighting& each) { return each.number("port").has_value(); });
   if (dialled.empty() && finding.code == port_in_use && !bound.empty())
     return fmt::format("ddpdoctor check --nnodes=1 --master-port={}  # on that node, names what has it",
                        *bound.front()->number("port"));
@@ -268,7 +268,7 @@ std::string confirming_command(const Story& story, const Finding& finding) {
   if (finding.code == rendezvous_no_host)
     return fmt::format("ddpdoctor check --rdzv-backend=c10d {} --nnodes={}  # on each node",
                        shell_word("--rdzv-endpoint=" + master),
-                       std::max({hosts.size(), story.facts().files.size(), std::size_t{2}}));
+                       std::max({hosts.size(), job.facts().files.size(), std::size_t{2}}));
   return fmt::format("ddpdoctor check {}  # on each node", shell_word("--master=" + master));
 }
 

@@ -45,7 +45,7 @@ class LogMatcher {
   LiteralFilter filter_;
 };
 
-// A wording for people: "connect [...]: Connection refused".
+// A wording for people: "connect [...]: ConnectAttempt refused".
 std::string shape_of(std::string_view wording);
 // A rule's meaning or fix with the values in it.
 std::string filled_in(std::string_view text, const LogValues& values);

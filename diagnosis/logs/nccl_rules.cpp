@@ -41,9 +41,9 @@ std::string family_of(const NcclHost& host) {
 
 }  // namespace
 
-std::vector<NcclHost> nccl_hosts(const Story& story) {
+std::vector<NcclHost> nccl_hosts(const JobLog& job) {
   std::map<std::string, NcclHost> by_name;
-  for (const auto* line : story.with({Role::nccl_detail})) {
+  for (const auto* line : job.with({Role::nccl_detail})) {
     if (line->speaker.host.empty()) continue;
     auto& host = by_name[line->speaker.host];
     host.name = line->speaker.host;

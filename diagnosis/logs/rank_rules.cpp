@@ -19,31 +19,31 @@ std::set<int> ranks_of(const Lines& lines) {
 }
 
 // The launcher kills a rank that doesn't answer its SIGTERM.
-Lines forced_exits(const Story& story) { return story.with({Role::forced_exit}); }
+Lines forced_exits(const JobLog& job) { return job.with({Role::forced_exit}); }
 
 // The few that did not print what the rest did. Where many didn't, the launcher ended them first.
-std::set<int> silent_ranks(const Story& story, const Lines& lines) {
+std::set<int> silent_ranks(const JobLog& job, const Lines& lines) {
   const auto loud = ranks_of(lines);
   const bool is_anonymous = std::ranges::any_of(lines, [](const Sighting* each) { return !each->speaker.rank; });
-  auto silent = story.ranks();
+  auto silent = job.ranks();
   std::erase_if(silent, [&](int rank) { return loud.contains(rank); });
   std::set<std::string> loud_hosts{""};
-  for (const int rank : loud) loud_hosts.insert(story.host_of_rank(rank));
+  for (const int rank : loud) loud_hosts.insert(job.host_of_rank(rank));
   const bool are_apart =
-      std::ranges::none_of(silent, [&](int rank) { return loud_hosts.contains(story.host_of_rank(rank)); });
+      std::ranges::none_of(silent, [&](int rank) { return loud_hosts.contains(job.host_of_rank(rank)); });
   const bool are_few =
       silent.size() < loud.size() || (silent.size() == loud.size() && (silent.size() == 1 || are_apart));
-  return are_few && !is_anonymous && story.facts().shows_silence() ? silent : std::set<int>{};
+  return are_few && !is_anonymous && job.facts().shows_silence() ? silent : std::set<int>{};
 }
 
 // Names them, unless it may only be that their logs are not here.
-bool blame_silent(const Story& story, const std::set<int>& silent, Finding& finding) {
-  const auto has_written = [&](int rank) { return story.has_written(rank); };
+bool blame_silent(const JobLog& job, const std::set<int>& silent, Finding& finding) {
+  const auto has_written = [&](int rank) { return job.has_written(rank); };
   const auto is_between_neighbours = [&](int rank) { return has_written(rank - 1) || has_written(rank + 1); };
   const bool is_shown = std::ranges::all_of(silent, has_written) ||
-                        (silent.size() == 1 && is_between_neighbours(*silent.begin()) && story.ranks().size() > 2);
+                        (silent.size() == 1 && is_between_neighbours(*silent.begin()) && job.ranks().size() > 2);
   if (silent.empty() || !is_shown) return false;
-  for (const int rank : silent) story.blame(finding, rank);
+  for (const int rank : silent) job.blame(finding, rank);
   return true;
 }
 
@@ -65,13 +65,13 @@ std::optional<Case> split_case(const Lines& lines, const std::function<std::stri
   Strings places;
   for (const auto& [place, waiters] : sides) {
     Finding side;
-    for (const auto* line : waiters) Story::blame(side, line->speaker);
-    const auto who = Story::culprits_of(side);
+    for (const auto* line : waiters) JobLog::blame(side, line->speaker);
+    const auto who = JobLog::culprits_of(side);
     places.push_back(fmt::format("{} {}", who.empty() ? "some" : who, place));
     if (!has_majority || &waiters != &sides.back().second) append(found.lines, waiters);
   }
   if (has_majority) {
-    for (const auto* line : found.lines) Story::blame(found.finding, line->speaker);
+    for (const auto* line : found.lines) JobLog::blame(found.finding, line->speaker);
   }
   found.names_culprits = true;
   found.finding.summary = "The ranks timed out in different collectives: " + list_of(places, 3);
@@ -104,19 +104,19 @@ int signal_of(const Sighting& exit) {
   return static_cast<int>(number < 0 ? -number : number > 128 && number < 160 ? number - 128 : 0);
 }
 
-std::optional<Case> exception_case(const Story& story) {
-  const auto victims = story.with({Role::timeout, Role::loss});
+std::optional<Case> exception_case(const JobLog& job) {
+  const auto victims = job.with({Role::timeout, Role::lost_peer});
   std::map<int, const Sighting*> first_symptom;
   for (const auto* line : victims) {
     if (line->speaker.rank) first_symptom.try_emplace(*line->speaker.rank, line);
   }
-  const bool has_ended_job = !victims.empty() || !story.with({Role::exit, Role::aftermath}).empty();
-  const auto lines = story.where([&](const Sighting& each) {
-    if (each.role() != Role::exception || is_of_the_group(each) || story.was_outlived(each)) return false;
+  const bool has_ended_job = !victims.empty() || !job.with({Role::exit, Role::aftermath}).empty();
+  const auto lines = job.where([&](const Sighting& each) {
+    if (each.role() != Role::exception || is_of_the_group(each) || job.was_outlived(each)) return false;
     const auto symptom = first_symptom.find(each.speaker.rank.value_or(-1));
-    if (symptom != first_symptom.end() && Story::is_before(*symptom->second, each).value_or(false)) return false;
+    if (symptom != first_symptom.end() && JobLog::is_before(*symptom->second, each).value_or(false)) return false;
     return has_ended_job ||
-           (each.has_rank_prefix && story.ranks().size() > 1 && story.has_written(each.speaker.rank == 0 ? 1 : 0));
+           (each.has_rank_prefix && job.ranks().size() > 1 && job.has_written(each.speaker.rank == 0 ? 1 : 0));
   });
   if (lines.empty()) return std::nullopt;
   // One that was caught has no rank before it.
@@ -127,55 +127,55 @@ std::optional<Case> exception_case(const Story& story) {
                   .fix = {.text = "Read that traceback, and not those of the ranks that only lost their peer."}}};
   for (const auto* line : lines) {
     if (line->value("name") != first.value("name") || line->user_code != first.user_code) continue;
-    Story::blame(found.finding, line->speaker);
+    JobLog::blame(found.finding, line->speaker);
     found.lines.push_back(line);
   }
   // Before it has joined, a rank prints no number. The launcher knows who ended with an exception's status.
-  const auto exits = story.where([&](const Sighting& each) {
+  const auto exits = job.where([&](const Sighting& each) {
     return each.role() == Role::exit && each.value("status") == "1" && each.speaker.rank;
   });
   if (found.finding.ranks.empty() && victims.empty() &&
-      std::ranges::all_of(story.with({Role::exception}),
+      std::ranges::all_of(job.with({Role::exception}),
                           [&](const Sighting* each) { return each->value("name") == first.value("name"); })) {
-    for (const auto* exit : exits) Story::blame(found.finding, exit->speaker);
+    for (const auto* exit : exits) JobLog::blame(found.finding, exit->speaker);
   }
-  const auto who = found.finding.ranks.empty() && first.speaker.local_rank ? Story::who(first.speaker)
+  const auto who = found.finding.ranks.empty() && first.speaker.local_rank ? JobLog::who(first.speaker)
                    : found.finding.ranks.empty()                           ? ""
-                                                                           : Story::culprits_of(found.finding);
+                                                                           : JobLog::culprits_of(found.finding);
   found.names_culprits = true;
   found.finding.summary = fmt::format("{} raised {}{}", who.empty() ? "A rank" : who, first.value("name"),
                                       first.user_code.empty() ? "" : " at " + first.user_code);
   return found;
 }
 
-std::optional<Case> device_error_case(const Story& story) {
-  const auto victims = story.with({Role::timeout, Role::loss, Role::suspect});
+std::optional<Case> device_error_case(const JobLog& job) {
+  const auto victims = job.with({Role::timeout, Role::lost_peer, Role::suspect});
   const auto loud = ranks_of(victims);
-  const auto lines = story.where([&](const Sighting& each) {
+  const auto lines = job.where([&](const Sighting& each) {
     return each.role() == Role::vague && each.rule->code == Code::rank_exception && each.speaker.rank &&
-           !loud.contains(*each.speaker.rank) && !story.was_outlived(each);
+           !loud.contains(*each.speaker.rank) && !job.was_outlived(each);
   });
-  if (lines.empty() || loud.empty() || Story::is_before(*victims.front(), *lines.front()).value_or(false))
+  if (lines.empty() || loud.empty() || JobLog::is_before(*victims.front(), *lines.front()).value_or(false))
     return std::nullopt;
   Case found{{.code = Code::rank_exception,
               .fix = {.text = std::string(lines.front()->rule->fix)},
               .alternatives = {Code::gpu_hardware}},
              lines,
              true};
-  for (const auto* line : lines) Story::blame(found.finding, line->speaker);
-  found.finding.summary = Story::culprits_of(found.finding) + " failed with a GPU error, and the others only after it";
+  for (const auto* line : lines) JobLog::blame(found.finding, line->speaker);
+  found.finding.summary = JobLog::culprits_of(found.finding) + " failed with a GPU error, and the others only after it";
   return found;
 }
 
-std::optional<Case> signal_case(const Story& story) {
+std::optional<Case> signal_case(const JobLog& job) {
   std::set<int> forced;
-  for (const auto* line : forced_exits(story)) forced.insert(line->speaker.pid.value_or(0));
-  const auto earlier = story.with({Role::timeout, Role::ending});
+  for (const auto* line : forced_exits(job)) forced.insert(line->speaker.pid.value_or(0));
+  const auto earlier = job.with({Role::timeout, Role::ending});
   const auto of = [&](std::initializer_list<int> signals) {
-    return story.where([&](const Sighting& each) {
+    return job.where([&](const Sighting& each) {
       if (each.role() != Role::exit || !is_one_of(signal_of(each), signals)) return false;
       const bool is_clean_up = forced.contains(each.speaker.pid.value_or(-1)) ||
-                               (!earlier.empty() && Story::is_before(*earlier.front(), each).value_or(false));
+                               (!earlier.empty() && JobLog::is_before(*earlier.front(), each).value_or(false));
       return signal_of(each) != SIGKILL || !is_clean_up;
     });
   };
@@ -203,10 +203,10 @@ std::optional<Case> signal_case(const Story& story) {
   const auto* kind = first_where(kinds, [](const Case& each) { return !each.lines.empty(); });
   if (kind == nullptr) return std::nullopt;
   auto found = *kind;
-  for (const auto* line : found.lines) Story::blame(found.finding, line->speaker);
+  for (const auto* line : found.lines) JobLog::blame(found.finding, line->speaker);
   const auto& first = found.lines.front()->speaker;
-  const auto who = !found.finding.ranks.empty() ? Story::culprits_of(found.finding)
-                   : first.local_rank           ? Story::who(first)
+  const auto who = !found.finding.ranks.empty() ? JobLog::culprits_of(found.finding)
+                   : first.local_rank           ? JobLog::who(first)
                    : first.host.empty()         ? "A rank"
                                                 : "A rank on " + first.host;
   found.names_culprits = true;
@@ -214,19 +214,19 @@ std::optional<Case> signal_case(const Story& story) {
   return found;
 }
 
-std::optional<Case> timeout_case(const Story& story) {
-  const auto lines = story.with({Role::timeout});
+std::optional<Case> timeout_case(const JobLog& job) {
+  const auto lines = job.with({Role::timeout});
   if (lines.empty()) return std::nullopt;
-  const auto victims = story.with({Role::timeout, Role::loss});
+  const auto victims = job.with({Role::timeout, Role::lost_peer});
   const auto loud = ranks_of(victims);
   Case found{.finding = {.code = Code::rank_stalled}, .names_culprits = true};
-  for (const auto* line : forced_exits(story)) {
+  for (const auto* line : forced_exits(job)) {
     if (!line->speaker.rank || loud.contains(*line->speaker.rank)) continue;
-    Story::blame(found.finding, line->speaker);
+    JobLog::blame(found.finding, line->speaker);
     found.lines.push_back(line);
   }
   if (!found.lines.empty()) {
-    found.finding.summary = Story::culprits_of(found.finding) +
+    found.finding.summary = JobLog::culprits_of(found.finding) +
                             " kept the others waiting, and did not even answer the launcher's SIGTERM. Its exit code "
                             "-9 is not for want of memory";
     found.finding.fix.text =
@@ -236,11 +236,12 @@ std::optional<Case> timeout_case(const Story& story) {
   }
 
   found = {{.code = Code::collective_timeout}, lines, true};
-  if (blame_silent(story, silent_ranks(story, victims), found.finding)) {
-    const bool are_here = std::ranges::all_of(found.finding.ranks, [&](int rank) { return story.has_written(rank); });
-    found.finding.summary = fmt::format(
-        "{} never printed the timeout that the others did, so the wait was for {}{}", Story::culprits_of(found.finding),
-        found.finding.ranks.size() == 1 ? "it" : "them", are_here ? "" : ", unless its log is elsewhere");
+  if (blame_silent(job, silent_ranks(job, victims), found.finding)) {
+    const bool are_here = std::ranges::all_of(found.finding.ranks, [&](int rank) { return job.has_written(rank); });
+    found.finding.summary =
+        fmt::format("{} never printed the timeout that the others did, so the wait was for {}{}",
+                    JobLog::culprits_of(found.finding), found.finding.ranks.size() == 1 ? "it" : "them",
+                    are_here ? "" : ", unless its log is elsewhere");
     found.finding.fix.text =
         "See what it did last. A longer timeout helps only if it was at work by itself, as on an evaluation or a "
         "checkpoint.";
@@ -273,8 +274,8 @@ std::optional<Case> timeout_case(const Story& story) {
   return found;
 }
 
-std::optional<Case> loss_case(const Story& story) {
-  const auto lines = story.with({Role::loss});
+std::optional<Case> lost_peer_case(const JobLog& job) {
+  const auto lines = job.with({Role::lost_peer});
   if (lines.empty()) return std::nullopt;
   Case found{
       {.code = Code::peer_died,
@@ -283,14 +284,14 @@ std::optional<Case> loss_case(const Story& story) {
                 "These ranks are victims. Give this the log of the one that went, and dmesg of its node. A rank that "
                 "runs out of batches early leaves like this too."}},
       lines};
-  if (blame_silent(story, silent_ranks(story, lines), found.finding)) {
+  if (blame_silent(job, silent_ranks(job, lines), found.finding)) {
     found.names_culprits = true;
     found.finding.summary =
-        Story::culprits_of(found.finding) + " went away without a word, and the others lost their connections";
+        JobLog::culprits_of(found.finding) + " went away without a word, and the others lost their connections";
     return found;
   }
   const auto peer = lines.front()->value("peer");
-  Story::blame(found.finding, {.host = story.host_of_address(peer)});
+  JobLog::blame(found.finding, {.host = job.host_of_address(peer)});
   found.finding.summary =
       fmt::format("A rank{} went away, and these logs don't say why", peer.empty() ? "" : " at " + peer);
   return found;

@@ -1,4 +1,4 @@
-// The rules that read across the lines of a story. explain() tries them from causes to symptoms.
+// The rules that read across the lines of a job. explain() tries them from causes to symptoms.
 #pragma once
 
 #include "diagnosis/logs/job_log.h"
@@ -8,24 +8,24 @@ namespace ddpdoctor {
 using Cases = std::vector<Case>;
 
 // Alarming lines that are no part of a failure: the job survived them, or they are another program's.
-Lines distractions(const Story& story);
+Lines distractions(const JobLog& job);
 
 // What the table says of these lines: one case for each code, in the table's order.
-Cases cases_from_table(const Story& story, const Lines& lines);
+Cases cases_from_table(const JobLog& job, const Lines& lines);
 // Lines of a passing kind that the job did not get past.
-Lines lasting_troubles(const Story& story);
+Lines lasting_troubles(const JobLog& job);
 // Ranks that announced themselves twice, or never.
-std::optional<Case> announcement_case(const Story& story);
+std::optional<Case> announcement_case(const JobLog& job);
 // A job that was interrupted while it waited to form.
-std::optional<Case> interrupted_wait_case(const Story& story);
+std::optional<Case> interrupted_wait_case(const JobLog& job);
 
-std::optional<Case> exception_case(const Story& story);
+std::optional<Case> exception_case(const JobLog& job);
 // A CUDA error in one rank, after which others timed out or lost it.
-std::optional<Case> device_error_case(const Story& story);
+std::optional<Case> device_error_case(const JobLog& job);
 // A signal that says why a rank ended.
-std::optional<Case> signal_case(const Story& story);
-std::optional<Case> timeout_case(const Story& story);
-std::optional<Case> loss_case(const Story& story);
+std::optional<Case> signal_case(const JobLog& job);
+std::optional<Case> timeout_case(const JobLog& job);
+std::optional<Case> lost_peer_case(const JobLog& job);
 // 0 where it is none.
 int signal_of(const Sighting& exit);
 
@@ -38,11 +38,11 @@ struct NcclHost {
   std::string transport;
   std::map<std::string, const Sighting*> sources;  // by the value's name
 };
-std::vector<NcclHost> nccl_hosts(const Story& story);
+std::vector<NcclHost> nccl_hosts(const JobLog& job);
 // Errors are what would explain a failure; without one they are not reported as such.
 Cases nccl_cases(const std::vector<NcclHost>& hosts);
 
 // The doctor's command that would confirm it.
-std::string confirming_command(const Story& story, const Finding& finding);
+std::string confirming_command(const JobLog& job, const Finding& finding);
 
 }  // namespace ddpdoctor

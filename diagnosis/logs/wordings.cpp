@@ -353,7 +353,7 @@ const std::vector<LogRule> rules{
     "Timed out waiting {#}ms for {recv|send} operation", "Read timeout [", "Application timeout caused pair closure",
     "ncclUniqueId from [{name:0}]...got error: {Socket Timeout|wait timeout}",
     "successfully reached monitoredBarrier", "store->get('{word}') got error: {Socket Timeout|wait timeout}"}},
-  {loss, peer_died, {"Connection closed by peer [{peer}]", "Read error [{peer}]:{#}: Connection reset by peer", "writev [{peer}]:{#}: ",
+  {lost_peer, peer_died, {"Connection closed by peer [{peer}]", "Read error [{peer}]:{#}: Connection reset by peer", "writev [{peer}]:{#}: ",
     "Connection closed by remote peer {peer}<", "Call to recv from {peer}<", "Socket closed [{peer}]", "Socket unexpectedly closed",
     "Connection closed by {remote |}peer", "Error: Connection reset by peer", "failed : Connection reset by peer", "{RuntimeError|DistNetworkError}: Broken pipe",
     "got error: Connection reset by peer", "Failed to recv, got 0 bytes", "remote process exit", "died unexpectedly",

@@ -16,7 +16,7 @@ enum class Role : std::uint8_t {
   warning,    // the job may run in spite of it
   ending,     // the job was ended from outside, which is the cause unless something failed before
   timeout,    // a rank waited in vain
-  loss,       // a rank's peer went away
+  lost_peer,  // a rank's peer went away
   vague,      // an error that doesn't say why; with the code rank_exception, one that arises in the rank itself
   aftermath,  // what any failure leads to
   // The rest are clues, which the rules across ranks put together.

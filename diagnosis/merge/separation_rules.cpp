@@ -19,7 +19,7 @@ struct Outsider {
   const Reach* reach = nullptr;  // null where it made no attempt
   std::optional<IpAddress> target;
 
-  const Knock* knock() const { return reach != nullptr ? reach->decisive() : nullptr; }
+  const ConnectAttempt* connection() const { return reach != nullptr ? reach->decisive() : nullptr; }
 };
 
 // By the nodes' own clocks, and with a margin for them. Nothing where a report doesn't say.
@@ -32,8 +32,8 @@ std::optional<bool> overlapped(const GroupRecord& one, const GroupRecord& other)
 
 class SeparationRules {
  public:
-  explicit SeparationRules(const Reunion& reunion) : reunion_(reunion), roster_(reunion.facts.roster) {
-    for (std::size_t group = 0; group < reunion.groups.size(); ++group) outsiders_.push_back(outsider_of(group));
+  explicit SeparationRules(const JointRun& joint_run) : joint_run_(joint_run), roster_(joint_run.facts.roster) {
+    for (std::size_t group = 0; group < joint_run.groups.size(); ++group) outsiders_.push_back(outsider_of(group));
   }
 
   Separation separation() {
@@ -53,14 +53,14 @@ class SeparationRules {
 
  private:
   Outsider outsider_of(std::size_t group) const {
-    const auto& facts = reunion_.groups[group].facts;
-    Outsider outsider{group, positions_where(roster_, [&](Position i) { return reunion_.group_of[i] == group; }),
+    const auto& facts = joint_run_.groups[group].facts;
+    Outsider outsider{group, positions_where(roster_, [&](Position i) { return joint_run_.group_of[i] == group; }),
                       &facts.roster[facts.coordinator]};
     if (facts.exam.store) outsider.reach = &facts.exam.store->reaches[facts.coordinator];
-    if (facts.approach && facts.approach->job_port) outsider.reach = &*facts.approach->job_port;
+    if (facts.join_attempt && facts.join_attempt->job_port) outsider.reach = &*facts.join_attempt->job_port;
     outsider.target = IpAddress::parse(outsider.speaker->launch.host.value);
-    if (const auto* knock = outsider.knock()) {
-      outsider.target = knock->to.address;
+    if (const auto* connection = outsider.connection()) {
+      outsider.target = connection->to.address;
     } else if (outsider.reach != nullptr && !outsider.reach->lookup.addresses.empty()) {
       outsider.target = outsider.reach->lookup.addresses.front();
     }
@@ -76,7 +76,7 @@ class SeparationRules {
     // Of several, the one that the others were looking for.
     const auto* sought = first_where(found, [&](Position i) {
       return std::ranges::any_of(outsiders_, [&](const Outsider& each) {
-        return each.group != reunion_.group_of[i] && each.target && each.target->is_routable() &&
+        return each.group != joint_run_.group_of[i] && each.target && each.target->is_routable() &&
                roster_[i].host.is_local(*each.target);
       });
     });
@@ -85,25 +85,25 @@ class SeparationRules {
 
   // Nothing where its own report says it best, or no report does.
   std::optional<Barrier> barrier_for(const Outsider& outsider, Position home) const {
-    const auto& [own, master] = std::tie(reunion_.groups[outsider.group], roster_[home]);
+    const auto& [own, master] = std::tie(joint_run_.groups[outsider.group], roster_[home]);
     const auto& speaker = *outsider.speaker;
     if (!speaker.launch.has_master() || !master.launch.has_master()) return std::nullopt;
-    if (own.facts.approach && !own.facts.approach->refusal.empty()) return std::nullopt;
+    if (own.facts.join_attempt && !own.facts.join_attempt->refusal.empty()) return std::nullopt;
     if (!outsider.target) return outsider.reach != nullptr ? std::optional(Barrier::unresolved) : std::nullopt;
     const bool is_same_node = speaker.node == master.node;
     if (!master.host.is_local(*outsider.target) || (!is_same_node && speaker.host.is_local(*outsider.target)))
       return Barrier::other_address;
     if (speaker.launch.port.value != master.launch.port.value) return Barrier::other_port;
-    const auto* knock = outsider.knock();
-    if (knock == nullptr) return std::nullopt;
+    const auto* connection = outsider.connection();
+    if (connection == nullptr) return std::nullopt;
     // Only the master's own card shows that packets get there: a router or a cloud may answer for any address.
-    const auto& mac = knock->route.neighbour_mac;
+    const auto& mac = connection->route.neighbour_mac;
     const bool got_there = !mac.empty() && std::ranges::count(master.host.interfaces, mac, &Interface::mac) > 0;
-    const auto was_together = overlapped(own, reunion_.groups[reunion_.group_of[home]]);
-    const bool was_stopped = is_one_of(knock->contact, {Contact::silent, Contact::unreachable}) ||
-                             (knock->contact == Contact::refused && was_together == true);
+    const auto was_together = overlapped(own, joint_run_.groups[joint_run_.group_of[home]]);
+    const bool was_stopped = is_one_of(connection->contact, {Contact::silent, Contact::unreachable}) ||
+                             (connection->contact == Contact::refused && was_together == true);
     if (was_stopped) return got_there ? Barrier::firewall : Barrier::no_way;
-    if (knock->contact == Contact::no_route) return Barrier::no_way;
+    if (connection->contact == Contact::no_route) return Barrier::no_way;
     return was_together == false ? std::optional(Barrier::other_time) : std::nullopt;
   }
 
@@ -120,7 +120,7 @@ class SeparationRules {
 
   std::string attempt_text(const Outsider& outsider) const {
     const auto& node = outsider.speaker->node;
-    const auto* knock = outsider.knock();
+    const auto* connection = outsider.connection();
     const bool has_name = outsider.reach != nullptr && !IpAddress::parse(outsider.reach->lookup.name);
     auto text = has_name ? lookup_text(node, outsider.reach->lookup) : node;
     if (!outsider.target) return text;
@@ -130,8 +130,9 @@ class SeparationRules {
             : first_where(roster_, [&](const Member& each) { return each.host.is_local(*outsider.target); });
     text += fmt::format(": {} belongs to {}", outsider.target->text(),
                         owner != nullptr ? owner->node : "none of these nodes");
-    if (knock == nullptr || knock->was_accepted()) return text;
-    return fmt::format("{}, and the connection to its port {} {}", text, knock->to.port, contact_text(knock->contact));
+    if (connection == nullptr || connection->was_accepted()) return text;
+    return fmt::format("{}, and the connection to its port {} {}", text, connection->to.port,
+                       contact_text(connection->contact));
   }
 
   static Finding finding_for(Barrier barrier, const std::string& nodes, const Member& first, const Member& master) {
@@ -184,7 +185,7 @@ class SeparationRules {
                            master.node);
     change_master(fix, member, address->text(), master.launch.port.value);
     // Rank 0 connects to its own store through the same setting.
-    if (const auto& own = outsiders_[reunion_.group_of[*position_of(roster_, master.id)]];
+    if (const auto& own = outsiders_[joint_run_.group_of[*position_of(roster_, master.id)]];
         !own.target || !master.host.is_local(*own.target)) {
       change_master(fix, master, address->text(), master.launch.port.value);
     }
@@ -192,7 +193,7 @@ class SeparationRules {
 
   void judge_ways_to(Position home) {
     const auto& master = roster_[home];
-    const auto& hosts = outsiders_[reunion_.group_of[home]];
+    const auto& hosts = outsiders_[joint_run_.group_of[home]];
     std::map<Barrier, std::vector<const Outsider*>> stopped;
     for (const auto& outsider : outsiders_) {
       if (&outsider == &hosts) continue;
@@ -228,8 +229,8 @@ class SeparationRules {
         .summary = fmt::format("On each of {}, the master address leads to that node itself", host_list(nodes)),
         .fix = {.text = "Give every node the same master, by an address that the others reach."}};
     for (const auto i : homes) {
-      result_.explained.insert(reunion_.group_of[i]);
-      add_unique(finding.evidence, attempt_text(outsiders_[reunion_.group_of[i]]));
+      result_.explained.insert(joint_run_.group_of[i]);
+      add_unique(finding.evidence, attempt_text(outsiders_[joint_run_.group_of[i]]));
     }
     const auto& chosen = roster_[homes.front()];
     if (const auto address = address_in_reach(chosen.host, roster_[homes.back()].host)) {
@@ -259,9 +260,9 @@ class SeparationRules {
   }
 
   void note_times() {
-    const auto& groups = reunion_.groups;
+    const auto& groups = joint_run_.groups;
     const auto apart = positions_where(roster_, [&](Position i) {
-      const auto& own = groups[reunion_.group_of[i]];
+      const auto& own = groups[joint_run_.group_of[i]];
       return &own != &groups.front() && overlapped(own, groups.front()) == false;
     });
     if (apart.empty()) return;
@@ -273,12 +274,12 @@ class SeparationRules {
 
   // Doctors that share the folder see each other's cards, even where they can't connect.
   void judge_store_files() {
-    const auto& first = reunion_.groups.front();
+    const auto& first = joint_run_.groups.front();
     const auto& path = outsiders_.front().speaker->launch.store_file;
     Positions blind;
     for (const auto& outsider : outsiders_) {
-      const auto& own = reunion_.groups[outsider.group];
-      const bool saw_cards = own.facts.approach && !own.facts.approach->unreached_cards.empty();
+      const auto& own = joint_run_.groups[outsider.group];
+      const bool saw_cards = own.facts.join_attempt && !own.facts.join_attempt->unreached_peers.empty();
       if (&own != &first && !saw_cards && outsider.speaker->launch.store_file == path &&
           overlapped(first, own).value_or(false))
         append(blind, outsider.members);
@@ -295,7 +296,7 @@ class SeparationRules {
          .fix = {.text = "Use a path on a file system that all nodes share, or tcp:// or env://."}});
   }
 
-  const Reunion& reunion_;
+  const JointRun& joint_run_;
   const Roster& roster_;
   std::vector<Outsider> outsiders_;  // by group
   Separation result_;
@@ -303,6 +304,6 @@ class SeparationRules {
 
 }  // namespace
 
-Separation separation_of(const Reunion& reunion) { return SeparationRules(reunion).separation(); }
+Separation separation_of(const JointRun& joint_run) { return SeparationRules(joint_run).separation(); }
 
 }  // namespace ddpdoctor

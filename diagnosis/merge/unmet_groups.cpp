@@ -12,9 +12,9 @@
 namespace ddpdoctor {
 namespace {
 
-Reunion reunite(std::vector<GroupRecord>& groups) {
-  Reunion reunion{groups};
-  const auto& [roster, exam] = std::tie(reunion.facts.roster, reunion.facts.exam);
+JointRun joint_run_of(std::vector<GroupRecord>& groups) {
+  JointRun joint_run{groups};
+  const auto& [roster, exam] = std::tie(joint_run.facts.roster, joint_run.facts.exam);
   std::map<std::string, std::pair<std::size_t, Position>> places;
   for (std::size_t group = 0; group < groups.size(); ++group) {
     const auto& members = groups[group].facts.roster;
@@ -26,13 +26,13 @@ Reunion reunite(std::vector<GroupRecord>& groups) {
     const auto [group, i] = places.at(member.id);
     auto& own = groups[group].facts;
     own.roster[i].node = member.node;
-    reunion.group_of.push_back(group);
+    joint_run.group_of.push_back(group);
     if (!own.exam.profiles.empty() && own.exam.addresses) exam.profiles.push_back(own.exam.profiles[i]);
     if (!own.exam.nccl.empty()) exam.nccl.push_back(own.exam.nccl[i]);
   }
   if (exam.profiles.size() != roster.size()) exam.profiles.clear();
   if (exam.nccl.size() != roster.size()) exam.nccl.clear();
-  return reunion;
+  return joint_run;
 }
 
 Findings unreported_findings(const Roster& roster) {
@@ -111,10 +111,10 @@ class OwnStages {
   std::map<Stage, std::pair<StageResult, Strings>> seen_;
 };
 
-std::vector<StageResult> joint_stages(const Reunion& reunion) {
-  const auto& facts = reunion.facts;
+std::vector<StageResult> joint_stages(const JointRun& joint_run) {
+  const auto& facts = joint_run.facts;
   return {{Stage::launch, Status::pass, "reports from " + count_of(node_names(facts.roster).size(), "node")},
-          {Stage::rendezvous, Status::skipped, fmt::format("{} groups formed, not one", reunion.groups.size())},
+          {Stage::rendezvous, Status::skipped, fmt::format("{} groups formed, not one", joint_run.groups.size())},
           {Stage::addresses, Status::skipped,
            facts.exam.profiles.empty()
                ? "not reached"
@@ -134,10 +134,10 @@ void mark_failed(std::vector<StageResult>& stages, const Findings& findings) {
 }  // namespace
 
 Diagnosis judge_together(std::vector<GroupRecord>& groups) {
-  const auto reunion = reunite(groups);
-  const auto [separation, explained, notes] = separation_of(reunion);
-  const auto joint = joint_findings(reunion.facts, separation);
-  auto predicted = predicted_address_findings(reunion.facts);
+  const auto joint_run = joint_run_of(groups);
+  const auto [separation, explained, notes] = separation_of(joint_run);
+  const auto joint = joint_findings(joint_run.facts, separation);
+  auto predicted = predicted_address_findings(joint_run.facts);
   auto diagnosis = judge(groups.front().facts);
   diagnosis.findings = joint;
   diagnosis.launch.clear();
@@ -148,7 +148,7 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
     auto own = judge(facts);
     for (auto& finding : own.findings) {
       if (!is_superseded(finding, joint, predicted, explained.contains(group)))
-        gather(diagnosis.findings, std::move(finding));
+        add_or_join(diagnosis.findings, std::move(finding));
     }
     own_stages.add(facts.roster, own.stages);
     if (!diagnosis.fitness || group == 0) continue;
@@ -160,7 +160,7 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
   for (auto& finding : predicted) add_prediction(std::move(finding), diagnosis.findings);
   diagnosis.findings = merged_by_cause(std::move(diagnosis.findings));
   std::ranges::stable_sort(diagnosis.findings, {}, &Finding::severity);
-  diagnosis.stages = joint_stages(reunion);
+  diagnosis.stages = joint_stages(joint_run);
   append(diagnosis.stages, own_stages.results());
   mark_failed(diagnosis.stages, diagnosis.findings);
   conclude(diagnosis, "these reports don't show why the groups did not meet", "");

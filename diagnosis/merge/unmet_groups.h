@@ -6,7 +6,7 @@
 namespace ddpdoctor {
 
 // All their members as one roster, with what each knew of itself. No path between two groups was tried.
-struct Reunion {
+struct JointRun {
   const std::vector<GroupRecord>& groups;
   RunFacts facts;
   std::vector<std::size_t> group_of;  // by member
@@ -19,7 +19,7 @@ struct Separation {
 };
 
 // Why they did not meet.
-Separation separation_of(const Reunion& reunion);
+Separation separation_of(const JointRun& joint_run);
 
 // There must be two or more, the largest first, each with members of its own. It gives their nodes unique names.
 Diagnosis judge_together(std::vector<GroupRecord>& groups);

@@ -140,7 +140,7 @@ class NcclAddressRules {
     const auto [usual, members] = disagreement(families, std::string(meant));
     const auto lacks_a_route = [](const PathFault& fault) {
       return fault.path.from_address.ipv6 != fault.path.to_address.ipv6 &&
-             fault.result.knock.contact == Contact::no_route;
+             fault.result.connection.contact == Contact::no_route;
     };
     if (members.empty() || std::ranges::none_of(survey_.faults, lacks_a_route)) return;
     explain([](const Path& path) { return path.from_address.ipv6 != path.to_address.ipv6; });
@@ -173,7 +173,7 @@ class NcclAddressRules {
     const bool spans_nodes = node_names(roster_).size() > 1;
     for (Position i = 0; i < roster_.size() && spans_nodes; ++i) {
       const auto* useless =
-          first_where(survey_.plan[i], [](const Device& device) { return device.address.is_link_local(); });
+          first_where(survey_.plan[i], [](const NetDevice& device) { return device.address.is_link_local(); });
       if (useless == nullptr) continue;
       members.push_back(i);
       add_unique(evidence, fmt::format("{}: {} has only a link-local address", roster_[i].node, useless->interface));

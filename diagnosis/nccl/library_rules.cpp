@@ -107,7 +107,7 @@ Findings nccl_library_findings(const RunFacts& facts) {
   if (facts.exam.nccl.empty()) return {};
   const bool has_nccl = uses_nccl(facts.roster);
   Findings findings;
-  gather_each(findings, facts.roster, [&](Position i) {
+  add_for_each_member(findings, facts.roster, [&](Position i) {
     // A PyTorch that can't use NCCL has a finding of its own.
     const bool can_use_it = facts.exam.torch.empty() || facts.roster[i].launch.python.empty() ||
                             contains(facts.exam.torch[i].backends, "nccl");

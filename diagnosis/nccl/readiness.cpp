@@ -15,9 +15,9 @@
 namespace ddpdoctor {
 namespace {
 
-// Whether the run's log shows the transport that this detour switches off.
-bool was_seen_in_use(Detour detour, const GroupRun& run) {
-  const std::string_view prefix = detour == Detour::p2p ? "P2P" : detour == Detour::shm ? "SHM" : "IB";
+// Whether the run's log shows the transport that this workaround switches off.
+bool was_seen_in_use(Workaround workaround, const GroupRun& run) {
+  const std::string_view prefix = workaround == Workaround::p2p ? "P2P" : workaround == Workaround::shm ? "SHM" : "IB";
   return std::ranges::any_of(run.transports, [&](const std::string& name) { return name.starts_with(prefix); });
 }
 
@@ -79,49 +79,51 @@ std::string NcclReadiness::obstacle(const Positions& members) const {
   return total_ranks(facts_.roster) > limits::ranks ? fmt::format("more than {} ranks", limits::ranks) : "";
 }
 
-std::vector<Detour> NcclReadiness::assumed(const Positions& members) const {
-  std::vector<Detour> detours;
-  if (facts_.exam.nccl_remedy && !job_can_connect(*facts_.exam.nccl_addresses)) detours.push_back(Detour::interfaces);
+std::vector<Workaround> NcclReadiness::assumed(const Positions& members) const {
+  std::vector<Workaround> workarounds;
+  if (facts_.exam.nccl_remedy && !job_can_connect(*facts_.exam.nccl_addresses))
+    workarounds.push_back(Workaround::interfaces);
   if (!spans_several_nodes(members)) {
-    if (without_peer_access_.contains(facts_.roster[members.front()].node)) detours.push_back(Detour::p2p);
+    if (without_peer_access_.contains(facts_.roster[members.front()].node)) workarounds.push_back(Workaround::p2p);
   } else if (rdma_is_broken_) {
     const auto& remedy = facts_.devices.rdma_remedy;
-    detours.push_back(remedy && remedy->has_passed() ? Detour::gid : Detour::ib);
+    workarounds.push_back(remedy && remedy->has_passed() ? Workaround::gid : Workaround::ib);
   }
-  return detours;
+  return workarounds;
 }
 
-std::optional<Detour> NcclReadiness::next_to_retry(const NcclTrial& trial) const {
-  if (is_past_detours(trial.run)) return std::nullopt;
+std::optional<Workaround> NcclReadiness::next_to_retry(const NcclTrial& trial) const {
+  if (is_past_workarounds(trial.run)) return std::nullopt;
   const auto& members = trial.members;
   const auto any_has = [&](const auto& holds) {
     return std::ranges::any_of(members,
                                [&](Position i) { return holds(facts_.exam.nccl[i].settings, facts_.roster[i].host); });
   };
   const bool is_whole = spans_several_nodes(members);
-  std::vector<Detour> detours;
-  if (is_whole && facts_.exam.nccl_remedy) detours.push_back(Detour::interfaces);
+  std::vector<Workaround> workarounds;
+  if (is_whole && facts_.exam.nccl_remedy) workarounds.push_back(Workaround::interfaces);
   if (is_whole && facts_.devices.rdma_remedy && facts_.devices.rdma_remedy->has_passed())
-    detours.push_back(Detour::gid);
-  std::vector<Detour> transports;
+    workarounds.push_back(Workaround::gid);
+  std::vector<Workaround> transports;
   if (std::cmp_greater(ranks_of(facts_.roster, members), names_at(facts_.roster, members).size())) {
-    for (const auto& [detour, name] : {std::pair{Detour::p2p, "NCCL_P2P_DISABLE"}, {Detour::shm, "NCCL_SHM_DISABLE"}}) {
+    for (const auto& [workaround, name] :
+         {std::pair{Workaround::p2p, "NCCL_P2P_DISABLE"}, {Workaround::shm, "NCCL_SHM_DISABLE"}}) {
       if (any_has(
               [variable = name](const NcclSettings& settings, const Host&) { return settings.number(variable) != 1; }))
-        transports.push_back(detour);
+        transports.push_back(workaround);
     }
   }
   const auto has_rdma = [](const NcclSettings& settings, const Host& host) {
     return host.rdma.has_hardware() && !is_rdma_switched_off(settings);
   };
   // Each node has passed by itself, so between nodes the network is the likelier.
-  if (any_has(has_rdma) || was_seen_in_use(Detour::ib, trial.run))
-    transports.insert(is_whole ? transports.begin() : transports.end(), Detour::ib);
+  if (any_has(has_rdma) || was_seen_in_use(Workaround::ib, trial.run))
+    transports.insert(is_whole ? transports.begin() : transports.end(), Workaround::ib);
   if (!is_whole)
-    std::ranges::stable_partition(transports, [&](Detour each) { return was_seen_in_use(each, trial.run); });
-  append(detours, transports);
+    std::ranges::stable_partition(transports, [&](Workaround each) { return was_seen_in_use(each, trial.run); });
+  append(workarounds, transports);
   const auto* next = first_where(
-      detours, [&](Detour each) { return !contains(trial.assumed, each) && !contains(trial.retried, each); });
+      workarounds, [&](Workaround each) { return !contains(trial.assumed, each) && !contains(trial.retried, each); });
   return next != nullptr ? std::optional(*next) : std::nullopt;
 }
 

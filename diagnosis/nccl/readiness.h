@@ -19,10 +19,10 @@ class NcclReadiness {
   bool has_working_gpus(const Positions& members) const;
   // Why it can't be run on these members; empty where it can.
   std::string obstacle(const Positions& members) const;
-  // The detours round faults that a probe has shown, which would only cost a timeout to show again.
-  std::vector<Detour> assumed(const Positions& members) const;
+  // The workarounds round faults that a probe has shown, which would only cost a timeout to show again.
+  std::vector<Workaround> assumed(const Positions& members) const;
   // After a failure.
-  std::optional<Detour> next_to_retry(const NcclTrial& trial) const;
+  std::optional<Workaround> next_to_retry(const NcclTrial& trial) const;
 
  private:
   bool spans_several_nodes(const Positions& members) const;

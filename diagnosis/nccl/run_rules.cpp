@@ -16,10 +16,10 @@ bool mentions(const GroupRun& run, std::string_view words) {
                              [&](const RankFailure& each) { return each.message.find(words) != std::string::npos; });
 }
 
-// What it means where a detour makes NCCL pass.
+// What it means where a workaround makes NCCL pass.
 struct Meaning {
   std::vector<Code> explained_by;  // the findings of other probes that would account for it, the likeliest first
-  std::string_view switched_off;   // empty where the detour is a cure, and those findings have it already
+  std::string_view switched_off;   // empty where the workaround is a cure, and those findings have it already
   Finding otherwise;
 };
 
@@ -27,21 +27,21 @@ bool gave_wrong_values(const GroupRun& run) {
   return std::ranges::count(run.failures, RankFault::wrong_value, &RankFailure::fault) > 0;
 }
 
-Meaning meaning_of(Detour detour, const GroupRun& failed) {
+Meaning meaning_of(Workaround workaround, const GroupRun& failed) {
   using enum Code;
-  switch (detour) {
-    case Detour::interfaces:
+  switch (workaround) {
+    case Workaround::interfaces:
       return {{interface_not_found, loopback_address, unreachable_address, address_family_mismatch, port_blocked,
                mtu_black_hole, data_corruption}};
-    case Detour::gid:
+    case Workaround::gid:
       return {{rdma_path}};
-    case Detour::p2p:
+    case Workaround::p2p:
       return {{gpu_peer_access},
               "direct copies between GPUs",
               {.code = gpu_peer_access,
                .summary = "NCCL fails with direct copies between GPUs, and passes without",
                .fix = {.text = std::string(peer_access_advice)}}};
-    case Detour::shm:
+    case Workaround::shm:
       return {{shm_too_small},
               "shared memory",
               {.code = gave_wrong_values(failed)      ? data_corruption
@@ -49,7 +49,7 @@ Meaning meaning_of(Detour detour, const GroupRun& failed) {
                                                       : collective_failed,
                .summary = "NCCL fails with shared memory between local ranks, and passes without",
                .fix = {.text = "See that /dev/shm is large and can be written, and try NCCL_CUMEM_HOST_ENABLE=0."}}};
-    case Detour::ib:
+    case Workaround::ib:
       break;
   }
   return {{memlock_limit, rdma_path, rdma_mtu, rdma_unused, data_corruption},
@@ -67,7 +67,7 @@ class RunRules {
   void judge(const NcclTrial& trial) {
     nodes_ = names_at(roster_, trial.members);
     if (!trial.has_passed()) return add(failure(trial));
-    for (const auto detour : trial.assumed) credit_assumed(trial, detour);
+    for (const auto workaround : trial.assumed) credit_assumed(trial, workaround);
     if (trial.cured) trial.was_passing_fault ? add(passing_fault(trial)) : credit_cure(trial);
     if (nodes_.size() > 1) temper(trial);
   }
@@ -77,7 +77,7 @@ class RunRules {
   void add(Finding finding) {
     if (nodes_.size() == 1) finding.nodes = nodes_;
     finding.stage = Stage::nccl;
-    gather(findings_, std::move(finding));
+    add_or_join(findings_, std::move(finding));
   }
 
   Strings evidence_of(const GroupRun& run) const {
@@ -87,8 +87,9 @@ class RunRules {
   Finding failure(const NcclTrial& trial) const {
     auto finding = rank_failure_findings(roster_, trial.run.failures, Backend::nccl).front();
     Strings settings;
-    for (const auto detour : trial.retried) {
-      for (const auto& [name, value] : changes_for(facts_, detour, trial.members.front())) add_unique(settings, name);
+    for (const auto workaround : trial.retried) {
+      for (const auto& [name, value] : changes_for(facts_, workaround, trial.members.front()))
+        add_unique(settings, name);
     }
     if (!settings.empty() && !trial.cured)
       finding.evidence.insert(finding.evidence.begin(),
@@ -107,43 +108,43 @@ class RunRules {
     return finding;
   }
 
-  bool accounts_for(const Finding& known, Detour detour) const {
+  bool accounts_for(const Finding& known, Workaround workaround) const {
     const bool is_of_nccl =
-        known.stage >= Stage::host && (known.stage == Stage::nccl) == (detour == Detour::interfaces);
+        known.stage >= Stage::host && (known.stage == Stage::nccl) == (workaround == Workaround::interfaces);
     return is_of_nccl && std::ranges::find_first_of(known.nodes, nodes_) != known.nodes.end();
   }
 
-  void credit_assumed(const NcclTrial& trial, Detour detour) {
-    const auto meaning = meaning_of(detour, trial.run);
+  void credit_assumed(const NcclTrial& trial, Workaround workaround) {
+    const auto meaning = meaning_of(workaround, trial.run);
     for (auto& known : findings_) {
       if (known.severity == Severity::error && contains(meaning.explained_by, known.code) &&
-          accounts_for(known, detour)) {
-        add_detour(known, trial, detour, meaning.switched_off);
+          accounts_for(known, workaround)) {
+        add_workaround(known, trial, workaround, meaning.switched_off);
       }
     }
   }
 
   void credit_cure(const NcclTrial& trial) {
-    const auto detour = trial.retried.back();
-    auto meaning = meaning_of(detour, trial.run);
+    const auto workaround = trial.retried.back();
+    auto meaning = meaning_of(workaround, trial.run);
     // A limit or a size stops a transfer, and never changes one.
     if (gave_wrong_values(trial.run))
       std::erase_if(meaning.explained_by,
                     [](Code code) { return !is_one_of(code, {Code::data_corruption, Code::gpu_peer_access}); });
     for (const auto code : meaning.explained_by) {
-      auto* known =
-          first_where(findings_, [&](const Finding& each) { return each.code == code && accounts_for(each, detour); });
+      auto* known = first_where(
+          findings_, [&](const Finding& each) { return each.code == code && accounts_for(each, workaround); });
       if (known == nullptr) continue;
       auto proven = take_own_part(*known);
       proven.severity = Severity::error;
       proven.evidence.push_back(evidence_of(trial.run).front());
-      add_detour(proven, trial, detour, meaning.switched_off);
-      return gather(findings_, std::move(proven));
+      add_workaround(proven, trial, workaround, meaning.switched_off);
+      return add_or_join(findings_, std::move(proven));
     }
     if (meaning.switched_off.empty()) return add(failure(trial));
     meaning.otherwise.stage = Stage::nccl;
     meaning.otherwise.evidence = evidence_of(trial.run);
-    add_detour(meaning.otherwise, trial, detour, meaning.switched_off);
+    add_workaround(meaning.otherwise, trial, workaround, meaning.switched_off);
     add(std::move(meaning.otherwise));
   }
 
@@ -169,25 +170,27 @@ class RunRules {
     return own;
   }
 
-  void add_detour(Finding& finding, const NcclTrial& trial, Detour detour, std::string_view switched_off) const {
+  void add_workaround(Finding& finding, const NcclTrial& trial, Workaround workaround,
+                      std::string_view switched_off) const {
     if (!finding.trips(Stage::nccl)) finding.later_stages.push_back(Stage::nccl);
     auto& fix = finding.fix;
     // A node by itself proves nothing about the ways between nodes.
     if (switched_off.empty() && trial.members.size() < roster_.size()) return;
-    if (!switched_off.empty() && !contains(finding.detours, detour))
+    if (!switched_off.empty() && !contains(finding.workarounds, workaround))
       fix.text +=
           fmt::format(" The setting below is only a workaround: it switches off {}, which is slower.", switched_off);
-    add_unique(finding.detours, detour);
-    for (const auto i : trial.members) fix.change_all(roster_[i].node, changes_for(facts_, detour, i));
+    add_unique(finding.workarounds, workaround);
+    for (const auto i : trial.members) fix.change_all(roster_[i].node, changes_for(facts_, workaround, i));
     const auto* whole = whole_nccl_trial(facts_);
     fix.mark_tried(nccl_proof(whole != nullptr && whole->has_passed() ? whole->outcome() : trial.outcome()));
   }
 
   // What a real run got past is not as bad as its probe feared.
   void temper(const NcclTrial& trial) {
-    const auto detours = trial.detours();
+    const auto workarounds = trial.workarounds();
     for (auto& known : findings_) {
-      if (known.code == Code::memlock_limit && !contains(detours, Detour::ib)) known.severity = Severity::warning;
+      if (known.code == Code::memlock_limit && !contains(workarounds, Workaround::ib))
+        known.severity = Severity::warning;
     }
   }
 

@@ -88,7 +88,7 @@ Findings nccl_setting_findings(const RunFacts& facts) {
   for (const auto& member : roster) ranks_on[member.node] += member.launch.local_ranks;
   Findings findings;
   for (const auto rule : {flawed_file, misread_values, fixed_root, switched_off}) {
-    gather_each(findings, facts.roster, [&](Position i) {
+    add_for_each_member(findings, facts.roster, [&](Position i) {
       const auto& node = facts.roster[i].node;
       return rule == switched_off && ranks_on[node] == 1 ? std::nullopt : rule(node, facts.exam.nccl[i]);
     });

@@ -21,12 +21,12 @@ void add_remedy(const Roster& roster, const AddressPlan& current, const AddressT
 
 // With no peer to test against, the interface toward the master is the best advice, and stays unproven.
 void suggest_route(const RunFacts& facts, Finding& finding) {
-  if (!facts.approach || !facts.approach->job_port) return;
+  if (!facts.join_attempt || !facts.join_attempt->job_port) return;
   const auto& self = facts.roster.front();
-  for (const auto& address : facts.approach->job_port->lookup.addresses) {
+  for (const auto& address : facts.join_attempt->job_port->lookup.addresses) {
     const Interface* own = self.host.interface_with(address);
-    const Knock* knock = facts.approach->job_port->decisive();
-    const auto name = own != nullptr ? own->name : knock != nullptr ? knock->route.interface : "";
+    const ConnectAttempt* connection = facts.join_attempt->job_port->decisive();
+    const auto name = own != nullptr ? own->name : connection != nullptr ? connection->route.interface : "";
     if (name.empty() || address.is_loopback()) continue;
     finding.fix.text = "Name the interface toward the master.";
     return finding.fix.change(self.node, "GLOO_SOCKET_IFNAME", ifname_value({{name}}));

@@ -72,7 +72,7 @@ class ChoiceRules {
   }
 
   bool advertises(Position member, bool (IpAddress::*is_kind)() const) const {
-    return std::ranges::any_of(plan_[member], [&](const Device& device) { return (device.address.*is_kind)(); });
+    return std::ranges::any_of(plan_[member], [&](const NetDevice& device) { return (device.address.*is_kind)(); });
   }
 
   void check_names() {
@@ -99,7 +99,7 @@ class ChoiceRules {
     // With equal sides, the family by which the nodes reach the master is the one that was meant.
     const auto meant = roster_[facts_.coordinator].control_address.value_or(IpAddress{}).family_name();
     const bool one_node = node_names(roster_).size() == 1;
-    const auto meshes = std::ranges::max_element(plan_, {}, &std::vector<Device>::size)->size();
+    const auto meshes = std::ranges::max_element(plan_, {}, &std::vector<NetDevice>::size)->size();
     for (std::size_t mesh = 0; mesh < meshes; ++mesh) {
       std::vector<std::optional<std::string>> families(roster_.size());
       for (Position i = 0; i < roster_.size(); ++i) {
@@ -128,7 +128,7 @@ class ChoiceRules {
     const auto is_fatal = [&](const PathFault& fault) {
       return fault.path.to_address.is_loopback() && fault.breaks_the_job();
     };
-    const auto differs_in_family = [&](const std::vector<Device>& devices) {
+    const auto differs_in_family = [&](const std::vector<NetDevice>& devices) {
       return !devices.empty() && std::ranges::any_of(members, [&](Position i) {
         return plan_[i].front().address.ipv6 != devices.front().address.ipv6;
       });

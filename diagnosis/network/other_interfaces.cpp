@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t most_candidates = 4;
 constexpr std::size_t most_ideas = 32;
 
-using Devices = std::vector<Device>;
+using Devices = std::vector<NetDevice>;
 using Subnets = std::vector<InterfaceAddress>;  // one a mesh
 
 // Naming an interface selects its first address, and no other.
@@ -26,7 +26,7 @@ Devices select(const Interface* interface) {
 }
 
 Devices on_subnets(const Host& host, const Devices& current, const Subnets& subnets) {
-  const auto covered = [](const InterfaceAddress& subnet, const Device& device) {
+  const auto covered = [](const InterfaceAddress& subnet, const NetDevice& device) {
     return subnet.covers(device.address);
   };
   if (std::ranges::equal(subnets, current, covered)) return current;
@@ -127,7 +127,7 @@ std::vector<AddressPlan> candidate_plans(const Roster& roster, const AddressPlan
   return plans;
 }
 
-std::string ifname_value(const std::vector<Device>& devices) {
+std::string ifname_value(const std::vector<NetDevice>& devices) {
   Strings names;
   for (const auto& device : devices) names.push_back(device.interface);
   const auto value = join(names, ",");
@@ -137,7 +137,7 @@ std::string ifname_value(const std::vector<Device>& devices) {
 Positions link_local_members(const Roster& roster, const AddressPlan& plan) {
   if (node_names(roster).size() == 1) return {};
   return positions_where(roster, [&](Position i) {
-    return std::ranges::any_of(plan[i], [](const Device& device) { return device.address.is_link_local(); });
+    return std::ranges::any_of(plan[i], [](const NetDevice& device) { return device.address.is_link_local(); });
   });
 }
 

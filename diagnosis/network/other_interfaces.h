@@ -10,7 +10,7 @@ namespace ddpdoctor {
 std::vector<AddressPlan> candidate_plans(const Roster& roster, const AddressPlan& current);
 
 // The value of GLOO_SOCKET_IFNAME that selects these devices.
-std::string ifname_value(const std::vector<Device>& devices);
+std::string ifname_value(const std::vector<NetDevice>& devices);
 
 // The members that advertise a link-local address to other nodes.
 Positions link_local_members(const Roster& roster, const AddressPlan& plan);

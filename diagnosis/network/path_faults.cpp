@@ -11,13 +11,13 @@ namespace {
 
 // Whether the address is known to lead to that host, so that only the port can be in the way.
 bool host_answers(const Member& target, const PathFault& fault) {
-  const auto& knock = fault.result.knock;
-  if (!is_one_of(knock.contact, {Contact::silent, Contact::refused, Contact::unreachable})) return false;
-  const auto& mac = knock.route.neighbour_mac;
+  const auto& connection = fault.result.connection;
+  if (!is_one_of(connection.contact, {Contact::silent, Contact::refused, Contact::unreachable})) return false;
+  const auto& mac = connection.route.neighbour_mac;
   const Interface* interface = target.host.interface_with(fault.path.to_address);
   if (!mac.empty() && interface != nullptr && interface->mac == mac) return true;
   // The control channel shows that the address works for the coordinator, but not that it is on this host's link.
-  const bool absent_from_link = !knock.route.gateway && mac.empty() && knock.contact != Contact::refused;
+  const bool absent_from_link = !connection.route.gateway && mac.empty() && connection.contact != Contact::refused;
   return target.control_address == fault.path.to_address && !absent_from_link;
 }
 
@@ -25,7 +25,8 @@ std::string outcome_text(const PathResult& result) {
   const auto* direction = result.on_return ? "on the way back" : "on the way there";
   switch (result.outcome) {
     case PathOutcome::not_connected:
-      return fmt::format("the connection to port {} {}", result.knock.to.port, contact_text(result.knock.contact));
+      return fmt::format("the connection to port {} {}", result.connection.to.port,
+                         contact_text(result.connection.contact));
     case PathOutcome::leads_home:
       return "there, that address means the dialling host itself";
     case PathOutcome::cannot_listen:

@@ -28,7 +28,7 @@ Survey certain_faults(const Roster& roster, AddressPlan plan, Backend backend) {
     if (leads_home(roster, path)) {
       survey.faults.push_back({path, {.outcome = PathOutcome::leads_home}});
     } else if (lacks_the_family(roster, path)) {
-      survey.faults.push_back({path, {.knock = {.contact = Contact::no_route}}});
+      survey.faults.push_back({path, {.connection = {.contact = Contact::no_route}}});
     }
   }
   return survey;

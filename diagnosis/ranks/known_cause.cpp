@@ -46,7 +46,7 @@ std::optional<Finding> known_cause(const Roster& roster, const std::vector<RankF
   return found;
 }
 
-bool is_past_detours(const GroupRun& run) {
+bool is_past_workarounds(const GroupRun& run) {
   return std::ranges::any_of(run.failures, [](const RankFailure& failure) {
     const auto cause = cause_in(failure.message);
     return cause && is_one_of(cause->rule->code, {gpu_driver, nccl_version, gpu_assignment, gpu_out_of_memory});

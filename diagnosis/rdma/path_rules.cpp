@@ -120,7 +120,7 @@ class RdmaPathRules {
             ? "Ask the administrator to let RoCE (UDP port 4791) pass between these addresses, in both directions."
             : "Ask the administrator whether these addresses are on one network, or have a route.";
     const auto changed =
-        positions_where(roster_, [&](Position i) { return !changes_for(facts_, Detour::gid, i).empty(); });
+        positions_where(roster_, [&](Position i) { return !changes_for(facts_, Workaround::gid, i).empty(); });
     const bool is_gid = add_gid_remedy(facts_, finding);
     if (is_gid) finding.nodes = names_at(roster_, changed);
     finding.summary =
@@ -197,7 +197,7 @@ bool add_gid_remedy(const RunFacts& facts, Finding& finding) {
   finding.fix.text =
       "Use the GID that has the port's IPv4 address and RoCE v2. From 2.21 on, -1 or no setting lets NCCL find it.";
   for (Position i = 0; i < facts.roster.size(); ++i)
-    finding.fix.change_all(facts.roster[i].node, changes_for(facts, Detour::gid, i));
+    finding.fix.change_all(facts.roster[i].node, changes_for(facts, Workaround::gid, i));
   finding.fix.mark_tried("RDMA writes pass between the nodes");
   return true;
 }

@@ -117,7 +117,7 @@ class PortRules {
 
   void check_real_transport(Findings& findings) const {
     const auto& trial = facts_.devices.nccl_group;
-    if (!trial || !trial->has_passed() || contains(trial->detours(), Detour::ib)) return;
+    if (!trial || !trial->has_passed() || contains(trial->workarounds(), Workaround::ib)) return;
     if (!contains(trial->outcome().transports, "sockets")) {
       // A plugin has a way of its own.
       std::erase_if(findings, [](const Finding& each) { return each.code == Code::rdma_unused; });
@@ -205,7 +205,7 @@ Findings rdma_findings(const RunFacts& facts) {
   Findings findings;
   for (const auto rule :
        {&PortRules::without_rails, &PortRules::lost_rail, &PortRules::empty_gid, &PortRules::memlock}) {
-    gather_each(findings, facts.roster, [&](Position i) { return (rules.*rule)(i); });
+    add_for_each_member(findings, facts.roster, [&](Position i) { return (rules.*rule)(i); });
   }
   rules.check_link_layers(findings);
   rules.check_real_transport(findings);

@@ -81,17 +81,18 @@ Finding published_finding(const Roster& roster, const StoreTrial& trial, const P
   Finding finding{.code = Code::port_blocked, .nodes = {publisher.node}};
   for (const auto i : failing) {
     const auto& reach = trial.reaches[i];
-    const Knock* knock = reach.decisive();
+    const ConnectAttempt* connection = reach.decisive();
     auto text = lookup_text(roster[i].node, reach.lookup);
-    if (knock == nullptr) {
+    if (connection == nullptr) {
       finding.code = Code::master_unresolved;
-    } else if (knock->to.address.is_loopback() || !publisher.host.is_local(knock->to.address)) {
+    } else if (connection->to.address.is_loopback() || !publisher.host.is_local(connection->to.address)) {
       if (finding.code != Code::master_unresolved) finding.code = Code::master_not_local;
       text += ", which doesn't lead to " + publisher.node;
     } else {
-      const bool host_answers = publisher.control_address == knock->to.address || !knock->route.neighbour_mac.empty();
+      const bool host_answers =
+          publisher.control_address == connection->to.address || !connection->route.neighbour_mac.empty();
       if (finding.code == Code::port_blocked && !host_answers) finding.code = Code::master_unreachable;
-      text += fmt::format(": the connection to port {} {}", knock->to.port, contact_text(knock->contact));
+      text += fmt::format(": the connection to port {} {}", connection->to.port, contact_text(connection->contact));
     }
     add_unique(finding.evidence, text);
   }

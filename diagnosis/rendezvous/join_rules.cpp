@@ -11,15 +11,15 @@
 namespace ddpdoctor {
 namespace {
 
-std::string route_text(const Knock& knock) {
-  const auto& route = knock.route;
-  if (route.interface.empty()) return "There is no route to " + knock.to.address.text();
-  return fmt::format("The route to {} is over {}{}{}", knock.to.address.text(), route.interface,
+std::string route_text(const ConnectAttempt& connection) {
+  const auto& route = connection.route;
+  if (route.interface.empty()) return "There is no route to " + connection.to.address.text();
+  return fmt::format("The route to {} is over {}{}{}", connection.to.address.text(), route.interface,
                      route.source ? ", from " + route.source->text() : "",
                      route.gateway ? ", through " + route.gateway->text() : "");
 }
 
-std::string advert_text(const GlooChoice& gloo, const Knock* toward_master) {
+std::string advert_text(const GlooChoice& gloo, const ConnectAttempt* toward_master) {
   if (gloo.devices.empty()) return "Gloo has no address to advertise here";
   const auto& device = gloo.devices.front();
   auto text = fmt::format("Gloo will advertise {} ({})", device.address.text(), device.interface);
@@ -37,17 +37,17 @@ std::string advert_text(const GlooChoice& gloo, const Knock* toward_master) {
 }
 
 // The way to the master as this node sees it.
-Strings view_from_here(const RunFacts& facts, const Reach& reach, const Knock* knock) {
+Strings view_from_here(const RunFacts& facts, const Reach& reach, const ConnectAttempt* connection) {
   const auto& self = facts.roster.front();
   Strings view;
   if (!IpAddress::parse(reach.lookup.name)) view.push_back(lookup_text(self.node, reach.lookup));
-  if (knock != nullptr) {
-    view.push_back(route_text(*knock));
-    if (!knock->route.interface.empty()) {
-      view.push_back(fmt::format("The connection to {} {}", knock->to.text(), contact_text(knock->contact)));
+  if (connection != nullptr) {
+    view.push_back(route_text(*connection));
+    if (!connection->route.interface.empty()) {
+      view.push_back(fmt::format("The connection to {} {}", connection->to.text(), contact_text(connection->contact)));
     }
   }
-  if (!facts.exam.profiles.empty()) view.push_back(advert_text(facts.exam.profiles.front().gloo, knock));
+  if (!facts.exam.profiles.empty()) view.push_back(advert_text(facts.exam.profiles.front().gloo, connection));
   return view;
 }
 
@@ -64,10 +64,11 @@ Finding one_sided_view(const Member& self, std::string summary, Strings evidence
 }
 
 // Without a count, no doctor is promised at the other end, so its absence is no error.
-Finding master_finding(const Member& self, const Approach& approach, const Lookup& lookup, const Knock* knock) {
+Finding master_finding(const Member& self, const JoinAttempt& join_attempt, const Lookup& lookup,
+                       const ConnectAttempt* connection) {
   const auto master = self.launch.master();
   const auto if_promised = [&](Severity otherwise) { return self.launch.count.value ? Severity::error : otherwise; };
-  if (knock == nullptr) {
+  if (connection == nullptr) {
     return {
         .code = Code::master_unresolved,
         .severity = lookup.timed_out ? if_promised(Severity::warning) : Severity::error,
@@ -75,26 +76,26 @@ Finding master_finding(const Member& self, const Approach& approach, const Looku
         .summary = fmt::format("The master's name {} doesn't resolve on {}", shown(lookup.name), self.node),
         .fix = {.text = "Use the master's IP address, or add its name to DNS or /etc/hosts. " + master_advice(self)}};
   }
-  const bool side_refused = std::ranges::count(approach.side_port, Contact::refused, &Knock::contact) > 0;
-  const bool host_is_there = side_refused || !knock->route.neighbour_mac.empty();
-  if (host_is_there && is_one_of(knock->contact, {Contact::silent, Contact::unreachable})) {
+  const bool side_refused = std::ranges::count(join_attempt.side_port, Contact::refused, &ConnectAttempt::contact) > 0;
+  const bool host_is_there = side_refused || !connection->route.neighbour_mac.empty();
+  if (host_is_there && is_one_of(connection->contact, {Contact::silent, Contact::unreachable})) {
     return {
         .code = Code::port_blocked,
         .severity = if_promised(Severity::warning),
         .summary = fmt::format("A host answers at {}, but a firewall stops connections to its port {}",
-                               knock->to.address.text(), knock->to.port),
+                               connection->to.address.text(), connection->to.port),
         .fix = {.text = fmt::format("Ask the administrator to allow TCP from {} to {}, and to the ephemeral ports of "
                                     "every node, which carry the data.",
-                                    self.node, knock->to.text())}};
+                                    self.node, connection->to.text())}};
   }
   Finding finding{.code = Code::master_unreachable, .fix = {.text = master_advice(self)}};
-  if (knock->contact == Contact::no_route) {
+  if (connection->contact == Contact::no_route) {
     finding.nodes = {self.node};
     finding.summary = fmt::format("{} has no route to the master {}", self.node, master);
-  } else if (knock->contact == Contact::refused || knock->contact == Contact::opened) {
+  } else if (connection->contact == Contact::refused || connection->contact == Contact::opened) {
     finding.severity = if_promised(Severity::info);
     finding.summary =
-        knock->contact == Contact::refused
+        connection->contact == Contact::refused
             ? fmt::format("Nothing listens at {}, or a firewall there rejects the connection", master)
             : fmt::format("{} is open, but no doctor answers: a job, a leftover process or a proxy has it", master);
     finding.fix.text = "Start the check on that node too. " + finding.fix.text;
@@ -106,21 +107,21 @@ Finding master_finding(const Member& self, const Approach& approach, const Looku
   return finding;
 }
 
-Finding card_finding(const Member& self, const Approach& approach) {
+Finding card_finding(const Member& self, const JoinAttempt& join_attempt) {
   Finding finding{.code = Code::unreachable_address,
                   .fix = {.text = "Give the nodes a network on which they reach each other."}};
-  for (const auto& [hostname, knock] : approach.unreached_cards) {
-    if (knock.contact == Contact::not_tried) continue;
+  for (const auto& [hostname, connection] : join_attempt.unreached_peers) {
+    if (connection.contact == Contact::not_tried) continue;
     finding.nodes.push_back(hostname);
     finding.evidence.push_back(
-        fmt::format("The connection to {} ({}) {}", hostname, knock.to.text(), contact_text(knock.contact)));
-    if (knock.route.neighbour_mac.empty()) continue;
+        fmt::format("The connection to {} ({}) {}", hostname, connection.to.text(), contact_text(connection.contact)));
+    if (connection.route.neighbour_mac.empty()) continue;
     finding.code = Code::port_blocked;
     finding.fix.text =
         "Ask the administrator to allow inbound TCP to the ephemeral ports of every node, from the others.";
   }
   Strings hostnames;
-  for (const auto& card : approach.unreached_cards) hostnames.push_back(card.first);
+  for (const auto& card : join_attempt.unreached_peers) hostnames.push_back(card.first);
   finding.summary =
       fmt::format("The doctors on {} share the store's folder with {}, but no connection between them opens",
                   host_list(hostnames), self.node);
@@ -167,21 +168,22 @@ Findings outsiders(const RunFacts& facts) {
 
 }  // namespace
 
-Findings approach_findings(const RunFacts& facts) {
+Findings join_findings(const RunFacts& facts) {
   const auto& self = facts.roster.front();
   const auto& launch = self.launch;
-  if (!facts.approach) return has_quorum(facts.roster) || !expected_count(facts.roster) ? outsiders(facts) : Findings{};
+  if (!facts.join_attempt)
+    return has_quorum(facts.roster) || !expected_count(facts.roster) ? outsiders(facts) : Findings{};
   if (launch.count.value == 1 || std::ranges::any_of(facts.departures, &Departure::is_for_shortage)) return {};
-  const auto& approach = *facts.approach;
-  if (!approach.refusal.empty()) {
+  const auto& join_attempt = *facts.join_attempt;
+  if (!join_attempt.refusal.empty()) {
     return {{.code = Code::join_refused,
              .nodes = {self.node},
-             .summary = fmt::format("A doctor answered, but would not have this one: {}", approach.refusal),
-             .fix = {.text = advice_on(approach.objection)}}};
+             .summary = fmt::format("A doctor answered, but would not have this one: {}", join_attempt.refusal),
+             .fix = {.text = advice_on(join_attempt.objection)}}};
   }
-  if (!approach.unreached_cards.empty()) return {card_finding(self, approach)};
-  if (!approach.job_port) return {};
-  const auto& reach = *approach.job_port;
+  if (!join_attempt.unreached_peers.empty()) return {card_finding(self, join_attempt)};
+  if (!join_attempt.job_port) return {};
+  const auto& reach = *join_attempt.job_port;
 
   if (self.master_led_to == self.id) {
     if (launch.index.value > 0 && launch.uses_tcp_store()) {
@@ -201,10 +203,10 @@ Findings approach_findings(const RunFacts& facts) {
   if (facts.exam.store || !self.master_led_to.empty()) return {};  // rank 0's own view is the store's rule
 
   // Under torchrun's agent, only the side port is dialled.
-  const Reach side{reach.lookup, approach.side_port};
-  const Knock* knock = reach.knocks.empty() ? side.decisive() : reach.decisive();
-  auto finding = master_finding(self, approach, reach.lookup, knock);
-  finding.evidence = view_from_here(facts, reach, knock);
+  const Reach side{reach.lookup, join_attempt.side_port};
+  const ConnectAttempt* connection = reach.connections.empty() ? side.decisive() : reach.decisive();
+  auto finding = master_finding(self, join_attempt, reach.lookup, connection);
+  finding.evidence = view_from_here(facts, reach, connection);
   if (finding.severity == Severity::error) return {finding};
   auto view = one_sided_view(self, finding.severity == Severity::info ? finding.summary : "No other doctor was met",
                              std::exchange(finding.evidence, {}));

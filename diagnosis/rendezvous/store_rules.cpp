@@ -31,9 +31,10 @@ class StoreRules {
 
     const auto slow = positions_where(roster_, [&](Position i) { return is_slow(trial_.reaches[i].lookup); });
     if (!slow.empty()) found.push_back(slow_lookup_finding(slow));
-    const auto delayed = positions_where(
-        roster_, [&](Position i) { return arrived(roster_, trial_, i) && trial_.reaches[i].detour() != nullptr; });
-    if (!delayed.empty()) found.push_back(detour_finding(delayed));
+    const auto delayed = positions_where(roster_, [&](Position i) {
+      return arrived(roster_, trial_, i) && trial_.reaches[i].silent_first() != nullptr;
+    });
+    if (!delayed.empty()) found.push_back(silent_first_finding(delayed));
     return found;
   }
 
@@ -43,13 +44,13 @@ class StoreRules {
   bool has_port_fault() const { return !trial_.port.listening && !server_.launch.agent_store; }
 
   // The node, other than the server's, at which a member's connection ends.
-  const Member* wrong_destination(Position member, const Knock& knock) const {
-    const auto& address = knock.to.address;
+  const Member* wrong_destination(Position member, const ConnectAttempt& connection) const {
+    const auto& address = connection.to.address;
     if (roster_[member].host.is_local(address))
       return roster_[member].node == server_.node ? nullptr : &roster_[member];
     if (server_.host.is_local(address)) return nullptr;
     return first_where(roster_, [&](const Member& other) {
-      const bool answered = other.id == knock.answered_by || other.id == roster_[member].master_led_to;
+      const bool answered = other.id == connection.answered_by || other.id == roster_[member].master_led_to;
       return other.node != server_.node && (answered || other.host.is_local(address));
     });
   }
@@ -63,17 +64,17 @@ class StoreRules {
   std::optional<Code> cause_for(Position member) const {
     const auto& reach = trial_.reaches[member];
     if (arrived(roster_, trial_, member) || reach.lookup.timed_out) return std::nullopt;
-    const Knock* knock = reach.decisive();
-    if (knock == nullptr) return Code::master_unresolved;
-    if (wrong_destination(member, *knock) != nullptr) return Code::master_not_local;
-    const bool may_be_the_holder = has_port_fault() && knock->contact == Contact::opened;
+    const ConnectAttempt* connection = reach.decisive();
+    if (connection == nullptr) return Code::master_unresolved;
+    if (wrong_destination(member, *connection) != nullptr) return Code::master_not_local;
+    const bool may_be_the_holder = has_port_fault() && connection->contact == Contact::opened;
     const auto got_there = [&](Position i) { return address_leads_to_server(i); };
-    if (!server_.host.is_local(knock->to.address) && !may_be_the_holder &&
+    if (!server_.host.is_local(connection->to.address) && !may_be_the_holder &&
         positions_where(roster_, got_there).empty()) {
       return Code::master_not_local;
     }
     if (has_port_fault()) return std::nullopt;  // with nothing listening, the rest can't be told
-    const bool stopped = is_one_of(knock->contact, {Contact::silent, Contact::refused, Contact::unreachable});
+    const bool stopped = is_one_of(connection->contact, {Contact::silent, Contact::refused, Contact::unreachable});
     return stopped && address_leads_to_server(member) && !server_.launch.agent_store ? Code::port_blocked
                                                                                      : Code::master_unreachable;
   }
@@ -81,12 +82,12 @@ class StoreRules {
   std::string attempt_text(Position member) const {
     const auto& reach = trial_.reaches[member];
     const auto& node = roster_[member].node;
-    const Knock* knock = reach.decisive();
-    if (knock == nullptr) return lookup_text(node, reach.lookup);
-    const Member* wrong = wrong_destination(member, *knock);
-    const auto fate = wrong != nullptr ? "leads to " + wrong->node : std::string(contact_text(knock->contact));
+    const ConnectAttempt* connection = reach.decisive();
+    if (connection == nullptr) return lookup_text(node, reach.lookup);
+    const Member* wrong = wrong_destination(member, *connection);
+    const auto fate = wrong != nullptr ? "leads to " + wrong->node : std::string(contact_text(connection->contact));
     const auto lookup = IpAddress::parse(reach.lookup.name) ? node : lookup_text(node, reach.lookup);
-    return fmt::format("{}: the connection to {} {}", lookup, knock->to.text(), fate);
+    return fmt::format("{}: the connection to {} {}", lookup, connection->to.text(), fate);
   }
 
   Finding reach_finding(Code code, const Positions& members) const {
@@ -183,14 +184,14 @@ class StoreRules {
             .fix = {.text = "Use the master's IP address, or repair the name servers in /etc/resolv.conf."}};
   }
 
-  Finding detour_finding(const Positions& members) const {
+  Finding silent_first_finding(const Positions& members) const {
     const auto& reach = trial_.reaches[members.front()];
     return {.code = Code::master_unreachable,
             .severity = Severity::warning,
             .nodes = names_at(roster_, members),
             .summary = fmt::format("The master's name leads first to {}, where nothing answers. The job can wait two "
                                    "minutes before it tries {}, which works",
-                                   reach.detour()->to.address.text(), reach.decisive()->to.address.text()),
+                                   reach.silent_first()->to.address.text(), reach.decisive()->to.address.text()),
             .evidence = {lookup_text(roster_[members.front()].node, reach.lookup)},
             .fix = {.text = fmt::format("Use {} for the master, or remove the other address from DNS or /etc/hosts.",
                                         reach.decisive()->to.address.text())}};

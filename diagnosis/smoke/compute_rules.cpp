@@ -62,11 +62,12 @@ Findings compute_findings(const RunFacts& facts) {
   Findings findings;
   for (const auto& product : facts.smoke->products) {
     if (is_one_of(product.outcome, {ProductOutcome::wrong, ProductOutcome::failed}))
-      gather(findings, miscomputed(facts.roster, product));
+      add_or_join(findings, miscomputed(facts.roster, product));
   }
   const bool trains_on_gpus = uses_cuda(facts.roster);
   for (const auto& device : device_speeds(facts)) {
-    if (device.is_slow() || device.is_below_baseline()) gather(findings, slow(facts.roster, device, trains_on_gpus));
+    if (device.is_slow() || device.is_below_baseline())
+      add_or_join(findings, slow(facts.roster, device, trains_on_gpus));
   }
   return findings;
 }

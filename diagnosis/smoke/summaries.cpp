@@ -14,7 +14,7 @@ std::string coverage_text(const LinkOutcome& outcome) {
   return fmt::format("a sample of {} of the {} pairs, with every node", outcome.pairs, all);
 }
 
-Seen links_stage(const RunFacts& facts) {
+StageSummary links_stage(const RunFacts& facts) {
   const auto nodes = node_names(facts.roster).size();
   if (nodes == 1) return not_needed("one node has no links");
   if (facts.smoke->links.empty()) return skipped("needs two nodes with working addresses");
@@ -34,7 +34,7 @@ Seen links_stage(const RunFacts& facts) {
   return {true, list_of(parts, 3)};
 }
 
-Seen compute_stage(const RunFacts& facts) {
+StageSummary compute_stage(const RunFacts& facts) {
   const auto& products = facts.smoke->products;
   std::map<std::pair<bool, std::string>, std::vector<DeviceSpeed>> kinds;
   for (auto& device : device_speeds(facts)) kinds[{!device.best.gpu, device.best.model}].push_back(device);
@@ -60,7 +60,7 @@ Seen compute_stage(const RunFacts& facts) {
           .says_enough = true};
 }
 
-Seen group_stage(const RunFacts& facts) {
+StageSummary group_stage(const RunFacts& facts) {
   const auto& team = facts.team();
   if (!team.smoke || !team.smoke->collective) {
     const auto why = why_no_group_test(team, all_findings(team));
@@ -76,7 +76,7 @@ Seen group_stage(const RunFacts& facts) {
                       rate_text(*figures.bus_bandwidth), bytes_text(test.row->step.size(total_ranks(team.roster))))};
 }
 
-Seen train_stage(const RunFacts& facts) {
+StageSummary train_stage(const RunFacts& facts) {
   const auto& team = facts.team();
   auto seen = training_stage(team, team.training.empty() ? all_findings(team) : Findings{});
   if (&team != &facts && !team.training.empty())
@@ -103,7 +103,7 @@ std::string slowest_path_text(const RunFacts& facts) {
   return text;
 }
 
-Seen smoke_stage(const RunFacts& facts, SmokeStage stage) {
+StageSummary smoke_stage(const RunFacts& facts, SmokeStage stage) {
   if (!facts.roster[facts.coordinator].launch.smoke->has(stage)) return not_needed("not asked for");
   if (!facts.smoke) return skipped("not reached");
   if (contains(facts.smoke->out_of_time, stage)) return skipped("no time was left; raise --budget");

@@ -119,14 +119,14 @@ Findings support_findings(const RunFacts& facts) {
   const SupportRules rules(facts);
   Findings findings;
   for (const auto rule : {&SupportRules::install, &SupportRules::essentials, &SupportRules::wrong_values}) {
-    gather_each(findings, facts.roster, [&](Position i) { return (rules.*rule)(i); });
+    add_for_each_member(findings, facts.roster, [&](Position i) { return (rules.*rule)(i); });
   }
   for (auto& finding : findings) finding.is_about_pytorch = finding.code != Code::data_corruption;
   for (const auto& local : facts.devices.gloo) {
     for (auto& finding : rank_failure_findings(facts.roster, local.run.failures, Backend::gloo)) {
       finding.nodes = {facts.roster[local.member].node};
       finding.summary = fmt::format("Gloo fails on {} tensors between two ranks of one node", name_of(local.tensors));
-      gather(findings, std::move(finding));
+      add_or_join(findings, std::move(finding));
     }
   }
   return findings;

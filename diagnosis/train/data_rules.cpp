@@ -57,7 +57,7 @@ std::string why_unfit(const Training& training, int ranks) {
 Findings data_findings(const RunFacts& facts, bool may_be_everyone) {
   const auto& roster = facts.roster;
   Findings findings;
-  gather_each(findings, roster, [&](Position i) { return unusable_files(roster[i]); });
+  add_for_each_member(findings, roster, [&](Position i) { return unusable_files(roster[i]); });
   if (findings.empty()) findings = different_files(facts);
   if (!findings.empty() || !may_be_everyone) return findings;
   const auto why = why_unfit(*roster.front().launch.training, total_ranks(roster));

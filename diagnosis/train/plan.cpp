@@ -37,7 +37,7 @@ std::string why_no_training(const RunFacts& facts, const Findings& findings, Eng
   auto why = why_no_ranks(facts, run.backend, run.tensors, std::ranges::any_of(findings, breaks_the_group));
   if (!why.empty()) return why;
   const auto* trial = whole_nccl_trial(facts);
-  if (run.backend == Backend::nccl && (!trial->has_passed() || !trial->detours().empty()))
+  if (run.backend == Backend::nccl && (!trial->has_passed() || !trial->workarounds().empty()))
     return "needs a working NCCL";
   if (engine == Engine::native) return "";
   const auto& views = facts.exam.torch;

@@ -8,7 +8,7 @@
 namespace ddpdoctor {
 namespace {
 
-Seen run_stage(const Roster& roster, const TrainRun& run) {
+StageSummary run_stage(const Roster& roster, const TrainRun& run) {
   const auto outcome = outcome_of(roster, run);
   const auto engine = title_of(run.engine);
   if (run.shortage) return {true, fmt::format("{} was not started", engine)};
@@ -25,7 +25,7 @@ Seen run_stage(const Roster& roster, const TrainRun& run) {
 
 }  // namespace
 
-Seen training_stage(const RunFacts& facts, const Findings& findings) {
+StageSummary training_stage(const RunFacts& facts, const Findings& findings) {
   Findings earlier = findings;
   std::erase_if(earlier, [](const Finding& finding) { return finding.stage == Stage::train; });
   bool is_tested = true;

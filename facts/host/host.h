@@ -91,12 +91,12 @@ struct Lookup {
 };
 
 // An interface and the address that Gloo advertises for it.
-struct Device {
+struct NetDevice {
   std::string interface;
   IpAddress address;
   DDPDOCTOR_FIELDS(interface, address)
 
-  auto operator<=>(const Device&) const = default;
+  auto operator<=>(const NetDevice&) const = default;
 };
 
 // How Gloo came to its devices. `fallback` is PyTorch's loopback; `unknown` means that the lookup never ended.
@@ -104,8 +104,8 @@ DDPDOCTOR_ENUM(Basis, unknown, variable, hostname, fallback)
 
 struct GlooChoice {
   Basis basis = Basis::unknown;
-  std::vector<Device> devices;  // one a mesh; none where Gloo would throw
-  Strings not_found;            // the names that it would throw for
+  std::vector<NetDevice> devices;  // one a mesh; none where Gloo would throw
+  Strings not_found;               // the names that it would throw for
   DDPDOCTOR_FIELDS(basis, devices, not_found)
 };
 

@@ -7,8 +7,9 @@
 namespace ddpdoctor {
 
 // vanished: its connection closed. froze: it stopped answering. garbled: it sent a damaged or impossible message.
-// With the rest, it said itself why it stopped. lost_starter: ssh's connection to it broke.
-DDPDOCTOR_ENUM(Leaving, vanished, froze, garbled, interrupted, lost_starter, out_of_files, out_of_processes)
+// With the rest, it said itself why it stopped. lost_ssh: ssh's connection to it broke.
+DDPDOCTOR_ENUM(Leaving, vanished, froze, garbled, interrupted, lost_ssh STORED_AS(lost_starter), out_of_files,
+               out_of_processes)
 
 struct Departure {
   std::string member;  // its id
@@ -34,12 +35,12 @@ struct Dropout {
 
 // unreached: ssh did not get in. no_doctor: it has none, or another version. refused: its doctor could not use the
 // command line. kept_out: its doctor ran, but did not join. lost: it ran, and ended or fell silent with no result.
-DDPDOCTOR_ENUM(Hindrance, unreached, host_key, denied, no_doctor, refused, kept_out, lost)
+DDPDOCTOR_ENUM(AbsenceReason, unreached, host_key, denied, no_doctor, refused, kept_out, lost)
 
 // A host of --hosts that is not in the roster.
 struct Absentee {
   std::string host;
-  Hindrance why = Hindrance::unreached;
+  AbsenceReason why = AbsenceReason::unreached;
   std::string detail;
   DDPDOCTOR_FIELDS(host, why, detail)
 };

@@ -16,7 +16,7 @@ namespace ddpdoctor {
 DDPDOCTOR_ENUM(Launcher, alone, assigned, ranks, torchrun_static, torchrun_c10d)
 
 // What started the doctors, where that takes no flags of its own.
-DDPDOCTOR_ENUM(Starter, user, ssh, slurm, mpi)
+DDPDOCTOR_ENUM(StartedBy, user, ssh, slurm, mpi)
 
 DDPDOCTOR_ENUM(Flaw, unset, bad_value, bad_url, stray_characters, harmless_strays, not_understood)
 
@@ -69,8 +69,8 @@ struct Launch {
   std::optional<Training> training;  // with `train`, --train or `smoke`
   std::optional<Smoke> smoke;
   std::optional<Duration> watch;  // with `ps`: how long processes are watched
-  Starter starter = Starter::user;
-  std::string task_launcher;  // its name among task_launchers(), with Starter::slurm or Starter::mpi
+  StartedBy started_by = StartedBy::user;
+  std::string task_launcher;  // its name among task_launchers(), with StartedBy::slurm or StartedBy::mpi
   std::string listed_as;      // this node's name to the starter
   std::string node_list;      // Slurm's, of all nodes
 
@@ -79,8 +79,8 @@ struct Launch {
   Environment variables;  // only those of reported_variables()
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
-                   nccl_library, sweep, training, problems, ignored, variables, smoke, starter, listed_as, node_list,
-                   watch, task_launcher)
+                   nccl_library, sweep, training, problems, ignored, variables, smoke, started_by STORED_AS(starter),
+                   listed_as, node_list, watch, task_launcher)
 
   std::string_view command() const {
     if (watch) return "ps";
@@ -89,8 +89,8 @@ struct Launch {
   bool is_check() const { return command() == "check"; }
   bool tests_support() const { return smoke ? smoke->has(SmokeStage::check) : is_check(); }
   // Whether the launcher gathers what all doctors print.
-  bool shares_a_terminal() const { return starter == Starter::slurm || starter == Starter::mpi; }
-  // Whether a live job has the port, so that the doctors must neither take it nor knock at it.
+  bool shares_a_terminal() const { return started_by == StartedBy::slurm || started_by == StartedBy::mpi; }
+  // Whether a live job has the port, so that the doctors must neither take it nor connect to it.
   bool spares_job_port() const { return agent_store || watch; }
   bool is_torchrun() const { return launcher == Launcher::torchrun_static || launcher == Launcher::torchrun_c10d; }
   // Whether the user numbers the processes, rather than the rendezvous.

@@ -62,15 +62,15 @@ struct NcclView {
   std::vector<ConfFlaw> flaws;
   std::string host_id;  // equal where NCCL sees one host
   std::optional<IpAddress> comm_id;
-  std::optional<Device> predicted;  // for the bootstrap
-  std::vector<Device> sockets;      // predicted for data
+  std::optional<NetDevice> predicted;  // for the bootstrap
+  std::vector<NetDevice> sockets;      // predicted for data
   bool was_asked = false;
-  std::optional<Device> answer;  // the library's own choice
-  bool is_complete = false;      // false where a file system, a name lookup or the library hung
+  std::optional<NetDevice> answer;  // the library's own choice
+  bool is_complete = false;         // false where a file system, a name lookup or the library hung
   DDPDOCTOR_FIELDS(source, path, version, load_error, job_version, settings, flaws, host_id, comm_id, predicted,
                    sockets, was_asked, answer, is_complete)
 
-  const std::optional<Device>& bootstrap() const { return was_asked ? answer : predicted; }
+  const std::optional<NetDevice>& bootstrap() const { return was_asked ? answer : predicted; }
 };
 
 // The variables that are read, reported and judged.

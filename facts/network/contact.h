@@ -18,7 +18,7 @@ struct Route {
 // unreachable: no neighbour answered, or a firewall said so. not_tried: the address is outside the group.
 DDPDOCTOR_ENUM(Contact, not_tried, greeted, opened, refused, no_route, unreachable, silent)
 
-struct Knock {
+struct ConnectAttempt {
   Endpoint to;
   Contact contact = Contact::not_tried;
   std::string answered_by;  // the doctor's id
@@ -35,25 +35,28 @@ struct Knock {
 // One member's attempt to reach a host by name.
 struct Reach {
   Lookup lookup;
-  std::vector<Knock> knocks;  // in the lookup's order
-  DDPDOCTOR_FIELDS(lookup, knocks)
+  std::vector<ConnectAttempt> connections;  // in the lookup's order
+  DDPDOCTOR_FIELDS(lookup, connections STORED_AS(knocks))
 
-  // The knock that settles a client's fate; null where the name has no address.
-  const Knock* decisive() const {
-    const Knock* best = nullptr;
+  // The attempt that settles a client's fate; null where the name has no address.
+  const ConnectAttempt* decisive() const {
+    const ConnectAttempt* best = nullptr;
     // A client gets past a silent address too, once the kernel gives up on it.
-    if (const auto* answered = first_where(knocks, [](const Knock& knock) { return knock.was_accepted(); }))
+    if (const auto* answered =
+            first_where(connections, [](const ConnectAttempt& connection) { return connection.was_accepted(); }))
       return answered;
-    for (const auto& knock : knocks) {
-      if (!knock.failed_outright()) return &knock;
-      if (best == nullptr || (best->contact == Contact::no_route && knock.contact != Contact::no_route)) best = &knock;
+    for (const auto& connection : connections) {
+      if (!connection.failed_outright()) return &connection;
+      if (best == nullptr || (best->contact == Contact::no_route && connection.contact != Contact::no_route))
+        best = &connection;
     }
     return best;
   }
 
   // A silent address that comes before the decisive one.
-  const Knock* detour() const {
-    const auto* silent = first_where(knocks, [](const Knock& knock) { return knock.contact == Contact::silent; });
+  const ConnectAttempt* silent_first() const {
+    const auto* silent = first_where(
+        connections, [](const ConnectAttempt& connection) { return connection.contact == Contact::silent; });
     return silent != nullptr && silent < decisive() ? silent : nullptr;
   }
 };

@@ -90,8 +90,8 @@ bool is_too_slow(const Survey& survey) {
 }
 
 bool job_can_connect(const Survey& survey) {
-  const auto like_the_first = [&](const std::vector<Device>& devices) {
-    const auto family = [](const Device& device) { return device.address.ipv6; };
+  const auto like_the_first = [&](const std::vector<NetDevice>& devices) {
+    const auto family = [](const NetDevice& device) { return device.address.ipv6; };
     return !devices.empty() &&
            (survey.backend == Backend::nccl || std::ranges::equal(devices, survey.plan.front(), {}, family, family));
   };

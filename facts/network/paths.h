@@ -8,7 +8,7 @@
 namespace ddpdoctor {
 
 // The devices of each member, in roster order.
-using AddressPlan = std::vector<std::vector<Device>>;
+using AddressPlan = std::vector<std::vector<NetDevice>>;
 
 // nccl_spare: to another interface than the bootstrap's, which NCCL may or may not pick for data.
 DDPDOCTOR_ENUM(PathUse, gloo, nccl, nccl_spare)
@@ -30,20 +30,20 @@ struct Path {
 };
 
 // leads_home: the address means the dialling host itself, so nothing was sent. cannot_listen: the far end can't bind
-// its address. not_connected: see the knock. wrong_host: a doctor answered, but not that one. broken: reset or closed
+// its address. not_connected: see the attempt. wrong_host: a doctor answered, but not that one. broken: reset or closed
 // in mid-transfer. too_slow: full-sized packets pass, but not the whole payload in time.
 DDPDOCTOR_ENUM(PathOutcome, not_connected, passed, leads_home, cannot_listen, wrong_host, stalled, broken, corrupted,
                too_slow, dropped_when_idle)
 
 struct PathResult {
   PathOutcome outcome = PathOutcome::not_connected;
-  Knock knock;
+  ConnectAttempt connection;
   bool on_return = false;  // the data was flowing back to the dialler
   std::uint32_t first_bad_byte = 0;
   int mtu = 0;          // what the dialler believed
   int passing_mtu = 0;  // after a stall, the largest smaller packet size that got through
   std::string error;
-  DDPDOCTOR_FIELDS(outcome, knock, on_return, first_bad_byte, mtu, passing_mtu, error)
+  DDPDOCTOR_FIELDS(outcome, connection STORED_AS(knock), on_return, first_bad_byte, mtu, passing_mtu, error)
 };
 
 struct PathFault {
@@ -52,7 +52,7 @@ struct PathFault {
   DDPDOCTOR_FIELDS(path, result)
 
   bool was_not_tried() const {
-    return result.outcome == PathOutcome::not_connected && result.knock.contact == Contact::not_tried;
+    return result.outcome == PathOutcome::not_connected && result.connection.contact == Contact::not_tried;
   }
   bool breaks_the_job() const {
     if (was_not_tried()) return false;

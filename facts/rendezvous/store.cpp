@@ -15,13 +15,13 @@ bool borrows_a_store(const Roster& roster, const StoreTrial& trial) {
 }
 
 bool arrived(const Roster& roster, const StoreTrial& trial, Position member) {
-  const Knock* knock = trial.reaches.at(member).decisive();
-  if (knock == nullptr) return false;
+  const ConnectAttempt* connection = trial.reaches.at(member).decisive();
+  if (connection == nullptr) return false;
   const auto& server = roster.at(trial.server);
-  if (server.launch.agent_store || borrows_a_store(roster, trial)) return knock->contact == Contact::opened;
-  if (knock->contact != Contact::greeted) return false;
-  if (knock->answered_by == server.id) return true;
-  const auto answerer = position_of(roster, knock->answered_by);
+  if (server.launch.agent_store || borrows_a_store(roster, trial)) return connection->contact == Contact::opened;
+  if (connection->contact != Contact::greeted) return false;
+  if (connection->answered_by == server.id) return true;
+  const auto answerer = position_of(roster, connection->answered_by);
   return answerer && roster[*answerer].node == server.node;
 }
 

@@ -58,7 +58,7 @@ struct FileView {
   std::uint64_t file_size = 0;
   Duration file_age{};
   std::string file_error;  // why an existing file is unusable
-  Strings unseen;          // ids of members whose cards are not here
+  Strings unseen;          // ids of members whose peer files are not here
   Strings unlocked;        // ids of members whose locks don't hold here
   DDPDOCTOR_FIELDS(answered, folder_error, lock_error, file_system, file_size, file_age, file_error, unseen, unlocked)
 };
@@ -68,14 +68,14 @@ struct FileView {
 DDPDOCTOR_ENUM(Objection, token, version, full, lone, complete, user, job, rdzv_id, master)
 
 // What a member that has joined nobody saw on its way to the others.
-struct Approach {
+struct JoinAttempt {
   std::optional<Reach> job_port;
-  std::vector<Knock> side_port;
+  std::vector<ConnectAttempt> side_port;
   std::string refusal;  // why a doctor that answered would not have us
   Objection objection = Objection::token;
-  // Doctors that left a card beside the store file, by hostname, and the best attempt to connect to each.
-  std::map<std::string, Knock> unreached_cards;
-  DDPDOCTOR_FIELDS(job_port, side_port, refusal, unreached_cards, objection)
+  // Doctors that left a peer file beside the store file, by hostname, and the best attempt to connect to each.
+  std::map<std::string, ConnectAttempt> unreached_peers;
+  DDPDOCTOR_FIELDS(job_port, side_port, refusal, unreached_peers STORED_AS(unreached_cards), objection)
 };
 
 }  // namespace ddpdoctor

@@ -6,7 +6,7 @@
 
 namespace ddpdoctor {
 
-struct Losses {
+struct PacketLoss {
   std::uint32_t sent = 0;  // TCP segments
   std::uint32_t lost = 0;
   DDPDOCTOR_FIELDS(sent, lost)
@@ -17,7 +17,7 @@ struct Losses {
 struct LinkResult {
   Rate rate;                 // zero where the test failed
   Latency latency{};         // half a round trip
-  Losses losses;             // over TCP, at a pace that fills no queue
+  PacketLoss losses;         // over TCP, at a pace that fills no queue
   bool was_starved = false;  // an end waited so long for a CPU that a low rate says nothing of the link
   std::string error;
   DDPDOCTOR_FIELDS(rate, latency, losses, was_starved, error)

@@ -35,7 +35,7 @@ class PinnedBuffer final : public Buffer {
 
 class CopyTests {
  public:
-  CopyTests(Duration limit, const Relay<GpuCopies>::Report& report) : limit_(limit), report_(report) {}
+  CopyTests(Duration limit, const ChildTask<GpuCopies>::Report& report) : limit_(limit), report_(report) {}
 
   void from_host(int ordinal) {
     attempt({.to = ordinal}, [&](GpuCopy& copy) {
@@ -122,7 +122,7 @@ class CopyTests {
   }
 
   Duration limit_;
-  const Relay<GpuCopies>::Report& report_;
+  const ChildTask<GpuCopies>::Report& report_;
   std::unique_ptr<CudaDriver> driver_ = load_cuda();
   std::list<Seat> seats_;
   std::map<int, Seat*> sound_;
@@ -136,7 +136,7 @@ class CopyTests {
 
 GpuProbe::GpuProbe(EventLoop& loop, const std::vector<int>& ordinals, bool tests_peers, Duration limit,
                    std::function<void(GpuCopies)> done)
-    : relay_(
+    : task_(
           loop, limit + 1s,
           [&](const auto& report) {
             // Never destroyed: the end of the process frees everything, and can't wait on a hung GPU.
@@ -144,7 +144,7 @@ GpuProbe::GpuProbe(EventLoop& loop, const std::vector<int>& ordinals, bool tests
             for (const int ordinal : ordinals) tests.from_host(ordinal);
             if (tests_peers) tests.between_peers();
           },
-          [done = std::move(done)](Relayed<GpuCopies> outcome) {
+          [done = std::move(done)](ChildResult<GpuCopies> outcome) {
             auto& copies = outcome.value;
             if (!outcome.trouble.empty() && !copies.empty() && copies.back().outcome == CopyOutcome::hung) {
               copies.back().error = outcome.trouble;

@@ -16,7 +16,7 @@ class GpuProbe {
            std::function<void(GpuCopies)> done);
 
  private:
-  Relay<GpuCopies> relay_;
+  ChildTask<GpuCopies> task_;
 };
 
 }  // namespace ddpdoctor

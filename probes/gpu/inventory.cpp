@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* mask_name = "CUDA_VISIBLE_DEVICES";
 
-void ask_driver(const Relay<GpuView>::Report& report) {
+void ask_driver(const ChildTask<GpuView>::Report& report) {
   GpuView view{.driver = Driver::ready};
   try {
     const auto driver = load_cuda();
@@ -35,11 +35,11 @@ void ask_driver(const Relay<GpuView>::Report& report) {
 
 // The driver reads its mask once, so each question takes a process.
 GpuView view_with(const Changes& changes, Instant deadline) {
-  const auto work = [&](const Relay<GpuView>::Report& report) {
+  const auto work = [&](const ChildTask<GpuView>::Report& report) {
     change_process_environment(changes);
     ask_driver(report);
   };
-  auto [view, trouble, timed_out] = relayed_by<GpuView>(deadline, work);
+  auto [view, trouble, timed_out] = run_in_child<GpuView>(deadline, work);
   if (trouble.empty()) return view;
   view.driver = timed_out ? Driver::hung : Driver::refused;
   view.error = trouble;

@@ -12,7 +12,7 @@ class ProductProbe {
                std::function<void(Product)> done);
 
  private:
-  Relay<Product> relay_;
+  ChildTask<Product> task_;
 };
 
 }  // namespace ddpdoctor

@@ -51,7 +51,7 @@ std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> first_entry() {
 void require_answering_kernel(Duration limit) {
   limit = std::max<Duration>(limit, 10s);  // a node that is only busy must not give up here
   const auto ask = [](const auto& /*report*/) { list_interfaces(); };
-  if (relayed_by<std::string>(Clock::now() + limit, ask).timed_out)
+  if (run_in_child<std::string>(Clock::now() + limit, ask).timed_out)
     throw std::runtime_error("the kernel did not list this node's network interfaces within " + duration_text(limit) +
                              ". A network driver may be stuck: see dmesg");
 }

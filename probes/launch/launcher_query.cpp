@@ -69,12 +69,12 @@ PmixJob ask_pmix(Instant deadline) {
       }
     }
   };
-  return relayed_by<PmixJob>(deadline, ask).value;
+  return run_in_child<PmixJob>(deadline, ask).value;
 }
 
 std::string address_of_slurm_node(const std::string& name, Instant deadline) {
   const auto halfway = deadline + (since(deadline) / 2);
-  const auto lookup = relayed_by<Lookup>(halfway, [&](const auto& report) { report(resolve(name)); });
+  const auto lookup = run_in_child<Lookup>(halfway, [&](const auto& report) { report(resolve(name)); });
   if (!lookup.value.addresses.empty()) return name;
   constexpr std::string_view key = "NodeAddr=";
   const auto fields = words(output_of({"scontrol", "show", "node", name}, deadline));

@@ -24,7 +24,7 @@ void capture_nccl_log() {
       {{"NCCL_DEBUG", "INFO"}, {"NCCL_DEBUG_SUBSYS", "INIT,BOOTSTRAP,NET,P2P,SHM"}, {"NCCL_DEBUG_FILE", ""}});
 }
 
-std::optional<Device> bootstrap_in(std::string_view log, const std::vector<ListedAddress>& listed) {
+std::optional<NetDevice> bootstrap_in(std::string_view log, const std::vector<ListedAddress>& listed) {
   for (const auto* marker : {"Bootstrap: Using ", "Bootstrap : Using "}) {
     for (auto rest : after_each(log, marker)) {
       if (rest.starts_with("[0]")) rest.remove_prefix(3);
@@ -33,7 +33,7 @@ std::optional<Device> bootstrap_in(std::string_view log, const std::vector<Liste
         const auto text = fmt::format("{}:{}", each.interface, each.own.address.text());
         return rest.starts_with(text + "<") || rest.starts_with(text + "%");
       });
-      if (named != nullptr) return Device{named->interface, named->own.address};
+      if (named != nullptr) return NetDevice{named->interface, named->own.address};
     }
   }
   return std::nullopt;

@@ -12,7 +12,7 @@ namespace ddpdoctor {
 void capture_nccl_log();
 
 // The entry of `listed` that the log names for the bootstrap.
-std::optional<Device> bootstrap_in(std::string_view log, const std::vector<ListedAddress>& listed);
+std::optional<NetDevice> bootstrap_in(std::string_view log, const std::vector<ListedAddress>& listed);
 
 // "P2P", "SHM", "IB", "sockets" or a plugin's name, for each kind of connection that was made.
 Strings transports_in(std::string_view log);

@@ -107,7 +107,7 @@ void ask(NcclLibrary& library, const std::vector<ListedAddress>& listed, NcclVie
 }
 
 void inspect(const Launch& launch, const TorchView& torch, const Changes& changes,
-             const Relay<NcclView>::Report& report) {
+             const ChildTask<NcclView>::Report& report) {
   change_process_environment(changes);
   const auto environment = process_environment();
   capture_nccl_log();
@@ -142,9 +142,9 @@ void inspect(const Launch& launch, const TorchView& torch, const Changes& change
 
 NcclProbe::NcclProbe(EventLoop& loop, const Launch& launch, const TorchView& torch, const Changes& changes,
                      Duration limit, std::function<void(NcclView)> done)
-    : relay_(
+    : task_(
           loop, limit, [&](const auto& report) { inspect(launch, torch, changes, report); },
-          [done = std::move(done)](Relayed<NcclView> outcome) {
+          [done = std::move(done)](ChildResult<NcclView> outcome) {
             if (outcome.value.version == 0 && outcome.value.load_error.empty() && !outcome.timed_out)
               outcome.value.load_error = outcome.trouble;
             done(std::move(outcome.value));

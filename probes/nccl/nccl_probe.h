@@ -17,7 +17,7 @@ class NcclProbe {
             std::function<void(NcclView)> done);
 
  private:
-  Relay<NcclView> relay_;
+  ChildTask<NcclView> task_;
 };
 
 }  // namespace ddpdoctor

@@ -35,7 +35,7 @@ Contact contact_for(int error) {
 
 }  // namespace
 
-Knocker::Knocker(EventLoop& loop, const Endpoint& to, const Options& options, Done done)
+Connector::Connector(EventLoop& loop, const Endpoint& to, const Options& options, Done done)
     : to_(to), done_(std::move(done)), deadline_(loop) {
   auto socket = start_connect(to, options.segment_limit);
   if (!socket.fd) {
@@ -48,7 +48,7 @@ Knocker::Knocker(EventLoop& loop, const Endpoint& to, const Options& options, Do
   deadline_.start(options.limit, [this] { finish(contact_); });
 }
 
-void Knocker::on_connected(bool expect_greeting) {
+void Connector::on_connected(bool expect_greeting) {
   if (const int error = pending_error(stream_->fd()); error != 0) return finish(contact_for(error));
   contact_ = Contact::opened;
   if (!expect_greeting) return finish(contact_);
@@ -62,18 +62,19 @@ void Knocker::on_connected(bool expect_greeting) {
   });
 }
 
-Knock Knocker::so_far() const {
-  Knock knock{.to = to_, .contact = contact_, .route = route_to(to_.address)};
-  if (contact_ != Contact::greeted && !knock.route.gateway) knock.route.neighbour_mac = neighbour_mac(to_.address);
-  return knock;
+ConnectAttempt Connector::so_far() const {
+  ConnectAttempt connection{.to = to_, .contact = contact_, .route = route_to(to_.address)};
+  if (contact_ != Contact::greeted && !connection.route.gateway)
+    connection.route.neighbour_mac = neighbour_mac(to_.address);
+  return connection;
 }
 
-void Knocker::finish(Contact contact, Greeting greeting) {
+void Connector::finish(Contact contact, Greeting greeting) {
   contact_ = contact;
   deadline_.cancel();
   if (contact != Contact::greeted) stream_.reset();
   Outcome outcome{so_far(), std::move(greeting), std::move(stream_)};
-  outcome.knock.answered_by = outcome.greeting.id;
+  outcome.connection.answered_by = outcome.greeting.id;
   std::exchange(done_, nullptr)(std::move(outcome));
 }
 

@@ -8,7 +8,7 @@
 namespace ddpdoctor {
 
 // Connects and hears who answers. It never writes.
-class Knocker {
+class Connector {
  public:
   struct Options {
     Duration limit{};
@@ -16,16 +16,16 @@ class Knocker {
     bool expect_greeting = true;
   };
   struct Outcome {
-    Knock knock;
+    ConnectAttempt connection;
     Greeting greeting;               // these two are set only
     std::unique_ptr<Stream> stream;  // with Contact::greeted
   };
-  using Done = std::function<void(Outcome)>;  // may destroy the knocker
+  using Done = std::function<void(Outcome)>;  // may destroy the connector
 
-  Knocker(EventLoop& loop, const Endpoint& to, const Options& options, Done done);
+  Connector(EventLoop& loop, const Endpoint& to, const Options& options, Done done);
 
   // What the outcome would be if the wait ended now.
-  Knock so_far() const;
+  ConnectAttempt so_far() const;
 
  private:
   void on_connected(bool expect_greeting);

@@ -173,7 +173,7 @@ LinkResult stream(const Wire& wire, const LinkTarget& target, std::uint32_t piec
 }
 
 // At full speed TCP fills queues until they drop, and offloads make a few large packets of many.
-Losses losses_when_paced(LinkTarget target, Rate full_rate) {
+PacketLoss losses_when_paced(LinkTarget target, Rate full_rate) {
   const auto pace = std::clamp(full_rate * 0.25, Rate::from_megabits(1), Rate::from_megabits(100));
   target.length /= 2;
   const auto wire = dial(target);

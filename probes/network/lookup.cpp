@@ -49,7 +49,7 @@ NameLookup::NameLookup(EventLoop& loop, const std::string& name, Duration limit,
     literal_.start(0ms, [=, done = std::move(done)] { done({.name = name, .addresses = {*address}}); });
     return;
   }
-  relay_.emplace(loop, limit, [&] { return resolve(name); }, timed_out_lookup(name, limit), std::move(done));
+  task_.emplace(loop, limit, [&] { return resolve(name); }, timed_out_lookup(name, limit), std::move(done));
 }
 
 }  // namespace ddpdoctor

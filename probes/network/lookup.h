@@ -17,7 +17,7 @@ class NameLookup {
 
  private:
   Timer literal_;
-  std::optional<Relay<Lookup>> relay_;
+  std::optional<ChildTask<Lookup>> task_;
 };
 
 Lookup timed_out_lookup(const std::string& name, Duration limit);

@@ -7,15 +7,15 @@ namespace ddpdoctor {
 // Slows a long transfer down for a moment in each second and a half. On a slow link, transfers refill the host's own
 // queue the instant that it has room, and the control channel would never get a packet in. All of a host's transfers
 // go by one clock, so they slow down together. The stream must outlive it.
-class Breather {
+class Pacer {
  public:
-  Breather(EventLoop& loop, const Stream& stream);
-  Breather(const Breather&) = delete;
-  Breather& operator=(const Breather&) = delete;
-  ~Breather();
+  Pacer(EventLoop& loop, const Stream& stream);
+  Pacer(const Pacer&) = delete;
+  Pacer& operator=(const Pacer&) = delete;
+  ~Pacer();
 
  private:
-  void breathe();
+  void pace();
 
   const Stream& stream_;
   Instant start_ = Clock::now();

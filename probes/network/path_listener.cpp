@@ -29,7 +29,7 @@ struct PathListener::Session {
   Session(EventLoop& loop, std::unique_ptr<Stream> connection) : stream(std::move(connection)), deadline(loop) {}
 
   std::unique_ptr<Stream> stream;
-  std::optional<Breather> breather;
+  std::optional<Pacer> pacer;
   Timer deadline;
   std::string nonce;
   std::string buffer;
@@ -81,7 +81,7 @@ void PathListener::serve_round(Session& session) {
   if (!session.signed_in || size > payload_size || pause > limits::longest_wait) return end(session);
 
   const auto send_payload = [=, this, &session] {
-    session.breather.emplace(loop_, *session.stream);
+    session.pacer.emplace(loop_, *session.stream);
     session.stream->write(payload(size), then(session, [=, this, &session] { await_round(session, pause); }));
   };
   const auto send_verdict = [=, this, &session] {

@@ -18,25 +18,26 @@ PathProbe::PathProbe(EventLoop& loop, PathTarget target, Done done)
     : loop_(loop),
       target_(std::move(target)),
       done_(std::move(done)),
-      knocker_(loop, target_.endpoint, {target_.patience, target_.segment_limit},
-               [this](Knocker::Outcome outcome) { on_knock(std::move(outcome)); }),
+      connector_(loop, target_.endpoint, {target_.patience, target_.segment_limit},
+                 [this](Connector::Outcome outcome) { on_connection(std::move(outcome)); }),
       timer_(loop) {
   for (const Port port : target_.other_ports) {
-    other_knockers_.emplace_back(loop, Endpoint{target_.endpoint.address, port}, Knocker::Options{target_.patience},
-                                 [this](Knocker::Outcome outcome) { on_other_knock(std::move(outcome.knock)); });
+    other_connectors_.emplace_back(
+        loop, Endpoint{target_.endpoint.address, port}, Connector::Options{target_.patience},
+        [this](Connector::Outcome outcome) { on_other_connection(std::move(outcome.connection)); });
   }
 }
 
-void PathProbe::on_other_knock(Knock knock) {
-  if (knock.contact != Contact::greeted) {
-    result_.knock = std::move(knock);
+void PathProbe::on_other_connection(ConnectAttempt connection) {
+  if (connection.contact != Contact::greeted) {
+    result_.connection = std::move(connection);
     return finish(PathOutcome::not_connected);
   }
   if (++other_ports_answered_ == target_.other_ports.size() && payload_passed_) finish(PathOutcome::passed);
 }
 
-void PathProbe::on_knock(Knocker::Outcome outcome) {
-  result_.knock = std::move(outcome.knock);
+void PathProbe::on_connection(Connector::Outcome outcome) {
+  result_.connection = std::move(outcome.connection);
   if (!outcome.stream) return finish(PathOutcome::not_connected);
   if (outcome.greeting.id != target_.id) return finish(PathOutcome::wrong_host);
   stream_ = std::move(outcome.stream);
@@ -50,7 +51,7 @@ void PathProbe::on_knock(Knocker::Outcome outcome) {
 void PathProbe::start_round() {
   round_start_ = Clock::now();
   result_.on_return = false;
-  breather_.emplace(loop_, *stream_);
+  pacer_.emplace(loop_, *stream_);
   watch_progress();
   const auto read_verdict = [this] { stream_->read_into(verdict_, 4, then([this] { on_verdict(); })); };
   stream_->write(header_, then([this, read_verdict] { stream_->write(payload(target_.bytes), then(read_verdict)); }));
@@ -129,10 +130,10 @@ void PathProbe::finish(PathOutcome outcome) {
   const bool cut_off = outcome == PathOutcome::stalled || outcome == PathOutcome::broken;
   result_.outcome = after_idle_ && cut_off ? PathOutcome::dropped_when_idle : outcome;
   timer_.cancel();
-  breather_.reset();
+  pacer_.reset();
   stream_.reset();
   smaller_.clear();
-  other_knockers_.clear();
+  other_connectors_.clear();
   std::exchange(done_, nullptr)(std::move(result_));
 }
 

@@ -30,8 +30,8 @@ class PathProbe {
   PathProbe(EventLoop& loop, PathTarget target, Done done);
 
  private:
-  void on_knock(Knocker::Outcome outcome);
-  void on_other_knock(Knock knock);
+  void on_connection(Connector::Outcome outcome);
+  void on_other_connection(ConnectAttempt connection);
   void start_round();
   void on_verdict();
   void end_round();
@@ -47,12 +47,12 @@ class PathProbe {
   PathTarget target_;
   Done done_;
   PathResult result_;
-  Knocker knocker_;
-  std::list<Knocker> other_knockers_;
+  Connector connector_;
+  std::list<Connector> other_connectors_;
   std::size_t other_ports_answered_ = 0;
   bool payload_passed_ = false;
   std::unique_ptr<Stream> stream_;
-  std::optional<Breather> breather_;
+  std::optional<Pacer> pacer_;
   Timer timer_;
   std::string header_;
   std::string verdict_;

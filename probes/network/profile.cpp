@@ -61,7 +61,7 @@ ProfileProbe::ProfileProbe(EventLoop& loop, const Host& host, const Launch& laun
     const auto own_name = resolve(host.hostname);
     return Profile{.own_name = own_name, .fqdn = c10d ? fully_qualified_name(own_name) : ""};
   };
-  relay_.emplace(loop, limit, look_up, Profile{.own_name = timed_out_lookup(host.hostname, limit)}, finish);
+  task_.emplace(loop, limit, look_up, Profile{.own_name = timed_out_lookup(host.hostname, limit)}, finish);
 }
 
 }  // namespace ddpdoctor

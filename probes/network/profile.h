@@ -22,7 +22,7 @@ class ProfileProbe {
 
  private:
   Timer at_once_;
-  std::optional<Relay<Profile>> relay_;
+  std::optional<ChildTask<Profile>> task_;
 };
 
 }  // namespace ddpdoctor

@@ -4,18 +4,18 @@
 
 namespace ddpdoctor {
 
-ReachProbe::ReachProbe(EventLoop& loop, const std::string& host, Port port, const Knocker::Options& options,
+ReachProbe::ReachProbe(EventLoop& loop, const std::string& host, Port port, const Connector::Options& options,
                        Permit permit, std::function<void(Reach)> done)
     : done_(std::move(done)),
       lookup_(loop, host, options.limit, [=, this, &loop, permit = std::move(permit)](Lookup lookup) {
         reach_.lookup = std::move(lookup);
         for (const auto& address : reach_.lookup.addresses) {
-          const auto i = reach_.knocks.size();
-          reach_.knocks.push_back({.to = {address, port}});
+          const auto i = reach_.connections.size();
+          reach_.connections.push_back({.to = {address, port}});
           pending_.push_back(permit(address));
           if (!pending_.back()) continue;
-          knockers_.emplace_back(loop, Endpoint{address, port}, options, [this, i](Knocker::Outcome outcome) {
-            reach_.knocks[i] = std::move(outcome.knock);
+          connectors_.emplace_back(loop, Endpoint{address, port}, options, [this, i](Connector::Outcome outcome) {
+            reach_.connections[i] = std::move(outcome.connection);
             pending_[i] = false;
             finish_if_settled();
           });
@@ -26,11 +26,11 @@ ReachProbe::ReachProbe(EventLoop& loop, const std::string& host, Port port, cons
 void ReachProbe::finish_if_settled() {
   for (std::size_t i = 0; i < pending_.size(); ++i) {
     if (pending_[i]) return;
-    if (!reach_.knocks[i].was_accepted()) continue;
-    reach_.knocks.resize(i + 1);  // a client would never get to the rest
+    if (!reach_.connections[i].was_accepted()) continue;
+    reach_.connections.resize(i + 1);  // a client would never get to the rest
     break;
   }
-  knockers_.clear();
+  connectors_.clear();
   std::exchange(done_, nullptr)(std::move(reach_));
 }
 

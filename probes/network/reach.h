@@ -13,7 +13,7 @@ class ReachProbe {
   using Permit = std::function<bool(const IpAddress&)>;
 
   // Addresses that `permit` refuses are not tried. `done` may destroy the probe.
-  ReachProbe(EventLoop& loop, const std::string& host, Port port, const Knocker::Options& options, Permit permit,
+  ReachProbe(EventLoop& loop, const std::string& host, Port port, const Connector::Options& options, Permit permit,
              std::function<void(Reach)> done);
 
  private:
@@ -22,7 +22,7 @@ class ReachProbe {
   Reach reach_;
   std::vector<bool> pending_;
   std::function<void(Reach)> done_;
-  std::list<Knocker> knockers_;
+  std::list<Connector> connectors_;
   NameLookup lookup_;
 };
 

@@ -115,7 +115,7 @@ void count_connections(Family& family) {
   }
 }
 
-void watch(Duration interval, Duration limit, const Relay<ProcessList>::Report& report) {
+void watch(Duration interval, Duration limit, const ChildTask<ProcessList>::Report& report) {
   const auto deadline = Clock::now() + interval + (limit / 2);
   auto tree = find_job_processes();
   ProcessList list{.is_complete = tree.is_whole, .in_other_containers = tree.in_other_containers, .watched = interval};
@@ -141,8 +141,8 @@ void watch(Duration interval, Duration limit, const Relay<ProcessList>::Report& 
 }  // namespace
 
 ProcessProbe::ProcessProbe(EventLoop& loop, Duration interval, Duration limit, std::function<void(ProcessList)> done)
-    : relay_(
+    : task_(
           loop, interval + limit, [=](const auto& report) { watch(interval, limit, report); },
-          [done = std::move(done)](Relayed<ProcessList> outcome) { done(std::move(outcome.value)); }) {}
+          [done = std::move(done)](ChildResult<ProcessList> outcome) { done(std::move(outcome.value)); }) {}
 
 }  // namespace ddpdoctor

@@ -12,7 +12,7 @@ class ProcessProbe {
   ProcessProbe(EventLoop& loop, Duration interval, Duration limit, std::function<void(ProcessList)> done);
 
  private:
-  Relay<ProcessList> relay_;
+  ChildTask<ProcessList> task_;
 };
 
 }  // namespace ddpdoctor

@@ -98,7 +98,8 @@ class Tree {
     }
     // A torchrun that started this doctor is not the job.
     if (const auto self = all_.find(::getpid()); self != all_.end()) {
-      if (const auto* starter = ancestor(self->second, is_launcher)) all_.at(starter->process.pid).is_doctors = true;
+      if (const auto* started_by = ancestor(self->second, is_launcher))
+        all_.at(started_by->process.pid).is_doctors = true;
     }
   }
 
@@ -176,9 +177,9 @@ class Tree {
     if (is_launcher(seen)) return family;
     auto& head = family.head;
     // Past wrapper scripts comes what started it, or the init process or subreaper that has taken it over.
-    const auto* starter =
+    const auto* started_by =
         ancestor(seen, [&](const Seen& each) { return each.is_python || !head.rank || !has_same_place(seen, each); });
-    head.is_orphan = seen.needs_parent && starter != nullptr && !starter->is_python;
+    head.is_orphan = seen.needs_parent && started_by != nullptr && !started_by->is_python;
     if (const auto* above = rank_above(seen); above != nullptr && above->has_torch && has_same_place(seen, *above))
       head.rank = head.world_size = head.local_rank = std::nullopt;  // they are its spawner's
     if (!head.rank) head.job = fmt::format("children of {}", seen.parent);

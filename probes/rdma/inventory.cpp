@@ -42,7 +42,7 @@ Registration try_registration(const VerbsDevice& device) {
   return registration;
 }
 
-void look(const Strings& in_kernel, const Relay<RdmaView>::Report& report) {
+void look(const Strings& in_kernel, const ChildTask<RdmaView>::Report& report) {
   RdmaView view;
   const auto names = verbs_device_names();
   for (const auto& name : in_kernel) {
@@ -67,7 +67,7 @@ RdmaView inspect_rdma(Duration limit) {
   const auto in_kernel = list_folder("/sys/class/infiniband", limits::rdma_ports);
   if (in_kernel.empty()) return {};
   auto [view, trouble, timed_out] =
-      relayed_by<RdmaView>(Clock::now() + limit, [&](const auto& report) { look(in_kernel, report); });
+      run_in_child<RdmaView>(Clock::now() + limit, [&](const auto& report) { look(in_kernel, report); });
   view.trouble = trouble;
   // A host with many virtual functions keeps those that can be used.
   if (view.ports.size() > limits::rdma_ports) std::ranges::stable_partition(view.ports, &RdmaPort::is_active);

@@ -24,7 +24,7 @@
 namespace ddpdoctor {
 namespace {
 
-// Doctors that knock wait for a greeting, so they look like clients. Their small segments and silence give them away.
+// Doctors that connect wait for a greeting, so they look like clients. Their small segments and silence give them away.
 // They come and go, so the rest are counted in the same look. Nothing where the kernel doesn't answer.
 std::optional<int> clients_other_than_doctors(Port port) {
   using namespace netlink;

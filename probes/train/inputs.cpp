@@ -10,7 +10,7 @@
 namespace ddpdoctor {
 
 DataView inspect_data(const std::string& folder, Instant deadline) {
-  const auto read = relayed_by<DataView>(deadline, [&](const auto& report) {
+  const auto read = run_in_child<DataView>(deadline, [&](const auto& report) {
     try {
       report(read_dataset(folder).view);
     } catch (const DataError& error) {

@@ -61,7 +61,7 @@ std::vector<Section> path_section(const Roster& roster, const Survey& survey) {
   for (const auto& path : paths_of(roster, survey.plan, survey.backend)) pairs.at(path.from, path.to) = {1, "passed"};
   for (const auto& [path, result] : survey.faults) {
     const bool has_opened = result.outcome != PathOutcome::not_connected;
-    std::string fate(has_opened ? name_of(result.outcome) : name_of(result.knock.contact));
+    std::string fate(has_opened ? name_of(result.outcome) : name_of(result.connection.contact));
     std::ranges::replace(fate, '_', ' ');
     pairs.at(path.from, path.to) = {0, fmt::format("{} at {}", fate, path.to_address.text())};
   }

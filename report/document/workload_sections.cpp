@@ -47,7 +47,7 @@ Section sweep_section(const RunFacts& facts, const Speed& speed) {
     verdicts.rows.push_back(
         {{operation_text(series.operation), bytes_text(series.largest_size), bandwidth_text(series.bus_bandwidth),
           series.expected ? bandwidth_text(*series.expected) : "", series.verdict},
-         series.loss >= Loss::collective ? Tone::warn : Tone::plain});
+         series.loss >= Bottleneck::collective ? Tone::warn : Tone::plain});
   }
   Table rows{{"Operation", "Size", "Time out of place", "Time in place", "Bus GB/s in place", "Wrong"}};
   for (const auto& row : facts.bench->rows) {

@@ -10,7 +10,7 @@
 namespace ddpdoctor {
 namespace {
 
-Json device_json(const std::optional<Device>& device) {
+Json device_json(const std::optional<NetDevice>& device) {
   return device ? Json{{"interface", device->interface}, {"address", device->address.text()}} : Json();
 }
 
@@ -176,7 +176,7 @@ Json series_json(const Series& series) {
   json.update({{"size", series.largest_size},
                {"busbw", series.bus_bandwidth.gigabytes()},
                {"expected_busbw", gigabytes_json(series.expected)},
-               {"loss", name_of(series.loss)},
+               {"loss", name_of(series.bottleneck)},
                {"verdict", series.verdict},
                {"fit", fit ? Json{{"latency_us", microseconds(fit->latency)}, {"algbw", fit->bandwidth.gigabytes()}}
                            : Json()}});

@@ -38,8 +38,8 @@ void learn_names(Report& report, Aliases& aliases) {
                           on<Profile>([&](const Profile& profile) { aliases.add_host(profile.fqdn); }),
                           on<Dropout>([&](const Dropout& dropout) { add_hosts({dropout.node, dropout.listed_as}); }),
                           on<Absentee>([&](const Absentee& absentee) { aliases.add_host(absentee.host); }),
-                          on<Approach>([&](const Approach& approach) {
-                            for (const auto& card : approach.unreached_cards) aliases.add_host(card.first);
+                          on<JoinAttempt>([&](const JoinAttempt& join_attempt) {
+                            for (const auto& card : join_attempt.unreached_peers) aliases.add_host(card.first);
                           }),
                           on<PortHolder>([&](const PortHolder& holder) {
                             aliases.add_user(holder.owner);

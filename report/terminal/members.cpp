@@ -20,9 +20,9 @@ void write_interfaces(Page& page, const RunFacts& facts, Position i) {
     Strings users;
     const auto& exam = facts.exam;
     if (!exam.profiles.empty() &&
-        std::ranges::count(exam.profiles[i].gloo.devices, interface.name, &Device::interface) > 0)
+        std::ranges::count(exam.profiles[i].gloo.devices, interface.name, &NetDevice::interface) > 0)
       users.emplace_back("Gloo");
-    if (!exam.nccl.empty() && exam.nccl[i].bootstrap().value_or(Device{}).interface == interface.name)
+    if (!exam.nccl.empty() && exam.nccl[i].bootstrap().value_or(NetDevice{}).interface == interface.name)
       users.emplace_back("NCCL");
     page.line(4, fmt::format("{:<10} {}, MTU {}{}{}{}", interface.name, join(addresses, " "), interface.mtu,
                              interface.speed ? ", " + rate_text(*interface.speed) : "",

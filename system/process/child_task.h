@@ -13,21 +13,21 @@
 namespace ddpdoctor {
 
 template <class T>
-struct Relayed {
+struct ChildResult {
   T value{};            // the last that was reported
   std::string trouble;  // empty where the work came to its end
   bool timed_out = false;
 };
 
 // `limit` is for each step. `done` comes once the child has gone, and with it its hold on any device, and may destroy
-// the relay.
+// the task.
 template <class T>
-class Relay {
+class ChildTask {
  public:
   using Report = std::function<void(const T&)>;
-  using Done = std::function<void(Relayed<T>)>;
+  using Done = std::function<void(ChildResult<T>)>;
 
-  Relay(EventLoop& loop, Duration limit, const std::function<void(const Report&)>& work, Done done)
+  ChildTask(EventLoop& loop, Duration limit, const std::function<void(const Report&)>& work, Done done)
       : limit_(limit), done_(std::move(done)), deadline_(loop) {
     const auto body = [&](const ParentPipe& pipe) {
       work([&](const T& value) { pipe.send(encode(value)); });
@@ -41,10 +41,10 @@ class Relay {
   }
 
   // For work that gives one value. `done` gets `otherwise` if it crashes or outlasts `limit`.
-  Relay(EventLoop& loop, Duration limit, const std::function<T()>& work, T otherwise, std::function<void(T)> done)
-      : Relay(
+  ChildTask(EventLoop& loop, Duration limit, const std::function<T()>& work, T otherwise, std::function<void(T)> done)
+      : ChildTask(
             loop, limit, [&](const Report& report) { report(work()); },
-            [otherwise = std::move(otherwise), done = std::move(done)](Relayed<T> ended) {
+            [otherwise = std::move(otherwise), done = std::move(done)](ChildResult<T> ended) {
               done(ended.trouble.empty() ? std::move(ended.value) : otherwise);
             }) {}
 
@@ -75,14 +75,14 @@ class Relay {
   std::unique_ptr<Child> child_;
 };
 
-// Runs a relay to its end on a loop of its own, for use before the program has one.
+// Runs a task to its end on a loop of its own, for use before the program has one.
 template <class T>
-Relayed<T> relayed_by(Instant deadline, const std::function<void(const typename Relay<T>::Report&)>& work) {
+ChildResult<T> run_in_child(Instant deadline, const std::function<void(const typename ChildTask<T>::Report&)>& work) {
   EventLoop loop;
   const auto limit = std::max(std::chrono::ceil<Duration>(deadline - Clock::now()), Duration{});
-  std::optional<Relayed<T>> outcome;
-  Relay<T> relay(loop, limit, work, [&](Relayed<T> ended) { outcome = std::move(ended); });
-  if (!loop.run_until([&] { return outcome.has_value(); }, deadline)) relay.give_up();
+  std::optional<ChildResult<T>> outcome;
+  ChildTask<T> task(loop, limit, work, [&](ChildResult<T> ended) { outcome = std::move(ended); });
+  if (!loop.run_until([&] { return outcome.has_value(); }, deadline)) task.give_up();
   return std::move(*outcome);
 }
 

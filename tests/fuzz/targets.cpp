@@ -176,7 +176,7 @@ void logs(std::string_view bytes) {
 // The same past the decoding. Keeping the compiled wordings makes a run many times quicker.
 void lines(std::string_view text) {
   static LogMatcher matcher(LogReader::keys());
-  Ledger ledger;
+  SightingCounter ledger;
   LogReader reader(matcher, ledger, "job.log");
   reader.feed(text.substr(0, text.size() / 2));
   reader.feed(text.substr(text.size() / 2));

@@ -13,9 +13,9 @@
 namespace ddpdoctor {
 namespace {
 
-PathResult refused() { return {.knock = {.contact = Contact::refused}}; }
+PathResult refused() { return {.connection = {.contact = Contact::refused}}; }
 
-void choose(RunFacts& facts, Position member, const Device& device) {
+void choose(RunFacts& facts, Position member, const NetDevice& device) {
   facts.exam.profiles[member].gloo.devices = facts.exam.addresses->survey.plan[member] = {device};
 }
 

@@ -32,19 +32,19 @@ RunFacts swept(int nodes, const std::string& line, double pair_megabits, double 
   return facts;
 }
 
-Loss loss_in(const RunFacts& facts) { return speed_of(facts).series.at(0).loss; }
+Bottleneck bottleneck_in(const RunFacts& facts) { return speed_of(facts).series.at(0).bottleneck; }
 
 TEST(Speed, NamesTheStepAtWhichItIsLost) {
-  EXPECT_EQ(loss_in(swept(4, "", 9400, 9000)), Loss::none);
-  EXPECT_EQ(loss_in(swept(4, "", 940, 900)), Loss::link);
-  EXPECT_EQ(loss_in(swept(4, "", 9400, 4000)), Loss::collective);
-  EXPECT_EQ(loss_in(swept(4, "", 940, 400)), Loss::both);
-  EXPECT_EQ(loss_in(swept(4, "-e 64K", 9400, 9000)), Loss::unknown);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 9400, 9000)), Bottleneck::none);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 940, 900)), Bottleneck::link);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 9400, 4000)), Bottleneck::collective);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 940, 400)), Bottleneck::both);
+  EXPECT_EQ(bottleneck_in(swept(4, "-e 64K", 9400, 9000)), Bottleneck::unknown);
 }
 
 TEST(Speed, ATreeBroadcastUnderHalfTheLinkIsGoodOnFourNodesButNotOnTwo) {
-  EXPECT_EQ(loss_in(swept(4, "broadcast", 9400, 4000)), Loss::none);
-  EXPECT_EQ(loss_in(swept(2, "broadcast", 9400, 4000)), Loss::collective);
+  EXPECT_EQ(bottleneck_in(swept(4, "broadcast", 9400, 4000)), Bottleneck::none);
+  EXPECT_EQ(bottleneck_in(swept(2, "broadcast", 9400, 4000)), Bottleneck::collective);
 }
 
 TEST(Speed, RanksOnANodeShareItsLink) {
@@ -77,7 +77,7 @@ TEST(Speed, OneSlowDirectionIsNotGoodWhereNoLinkSpeedIsKnown) {
   auto facts = swept(2, "", 940, 90);
   facts.roster[0].host.interfaces[1].speed.reset();
   facts.bench->hops[0].rate = Rate::from_megabits(94);
-  EXPECT_EQ(loss_in(facts), Loss::link);
+  EXPECT_EQ(bottleneck_in(facts), Bottleneck::link);
   EXPECT_EQ(verdicts(facts), "warning slow-link n[1-2]");
 }
 

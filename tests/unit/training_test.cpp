@@ -36,9 +36,9 @@ RunFacts trained(int nodes) {
 }
 
 std::vector<float> noise(std::size_t count, std::uint64_t seed) {
-  Dice dice(seed);
+  Random random(seed);
   std::vector<float> values(count);
-  for (auto& value : values) value = dice.signed_fraction();
+  for (auto& value : values) value = random.signed_fraction();
   return values;
 }
 

@@ -50,7 +50,7 @@ TEST(Messages, DeepOrOutOfRangeValuesAreRefused) {
 TEST(MessagesProperty, WhateverFactsAPeerSharesAreRefusedOrRenderedAsText) {
   auto facts = sound_run(3);
   facts.roster[1].node = "\x1b[2J\n";
-  fail_paths(facts, {.knock = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 1; });
+  fail_paths(facts, {.connection = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 1; });
   const auto text = encode(Message{Share{facts}});
   Chance chance;
   int judged = 0;
@@ -90,9 +90,9 @@ TEST_F(AgentTest, DeclinesAPathToAnAddressThatTheMemberDoesNotHave) {
   EXPECT_TRUE(std::holds_alternative<Nothing>(ask(PathRequest{random_id(), IpAddress::loopback(), {9}})));
 }
 
-TEST_F(AgentTest, DoesNotKnockOutsideTheGroup) {
+TEST_F(AgentTest, DoesNotConnectOutsideTheGroup) {
   // No member has this address, and if it were dialled after all, it would mean this machine.
-  EXPECT_EQ(std::get<Reach>(ask(ReachRequest{"0.0.0.0", 9})).knocks.at(0).contact, Contact::not_tried);
+  EXPECT_EQ(std::get<Reach>(ask(ReachRequest{"0.0.0.0", 9})).connections.at(0).contact, Contact::not_tried);
 }
 
 TEST_F(AgentTest, DeclinesRanksPastTheLimits) {
