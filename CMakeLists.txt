@@ -35,8 +35,8 @@ find_package(ZLIB REQUIRED)
 
 add_layer(system PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE Asio::Asio OpenSSL::Crypto ZLIB::ZLIB
   ${CMAKE_DL_LIBS})
-add_layer(facts USES system)
-add_layer(predict USES facts)
+add_layer(facts ONE_UNIT COLD USES system)
+add_layer(predict COLD USES facts)
 
 # What gathers facts.
 if(NvidiaHeaders_FOUND)
@@ -51,30 +51,30 @@ set_source_files_properties(collectives/kernels.cpp PROPERTIES COMPILE_OPTIONS "
 add_layer(workloads USES collectives PRIVATE OneDnn::OneDnn OpenMP::OpenMP_CXX ZLIB::ZLIB)
 # Replicas must stay equal to the bit on CPUs with and without fused multiply-add.
 target_compile_options(ddpdoctor_workloads PRIVATE -ffp-contract=off -fno-trapping-math)
-add_layer(probes USES workloads PRIVATE Pmix::Headers)
+add_layer(probes COLD USES workloads PRIVATE Pmix::Headers)
 embed_text(ddpdoctor_probes probes/torch/torch_probe.py)
 embed_text(ddpdoctor_probes probes/torch/torch_rank.py)
 add_layer(cluster USES probes)
-add_layer(agent USES cluster)
+add_layer(agent COLD USES cluster)
 
 # What judges and shows them.
-add_layer(diagnosis USES predict PRIVATE Re2::Re2)
+add_layer(diagnosis COLD USES predict PRIVATE Re2::Re2)
 add_layer(logs USES diagnosis PRIVATE Re2::Re2 ZLIB::ZLIB)
-add_layer(report USES diagnosis PRIVATE Re2::Re2)
+add_layer(report COLD USES diagnosis PRIVATE Re2::Re2)
 embed_text(ddpdoctor_report report/document/page.css)
 
 # What needs both.
-add_layer(trials USES cluster diagnosis)
-add_layer(session USES trials agent)
-add_layer(cli USES session report PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn WITHOUT cli/main.cpp)
+add_layer(trials COLD USES cluster diagnosis)
+add_layer(session COLD USES trials agent)
+add_layer(cli COLD USES session report PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn WITHOUT cli/main.cpp)
 
 # Each command is a layer by itself, so none can use another's insides.
-add_library(ddpdoctor_commands STATIC commands/table.cpp)
+add_library(ddpdoctor_commands INTERFACE)
 file(GLOB commands RELATIVE "${PROJECT_SOURCE_DIR}/commands" CONFIGURE_DEPENDS commands/*/command.cpp)
 foreach(command ${commands})
   get_filename_component(command ${command} DIRECTORY)
-  add_layer(commands/${command} USES cli logs)
-  target_link_libraries(ddpdoctor_commands PUBLIC ddpdoctor_commands_${command})
+  add_layer(commands/${command} COLD USES cli logs)
+  target_link_libraries(ddpdoctor_commands INTERFACE ddpdoctor_commands_${command})
 endforeach()
 
 add_executable(ddpdoctor cli/main.cpp)

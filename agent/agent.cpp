@@ -5,7 +5,7 @@
 
 #include "cluster/launch/url.h"
 #include "facts/limits.h"
-#include "probes/host/memory.h"
+#include "probes/host/host.h"
 #include "probes/network/profile.h"
 #include "probes/network/reach.h"
 #include "probes/process/process_probe.h"

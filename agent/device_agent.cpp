@@ -1,11 +1,8 @@
 #include "agent/device_agent.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "collectives/gloo_ibverbs.h"
-#include "collectives/nccl_communicator.h"
-#include "facts/limits.h"
+#include "collectives/backends.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {

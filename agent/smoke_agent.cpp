@@ -1,7 +1,7 @@
 #include "agent/smoke_agent.h"
 
 #include "probes/gpu/product_probe.h"
-#include "probes/host/vitals.h"
+#include "probes/host/host.h"
 #include "probes/network/link_probe.h"
 #include "system/network/socket.h"
 #include "system/process/child_task.h"

@@ -7,13 +7,7 @@
 
 #include "cli/flag_spelling.h"
 #include "cli/script_word.h"
-#include "cli/values.h"
-#include "cli/version.h"
-#include "cluster/launch/torchrun_options.h"
-#include "commands/bench/sweep_flags.h"
-#include "commands/smoke/smoke_flags.h"
-#include "commands/train/training_flags.h"
-#include "facts/limits.h"
+#include "cluster/launch/torchrun.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 
@@ -68,11 +62,11 @@ bool add_flag(const Command& command, const std::string& word, const std::string
 
 bool is_operand(const Command& command, const std::string& word) {
   if (command.reads_files()) return word == "-" || !word.starts_with('-');
-  // Anything else is meant for a collective, such as the name of an nccl-tests program, and must not hide the flags.
+  // Anything else is meant for an operand, such as the name of an nccl-tests program, and must not hide the flags.
   const bool is_script = word.ends_with(".py") || word.ends_with(".sh") ||
                          word.find_first_of("= ") != std::string::npos ||
                          word.substr(word.rfind('/') + 1).starts_with("python") || starts_jobs(word);
-  return command.name == "bench" && !word.starts_with('-') && !is_script;
+  return !command.operand.value.empty() && !word.starts_with('-') && !is_script;
 }
 
 ReadLine read_line(const Command& command, const Strings& words) {
@@ -109,49 +103,19 @@ std::string script_note(const ReadLine& line) {
 }
 
 Arguments collect(const Command& command, ReadLine line) {
-  Arguments arguments{.command = std::string(command.name),
+  Arguments arguments{.command = &command,
+                      .flags = line.flags[FlagUse::doctor],
                       .job_flags = line.flags[FlagUse::job],
                       .other_flags = line.flags[FlagUse::ignored],
+                      .operands = line.operands,
                       .script = line.script};
-  const auto& own = line.flags[FlagUse::doctor];
   refuse_launch_line(arguments);
   for (const auto& [flag, text] : arguments.other_flags) arguments.ignored.push_back(flag);
   if (!line.script.empty()) arguments.ignored.push_back(script_note(line));
-  const auto value = [&](const std::string& name) {
-    return own.contains(name) ? std::optional(own.at(name)) : std::nullopt;
-  };
-  arguments.token = value("--token");
-  for (const auto format : all_values<Format>()) {
-    if (const auto file = value(flag_for(format))) arguments.report_files[format] = *file;
-  }
-  arguments.env_file = value("--emit-env");
-  arguments.csv_file = value("--csv");
-  arguments.good_hosts_file = value("--good-hosts");
-  arguments.baseline_file = value("--baseline");
-  arguments.hosts = value("--hosts");
-  arguments.host_file = value("--hostfile");
-  arguments.copies = own.contains("--copy");
-  if (arguments.hosts && arguments.host_file) throw UsageError("give --hosts or --hostfile, not both");
-  if (arguments.copies && !arguments.hosts && !arguments.host_file)
-    throw UsageError("--copy needs --hosts or --hostfile");
-  arguments.strict = own.contains("--strict");
-  arguments.verbose = own.contains("--verbose");
-  arguments.no_colour = own.contains("--no-color");
-  if (command.name == "bench") arguments.sweep = read_sweep(line.operands, own);
-  if (command.name == "train") arguments.training = read_training(own);
-  if (command.reads_files()) arguments.inputs = line.operands;
-  arguments.compares = own.contains("--compare");
-  arguments.redacts = own.contains("--redact");
-  if (command.name == "ps") arguments.watch = parse_seconds("--interval", value("--interval").value_or("1"));
-  if (own.contains("--train")) arguments.training = {.follows_check = true};
-  if (command.name == "smoke") arguments.smoke = read_smoke(own);
-  // Threads that wait for each other spin, which is many times slower on a busy node.
-  if (arguments.smoke && arguments.smoke->has(SmokeStage::train)) arguments.training = {.threads = 1};
-  if (own.contains("--ngpus")) arguments.ranks_a_process = read_count(own, "--ngpus", 1, limits::ranks_a_node, 1);
-  // To nccl-tests 0 means none, but every wait here has a deadline.
-  if (const auto text = value("--timeout"); text && !(arguments.sweep && text == "0"))
+  if (arguments.has("--hosts") && arguments.has("--hostfile")) throw UsageError("give --hosts or --hostfile, not both");
+  if (arguments.has("--copy") && !arguments.lists_hosts()) throw UsageError("--copy needs --hosts or --hostfile");
+  if (const auto text = arguments.value("--timeout"); text && !(command.ignores_zero_timeout && text == "0"))
     arguments.timeout = parse_seconds("--timeout", *text);
-  if (const auto text = value("--idle"); text && text != "0") arguments.idle = parse_seconds("--idle", *text);
   if (const auto device = arguments.job_flags.find("--device");
       device != arguments.job_flags.end() && !is_one_of<std::string>(device->second, {"auto", "cpu", "cuda"})) {
     throw UsageError(fmt::format("--device {}: expected auto, cpu or cuda", shown(device->second)));
@@ -160,29 +124,29 @@ Arguments collect(const Command& command, ReadLine line) {
 }
 
 // Of the whole program where `command` is empty.
-std::string help_text(const std::string& command) {
+std::string help_text(const std::vector<Command>& commands, const std::string& command) {
   CLI::App app(std::string(purpose), "ddpdoctor");
   app.set_version_flag("--version", "ddpdoctor " DDPDOCTOR_VERSION);
-  app.footer(fmt::format("{}\n\n{}", commands().front().examples, exit_codes));
+  app.footer(fmt::format("{}\n\n{}", commands.front().examples, exit_codes));
   app.get_formatter()->column_width(34);
-  for (const auto& each : commands()) declare(app, each);
+  for (const auto& each : commands) declare(app, each);
   return command.empty() ? app.help() : app.get_subcommand(command)->help("ddpdoctor");
 }
 
 }  // namespace
 
-Arguments parse_arguments(const Strings& words) {
+Arguments parse_arguments(const std::vector<Command>& commands, const Strings& words) {
   if (words.empty()) throw UsageError("no command was given; try `ddpdoctor check`, or see --help");
   if (words[0] == "--version") return {.answer = version_text()};
-  if (words[0] == "-h" || words[0] == "--help") return {.answer = help_text("")};
-  const auto* command = first_where(commands(), [&](const Command& each) { return each.name == words[0]; });
+  if (words[0] == "-h" || words[0] == "--help") return {.answer = help_text(commands, "")};
+  const auto* command = first_where(commands, [&](const Command& each) { return each.name == words[0]; });
   if (command == nullptr) {
     Strings names;
-    for (const auto& each : commands()) names.emplace_back(each.name);
+    for (const auto& each : commands) names.emplace_back(each.name);
     refuse_unknown("command", words[0], names);
   }
   auto line = read_line(*command, words);
-  if (line.asks_for_help) return {.answer = help_text(words[0])};
+  if (line.asks_for_help) return {.answer = help_text(commands, words[0])};
   return collect(*command, std::move(line));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/flags.h"
 #include "cluster/launch/settings.h"
 #include "facts/smoke/smoke.h"
 #include "facts/train/training.h"
@@ -13,39 +14,42 @@ DDPDOCTOR_ENUM(Format, json, html, markdown, junit, prometheus)
 inline std::string flag_for(Format format) { return "--" + std::string(name_of(format)); }
 
 struct Arguments {
-  std::string command;
-  std::string answer;  // if not empty, print this help or version text and do nothing else
-
+  const Command* command = nullptr;
+  std::string answer;  // without a command: the help or version text
+  JobFlags flags;      // the doctor's and the command's own, by their first names
   JobFlags job_flags;
-  JobFlags other_flags;              // torchrun's that don't bear on who meets whom
-  Strings script;                    // and its arguments
-  Strings ignored;                   // torchrun's other flags, and the script
-  std::optional<Sweep> sweep;        // with `bench`
-  std::optional<Training> training;  // with `train`, --train or `smoke`
-  std::optional<Smoke> smoke;
-  std::optional<Duration> watch;  // with `ps`
-  Strings inputs;                 // with `explain` or `report`
-  bool compares = false;
-  bool redacts = false;
-  std::optional<int> ranks_a_process;
-  std::optional<int> slots;  // from a host file
-  std::optional<std::string> hosts;
-  std::optional<std::string> host_file;
-  bool copies = false;
+  JobFlags other_flags;  // torchrun's that don't bear on who meets whom
+  Strings operands;
+  Strings script;   // and its arguments
+  Strings ignored;  // torchrun's other flags, and the script
   Duration timeout = 30s;
-  Duration idle{};
-  std::optional<std::string> token;
-  std::map<Format, std::string> report_files;
-  std::optional<std::string> env_file;
-  std::optional<std::string> csv_file;
-  std::optional<std::string> good_hosts_file;
-  std::optional<std::string> baseline_file;
-  bool strict = false;
-  bool verbose = false;
-  bool no_colour = false;
+  // For a doctor that ssh started.
+  std::optional<int> slots;  // from a host file
+  std::string input;         // the starter's GroupCommand::input_for_remotes()
+
+  bool has(const std::string& flag) const { return flags.contains(flag); }
+  std::optional<std::string> value(const std::string& flag) const {
+    return has(flag) ? std::optional(flags.at(flag)) : std::nullopt;
+  }
+  bool lists_hosts() const { return has("--hosts") || has("--hostfile"); }
 };
 
 // `words` lacks the program's name. Throws UsageError.
-Arguments parse_arguments(const Strings& words);
+Arguments parse_arguments(const std::vector<Command>& commands, const Strings& words);
+
+// The release on the first line, and then what is built in. It loads no library.
+std::string version_text();
+
+// Reading the values of flags, which are by their long names.
+// Throws UsageError.
+[[noreturn]] void refuse(std::string_view flag, std::string_view value, std::string_view why);
+
+// A flag's value, or `otherwise` without it. Throws UsageError.
+int read_count(const JobFlags& flags, const std::string& flag, int least, int most, int otherwise);
+
+// Throws UsageError.
+Duration parse_seconds(const std::string& flag, const std::string& text, Duration least = 1s);
+// Finite and not negative, with nothing around it.
+std::optional<double> parse_decimal(std::string_view text);
 
 }  // namespace ddpdoctor

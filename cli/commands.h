@@ -1,19 +1,20 @@
+// The table of commands. The row NAME stands for NAME_command() in commands/NAME/command.cpp.
 #pragma once
 
-#include "cli/presenter.h"
+#include "cli/arguments.h"
 
 namespace ddpdoctor {
 
-// Each throws UsageError before anything is sent.
+// In the order of the help.
+#define DDPDOCTOR_COMMANDS(ROW) ROW(check) ROW(bench) ROW(train) ROW(smoke) ROW(explain) ROW(ps) ROW(report)
 
-// Runs this process as one member of a group.
-ExitCode group_command(const Arguments& arguments, const Environment& environment);
-// Starts the members over ssh, and shows what they found. `words` is the command line.
-ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Environment& environment);
-// Runs as a member that ssh_start() has started.
-ExitCode remote_member();
+#define DDPDOCTOR_DECLARE(name) Command name##_command();
+DDPDOCTOR_COMMANDS(DDPDOCTOR_DECLARE)
 
-ExitCode explain_command(const Arguments& arguments, const Environment& environment);
-ExitCode report_command(const Arguments& arguments, const Environment& environment);
+inline const std::vector<Command>& commands() {
+#define DDPDOCTOR_CALL(name) name##_command(),
+  static const std::vector<Command> table{DDPDOCTOR_COMMANDS(DDPDOCTOR_CALL)};
+  return table;
+}
 
 }  // namespace ddpdoctor

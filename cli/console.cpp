@@ -19,8 +19,8 @@ void show_progress(std::string text) { print(STDERR_FILENO, std::move(text), Pri
 
 bool may_use_colour(const Arguments& arguments, const Environment& environment) {
   // mpirun gives each rank a terminal, wherever its own output goes.
-  return !arguments.no_colour && value_of(environment, "NO_COLOR").empty() && value_of(environment, "TERM") != "dumb" &&
-         !environment.contains("OMPI_COMM_WORLD_RANK");
+  return !arguments.has("--no-color") && value_of(environment, "NO_COLOR").empty() &&
+         value_of(environment, "TERM") != "dumb" && !environment.contains("OMPI_COMM_WORLD_RANK");
 }
 
 TerminalStyle style_for(int fd, bool colour_allowed, bool verbose) {

@@ -80,7 +80,8 @@ bool looks_like_flag(std::string_view word) {
 }
 
 bool is_ambiguous_to_torchrun(const std::string& word) {
-  return word != "--" && spellings_from(commands().front(), word.substr(0, word.find('='))).size() > 1;
+  return word != "--" &&
+         spellings_from({.groups = {torchrun_group, ignored_group}}, word.substr(0, word.find('='))).size() > 1;
 }
 
 void refuse_unknown(std::string_view kind, const std::string& word, const Strings& known) {

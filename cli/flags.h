@@ -1,17 +1,25 @@
-// Each command's flags and help text.
+// What a command is, and the flags that commands share.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "system/environment.h"
+
 namespace ddpdoctor {
+
+enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incomplete = 3 };
+
+constexpr std::string_view output_file = "output";
 
 struct Flag {
   std::string_view names;  // the first is the one that the rest of the program uses
   std::string_view value;  // empty for a switch
   std::string_view help;
+  std::string_view file;  // where it names one: output_file, or what the input is called, which no output may replace
 
   std::string name() const { return std::string(names.substr(0, names.find(','))); }
 };
@@ -27,23 +35,32 @@ struct FlagGroup {
   bool is_torchruns = false;
 };
 
+extern const FlagGroup job_group, torchrun_group, ignored_group, ssh_group, doctor_group;  // for a group of doctors
+extern const FlagGroup reading_group;  // for a command that reads files
+extern const FlagGroup report_group, formats_group;
+
+struct Arguments;
+class GroupCommand;
+
 struct Command {
   std::string_view name;
   std::string_view help;
   std::vector<FlagGroup> groups;  // where two have a short name, the earlier has it
   std::string_view examples;
   Flag operand;  // what it takes beside flags, if anything; it has no names
+  // It has one of these two, which throw UsageError.
+  ExitCode (*run_here)(const Arguments&, const Environment&) = nullptr;
+  std::unique_ptr<GroupCommand> (*run_on_group)(const Arguments&) = nullptr;
+  bool ignores_zero_timeout = false;
 
   // Those that help shows.
   std::vector<const Flag*> listed_flags() const;
-  bool reads_files() const { return name == "explain" || name == "report"; }
+  bool reads_files() const { return !operand.file.empty(); }
 };
 
 constexpr std::string_view purpose =
     "Finds out why a distributed PyTorch job won't start or is slow: which host, why, and what fixes it.";
 constexpr std::string_view exit_codes =
     "Exit codes: 0 passed, 1 found an error, 2 bad command line, 3 could not test what was asked.";
-
-const std::vector<Command>& commands();
 
 }  // namespace ddpdoctor

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
+#include "cli/group_command.h"
 #include "cli/openmp_variables.h"
 #include "cluster/ssh/remote.h"
 #include "diagnosis/launch/shortage_text.h"
@@ -25,14 +26,17 @@ void fill_standard_descriptors() {
 }
 
 ExitCode run_command(const Strings& line) {
-  if (line.size() == 1 && line.front() == remote_flag) return remote_member();
-  const auto arguments = parse_arguments(line);
-  if (arguments.command == "explain") return explain_command(arguments, process_environment());
-  if (arguments.command == "report") return report_command(arguments, process_environment());
-  if (arguments.hosts || arguments.host_file) return ssh_start(arguments, line, process_environment());
-  if (arguments.answer.empty()) return group_command(arguments, process_environment());
-  print(STDOUT_FILENO, arguments.answer);
-  return ExitCode::passed;
+  if (line.size() == 1 && line.front() == remote_flag) return remote_member(commands());
+  const auto arguments = parse_arguments(commands(), line);
+  const auto* command = arguments.command;
+  if (command == nullptr) {
+    print(STDOUT_FILENO, arguments.answer);
+    return ExitCode::passed;
+  }
+  if (command->run_here != nullptr) return command->run_here(arguments, process_environment());
+  const auto work = command->run_on_group(arguments);
+  return arguments.lists_hosts() ? ssh_start(*work, line, process_environment())
+                                 : run_as_member(*work, process_environment());
 }
 
 std::string cause_of(const std::exception& error) {

@@ -2,6 +2,7 @@
 
 #include "cli/arguments.h"
 #include "cluster/launch/read_launch.h"
+#include "probes/host/host.h"
 #include "session/session.h"
 
 namespace ddpdoctor {
@@ -10,7 +11,16 @@ namespace ddpdoctor {
 Launch launch_from(const Arguments& arguments, const Environment& environment, const Host& host,
                    const AskLauncher& ask_launcher = {});
 
-// Looks at this host and at the files that were named. Throws UsageError.
-CheckOptions options_from(const Arguments& arguments, const Environment& environment);
+// The others wait one timeout for this doctor, so a driver or a disk that hangs may have only a part of it.
+Instant deadline_to_join(const Arguments& arguments);
+
+// The tasks of an srun that was typed in Slurm's interactive shell inherit that shell's variables.
+Environment own_variables(Environment environment);
+
+// Looks at this host and asks its launcher. Both throw UsageError.
+SessionOptions options_from(const Arguments& arguments, const Environment& environment, Instant deadline,
+                            decltype(inspect_host)& inspect_node = inspect_host);
+// Looks at the data, and for a PyTorch to train with.
+void add_training(Training training, Instant deadline, SessionOptions& options);
 
 }  // namespace ddpdoctor

@@ -7,11 +7,11 @@
 
 #include <fmt/format.h>
 
-#include "cli/input_files.h"
 #include "report/formats.h"
 #include "report/json/json_report.h"
 #include "report/terminal/bench_table.h"
 #include "system/printing.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -31,12 +31,10 @@ std::string rendered(const Report& report, Format format) {
 
 std::vector<Output> outputs_of(const Arguments& arguments) {
   std::vector<Output> outputs;
-  for (const auto& [flag, file] : {std::pair{"--csv", &arguments.csv_file},
-                                   {"--emit-env", &arguments.env_file},
-                                   {"--good-hosts", &arguments.good_hosts_file}}) {
-    if (*file) outputs.push_back({flag, **file});
+  for (const auto* flag : arguments.command->listed_flags()) {
+    if (const auto path = arguments.value(flag->name()); path && flag->file == output_file)
+      outputs.push_back({flag->name(), *path});
   }
-  for (const auto& [format, file] : arguments.report_files) outputs.push_back({flag_for(format), file});
   return outputs;
 }
 
@@ -67,16 +65,27 @@ bool write_output(const std::string& path, std::string content, const Replacemen
 
 ExitCode deliver(const Report& report, const Arguments& arguments, int fd, const TerminalStyle& style) {
   bool is_saved = true;
-  for (const auto& [format, file] : arguments.report_files)
-    is_saved &= write_output(file, rendered(report, format), {arguments.timeout});
+  for (const auto format : all_values<Format>()) {
+    if (const auto file = arguments.value(flag_for(format)))
+      is_saved &= write_output(*file, rendered(report, format), {arguments.timeout});
+  }
   print(fd, whole_text(report, style));
-  return is_saved ? exit_code_for(report.diagnosis, arguments.strict) : ExitCode::unusable;
+  return is_saved ? exit_code_for(report.diagnosis, arguments.has("--strict")) : ExitCode::unusable;
 }
 
 ExitCode exit_code_for(const Diagnosis& diagnosis, bool strict) {
   const bool warned = std::ranges::count(diagnosis.findings, Severity::warning, &Finding::severity) > 0;
   if (diagnosis.verdict == Verdict::fail || (strict && warned)) return ExitCode::failed;
   return diagnosis.verdict == Verdict::incomplete ? ExitCode::incomplete : ExitCode::passed;
+}
+
+std::unique_ptr<Watchdog> watch_file_system(Duration timeout, std::string_view contents) {
+  const auto limit = timeout + 2s;  // a pipe's own deadline comes first
+  auto message = fmt::format("ddpdoctor: the {}' file system did not answer for {}\n", contents, duration_text(limit));
+  return std::make_unique<Watchdog>(limit, [message = std::move(message)] {
+    write_all(STDERR_FILENO, message);
+    ::_exit(static_cast<int>(ExitCode::unusable));
+  });
 }
 
 }  // namespace ddpdoctor

@@ -4,10 +4,9 @@
 #include "cli/arguments.h"
 #include "report/terminal/terminal.h"
 #include "system/files.h"
+#include "system/process/watchdog.h"
 
 namespace ddpdoctor {
-
-enum class ExitCode : std::uint8_t { passed = 0, failed = 1, unusable = 2, incomplete = 3 };
 
 ExitCode exit_code_for(const Diagnosis& diagnosis, bool strict);
 
@@ -27,5 +26,8 @@ bool write_output(const std::string& path, std::string content, const Replacemen
 std::string rendered(const Report& report, Format format);
 // Saves it, and shows it on `fd`.
 ExitCode deliver(const Report& report, const Arguments& arguments, int fd, const TerminalStyle& style);
+
+// Ends the process with a message unless it is fed within each `timeout`: a read from a dead mount has no deadline.
+std::unique_ptr<Watchdog> watch_file_system(Duration timeout, std::string_view contents);
 
 }  // namespace ddpdoctor

@@ -5,9 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "cli/input_files.h"
 #include "cli/output_files.h"
-#include "report/earlier_output.h"
+#include "report/formats.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -25,9 +24,11 @@ std::vector<Input> inputs_of(const Arguments& arguments) {
   const auto add = [&](std::string_view kind, const std::optional<std::string>& path) {
     if (path) inputs.push_back({fmt::format("the {} {}", kind, shown(*path)), *path});
   };
-  for (const auto& path : arguments.inputs) add(arguments.command == "explain" ? "log" : "report", path);
-  add("host file", arguments.host_file);
-  add("baseline", arguments.baseline_file);
+  const auto& command = *arguments.command;
+  for (const auto& path : command.reads_files() ? arguments.operands : Strings{}) add(command.operand.file, path);
+  for (const auto* flag : command.listed_flags()) {
+    if (!flag->file.empty() && flag->file != output_file) add(flag->file, arguments.value(flag->name()));
+  }
   return inputs;
 }
 

@@ -4,7 +4,6 @@
 #include "cli/console.h"
 #include "cli/output_files.h"
 #include "cli/shared_file.h"
-#include "report/terminal/bench_table.h"
 #include "session/session.h"
 
 namespace ddpdoctor {
@@ -13,25 +12,34 @@ namespace ddpdoctor {
 class Presenter {
  public:
   // Throws UsageError where an output file can't be written.
-  Presenter(const Arguments& arguments, const Environment& environment);
+  Presenter(GroupCommand& command, const Environment& environment);
 
   // For a member of the group. Where a launcher gathers the output of several, only one speaks.
-  CheckObserver observer(const Host& host, const Launch& launch);
+  Observer observer(const Host& host, const Launch& launch);
   ExitCode exit_code() const { return exit_code_; }
 
- private:
-  void save(const std::string& path, std::string content, const Backing& backing);
-  bool may_list_hosts_in(const std::string& path, const Fitness& fitness);
-  void show_rows(const RunFacts& facts);
-  void conclude(const RunFacts& facts, Position self, bool speaks);
+  // For the command.
+  int report_fd() const { return report_fd_; }
+  TerminalStyle style(int fd) const { return style_for(fd, colour_, arguments_.has("--verbose")); }
+  Progress& progress() { return progress_; }
+  // To the file that the flag names, if it was given and is this doctor's to write.
+  void save(const std::string& flag, const std::function<std::string()>& content);
+  // Says why an output is not written.
+  void refuse(const std::string& why);
 
+ private:
+  void conclude(const RunFacts& facts, Position self);
+
+  GroupCommand& command_;
   const Arguments& arguments_;
   bool colour_;
   int report_fd_;
   Progress progress_;
-  BenchTable table_;
+
   std::map<std::string, SharedFile> files_;  // by path
   bool may_save_ = true;
+  bool speaks_ = true;
+  Backing backing_;
   ExitCode exit_code_ = ExitCode::incomplete;
 };
 

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
-#include "cli/commands.h"
+#include "cli/group_command.h"
 #include "cli/options.h"
-#include "cluster/ssh/bundle.h"
 #include "cluster/ssh/remote.h"
+#include "cluster/ssh/ssh.h"
 #include "facts/limits.h"
 #include "probes/host/host.h"
 #include "probes/network/greeting.h"
@@ -65,17 +65,22 @@ void take_on_surroundings(const Orders& orders) {
   std::filesystem::current_path(orders.folder, absent);
 }
 
-CheckOptions options_for(const Orders& orders) {
-  auto arguments = parse_arguments(orders.words);
-  arguments.token = orders.token;
-  arguments.baseline_file.reset();
-  if (arguments.smoke) arguments.smoke->baseline = orders.baseline;
+Arguments arguments_in(const Orders& orders, const std::vector<Command>& commands) {
+  auto arguments = parse_arguments(commands, orders.words);
+  if (arguments.command == nullptr || arguments.command->run_on_group == nullptr)
+    throw UsageError("that command is not for a group");
+  arguments.flags["--token"] = orders.token;
+  arguments.input = orders.input;
   auto& flags = arguments.job_flags;
   for (const auto* flag : {"--master-addr", "--master-port"}) flags.erase(flag);
   flags["--master"] = orders.master;
   flags["--nnodes"] = std::to_string(orders.nodes);
   arguments.slots = orders.slots;
-  auto options = options_from(arguments, process_environment());
+  return arguments;
+}
+
+SessionOptions options_for(const GroupCommand& command, const Orders& orders) {
+  auto options = command.options(process_environment(), deadline_to_join(command.arguments()));
   options.launch.started_by = StartedBy::ssh;
   options.launch.listed_as = orders.listed_as;
   options.spent = orders.spent;
@@ -83,11 +88,11 @@ CheckOptions options_for(const Orders& orders) {
   return options;
 }
 
-CheckObserver forward_over_ssh(const Orders& orders, Instant& last_sent, bool& has_ssh) {
+Observer forward_over_ssh(const Orders& orders, Instant& last_sent, bool& has_ssh) {
   const auto on = [&](Moment moment) {
     return [&, moment](const RunFacts& facts) {
       // Each has all the facts, which grow with a sweep. A doctor that is still alone has no news for the others.
-      const bool is_news = facts.roster[facts.coordinator].launch.listed_as == orders.listed_as &&
+      const bool is_news = facts.launch().listed_as == orders.listed_as &&
                            2 * facts.roster.size() > static_cast<std::size_t>(orders.nodes);
       if (!is_news || since(last_sent) < 250ms || is_ssh_behind()) return;
       tell(RemoteFacts{moment, facts});
@@ -97,8 +102,7 @@ CheckObserver forward_over_ssh(const Orders& orders, Instant& last_sent, bool& h
   return {.on_waiting = [](const Roster& /*roster*/, Duration /*waited*/) {},
           .on_testing = [](std::string_view what) { tell(std::string(what)); },
           .on_interim = on(Moment::interim),
-          .on_measuring = on(Moment::measuring),
-          .on_training = on(Moment::training),
+          .on_progress = on(Moment::progress),
           .on_final =
               [&](const RunFacts& facts, Position self) {
                 has_ssh = std::ranges::none_of(facts.departures, [&](const Departure& each) {
@@ -111,7 +115,7 @@ CheckObserver forward_over_ssh(const Orders& orders, Instant& last_sent, bool& h
 
 }  // namespace
 
-ExitCode remote_member() {
+ExitCode remote_member(const std::vector<Command>& commands) {
   print(STDOUT_FILENO, std::string(remote_opening), Printout::progress);
   tell(Ready{std::string(doctor_version()), own_address(process_environment())});
   const auto orders = await_orders();
@@ -120,8 +124,10 @@ ExitCode remote_member() {
     take_on_surroundings(*orders);
     Instant last_sent;
     bool has_ssh = true;
-    const auto options = options_for(*orders);
-    run_check(options, forward_over_ssh(*orders, last_sent, has_ssh));
+    const auto arguments = arguments_in(*orders, commands);
+    const auto command = arguments.command->run_on_group(arguments);
+    const auto options = options_for(*command, *orders);
+    run_session(options, forward_over_ssh(*orders, last_sent, has_ssh), [&](const Lead& lead) { command->lead(lead); });
     reap_children(1s);
     end_within(has_ssh ? options.timeout : 1s);
   } catch (const UsageError& error) {

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "cluster/launch/torchrun_options.h"
+#include "cluster/launch/torchrun.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 
@@ -109,9 +109,10 @@ void refuse_launch_line(const Arguments& arguments) {
   const auto framework_places = leads_on ? ahead : ahead.first(1);
   const auto* framework = first_where(framework_places, is_framework_launcher);
   const auto* launcher = first_where(ahead, is_torchrun_word);
-  const auto cure = launcher == nullptr && framework != nullptr
-                        ? fmt::format("On each node, run: ddpdoctor {} --master HOST --nnodes N", arguments.command)
-                        : "Run: " + line_instead(arguments.command, line);
+  const auto cure =
+      launcher == nullptr && framework != nullptr
+          ? fmt::format("On each node, run: ddpdoctor {} --master HOST --nnodes N", arguments.command->name)
+          : "Run: " + line_instead(std::string(arguments.command->name), line);
   if (launcher == nullptr) launcher = framework;
   if (launcher == nullptr && !names_worker && is_wrapper(first)) launcher = &first;
   if (launcher == nullptr) return;

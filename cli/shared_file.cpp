@@ -7,7 +7,7 @@
 #include <array>
 #include <cerrno>
 
-#include "diagnosis/smoke/fitness.h"
+#include "diagnosis/launch/rules.h"
 #include "system/fd.h"
 
 namespace ddpdoctor {

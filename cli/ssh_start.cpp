@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "cli/commands.h"
-#include "cli/values.h"
+#include "cli/arguments.h"
+#include "cli/group_command.h"
 #include "cluster/launch/scheduler.h"
 #include "cluster/launch/url.h"
 #include "cluster/ssh/ssh_pool.h"
-#include "commands/smoke/smoke_flags.h"
 #include "diagnosis/judge.h"
 #include "system/crypto.h"
 #include "system/network/socket.h"
@@ -20,14 +19,15 @@ namespace ddpdoctor {
 namespace {
 
 std::vector<ListedHost> listed_hosts(const Arguments& arguments) {
-  if (arguments.hosts) return read_hosts(*arguments.hosts, "--hosts");
-  const auto text = read_saved_text("--hostfile", *arguments.host_file, 4 << 20, Clock::now() + arguments.timeout);
-  return read_hosts(text, "--hostfile " + shown(*arguments.host_file));
+  if (const auto list = arguments.value("--hosts")) return read_hosts(*list, "--hosts");
+  const auto& file = arguments.flags.at("--hostfile");
+  const auto text = read_saved_text("--hostfile", file, 4 << 20, Clock::now() + arguments.timeout);
+  return read_hosts(text, "--hostfile " + shown(file));
 }
 
 // The host is empty where it is left to the starter.
-HostPort chosen_master(const Arguments& arguments, const Environment& environment) {
-  const auto& flags = arguments.job_flags;
+HostPort chosen_master(const GroupCommand& command, const Environment& environment) {
+  const auto& flags = command.arguments().job_flags;
   const auto usable =
       words("--master --master-addr --master-port --nproc-per-node --backend --device --python --nccl-lib");
   for (const auto& [flag, value] : flags) {
@@ -40,7 +40,7 @@ HostPort chosen_master(const Arguments& arguments, const Environment& environmen
   if (master.port) return master;
   // A check is about the job's port. A smoke test is about the nodes, on which a job may be running.
   const JobFlags variables(environment.begin(), environment.end());
-  const int usual = arguments.smoke ? port_for_job(random_id()) : default_master_port;
+  const int usual = command.tests_nodes() ? port_for_job(random_id()) : default_master_port;
   master.port = flags.contains("--master-port") ? read_count(flags, "--master-port", 1, UINT16_MAX, usual)
                                                 : read_count(variables, "MASTER_PORT", 1, UINT16_MAX, usual);
   return master;
@@ -96,22 +96,21 @@ RunFacts facts_of(const SshPool& pool) {
   return facts;
 }
 
-void show(const RemoteNews& news, const CheckObserver& observer) {
+void show(const RemoteNews& news, const Observer& observer) {
   if (const auto* what = std::get_if<std::string>(&news)) observer.on_testing(printable(*what));
   const auto* sent = std::get_if<RemoteFacts>(&news);
   if (sent == nullptr) return;
   const auto& [moment, facts] = *sent;
   if (moment == Moment::interim) observer.on_interim(facts);
-  if (moment == Moment::measuring && facts.bench) observer.on_measuring(facts);
-  if (moment == Moment::training && !facts.training.empty()) observer.on_training(facts);
+  if (moment == Moment::progress) observer.on_progress(facts);
 }
 
 class Starting {
  public:
-  Starting(const Arguments& arguments, const std::vector<ListedHost>& hosts, const CheckObserver& observer)
+  Starting(const Arguments& arguments, const std::vector<ListedHost>& hosts, const Observer& observer)
       : observer_(observer),
         patience_(Timing{arguments.timeout}.patience()),
-        pool_(loop_, hosts, {arguments.timeout, patience_, arguments.copies},
+        pool_(loop_, hosts, {arguments.timeout, patience_, arguments.has("--copy")},
               [&observer](const RemoteNews& news) { show(news, observer); }) {
     loop_.on_termination_signal([this] {
       is_interrupted_ = true;
@@ -146,7 +145,7 @@ class Starting {
   }
 
  private:
-  const CheckObserver& observer_;
+  const Observer& observer_;
   Duration patience_;
   Instant start_ = Clock::now();
   bool is_interrupted_ = false;
@@ -156,21 +155,22 @@ class Starting {
 
 }  // namespace
 
-ExitCode ssh_start(const Arguments& arguments, const Strings& words, const Environment& environment) {
-  Presenter presenter(arguments, environment);
+ExitCode ssh_start(GroupCommand& command, const Strings& words, const Environment& environment) {
+  const auto& arguments = command.arguments();
+  Presenter presenter(command, environment);
   auto hosts = listed_hosts(arguments);
-  const auto master = chosen_master(arguments, environment);
+  const auto master = chosen_master(command, environment);
   std::error_code unknown;
   const Orders orders{.words = words,
                       .token = random_id(),
                       .variables = job_variables(environment),
                       .folder = std::filesystem::current_path(unknown).string(),
-                      .baseline = read_baseline(arguments)};
+                      .input = command.input_for_remotes()};
   allow_many_sockets();
   const auto observer = presenter.observer({}, {});
   auto facts = Starting(arguments, hosts, observer).run(orders, master);
   // Nobody came to the host that was made master. If it is the one at fault, the rest can do without it.
-  if (arguments.smoke && master.host.empty() && facts && facts->roster.size() == 1 && facts->departures.empty() &&
+  if (command.tests_nodes() && master.host.empty() && facts && facts->roster.size() == 1 && facts->departures.empty() &&
       expected_count(facts->roster) > 2) {
     const auto& lonely = facts->roster.front().launch.listed_as;
     std::ranges::stable_partition(hosts, [&](const ListedHost& host) { return host.name != lonely; });

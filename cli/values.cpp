@@ -1,10 +1,10 @@
-#include "cli/values.h"
 
 #include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
 
+#include "cli/arguments.h"
 #include "facts/limits.h"
 #include "system/usage_error.h"
 

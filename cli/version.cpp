@@ -1,10 +1,10 @@
-#include "cli/version.h"
 
 #include <oneapi/dnnl/dnnl.h>
 
 #include <fmt/format.h>
 #include <gloo/config.h>
 
+#include "cli/arguments.h"
 #include "devices/nccl_library.h"
 #include "report/json/json_report.h"
 

@@ -1,4 +1,5 @@
-# Fails where one of FILES includes a header from outside the ALLOWED layers, or lies in a crowded folder.
+# Fails where one of FILES includes a header from outside the ALLOWED layers, lies in a crowded folder, or has a
+# private function of the same name as another file there. In one unit, that could silently take the other's calls.
 list(JOIN ALLOWED "|" pattern)
 list(JOIN ALLOWED ", " names)
 foreach(file ${FILES})
@@ -9,6 +10,18 @@ foreach(file ${FILES})
   endif()
   get_filename_component(folder "${file}" DIRECTORY)
   list(APPEND folders "${folder}")
+
+  file(READ "${file}" text)
+  string(REGEX MATCH "\nnamespace {\n.*\n}  // namespace\n" private "${text}")
+  string(REGEX MATCHALL "\n[A-Za-z][^][;(=\n]* [a-z_0-9]+\\(" functions "${private}")
+  list(TRANSFORM functions REPLACE ".* ([a-z_0-9]+).$" "\\1")
+  foreach(name ${functions})
+    set(owner "${owner_${folder}/${name}}")
+    if(owner AND NOT owner STREQUAL file)
+      message(SEND_ERROR "${file} and ${owner} are compiled as one unit, and both have a ${name}(). Rename one")
+    endif()
+    set(owner_${folder}/${name} "${file}")
+  endforeach()
 endforeach()
 
 list(REMOVE_DUPLICATES folders)

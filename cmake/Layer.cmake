@@ -22,21 +22,31 @@ function(unite_folders target)
   foreach(source ${sources})
     get_filename_component(folder "${source}" ABSOLUTE)
     get_filename_component(folder "${folder}" DIRECTORY)
-    get_filename_component(folder "${folder}" NAME)
+    file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${folder}")
+    string(MAKE_C_IDENTIFIER ${folder} folder)
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
   endforeach()
 endfunction()
 
 # Makes the library ddpdoctor_FOLDER from a folder and those below it. Its files may include their own, and those of
 # the layers that it USES, directly or not. PUBLIC and PRIVATE are other people's libraries.
+# ONE_UNIT is for a layer whose folders have too little code to be worth a unit each. COLD is for one that runs
+# once a run, rather than for each byte or message: -O1 builds it a third faster.
 function(add_layer folder)
-  cmake_parse_arguments(layer "" "" "USES;PUBLIC;PRIVATE;WITHOUT" ${ARGN})
+  cmake_parse_arguments(layer "ONE_UNIT;COLD" "" "USES;PUBLIC;PRIVATE;WITHOUT" ${ARGN})
   string(REPLACE / _ target ddpdoctor_${folder})
   file(GLOB_RECURSE files RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS "${folder}/*.h" "${folder}/*.cpp")
   list(REMOVE_ITEM files ${layer_WITHOUT} "")
   add_library(${target} STATIC ${files})
   unite_folders(${target})
+  if(layer_ONE_UNIT)
+    set_source_files_properties(${files} PROPERTIES UNITY_GROUP all)
+  endif()
   target_link_libraries(${target} PUBLIC ddpdoctor_options ${layer_PUBLIC} PRIVATE ${layer_PRIVATE})
+
+  if(layer_COLD)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
 
   set(allowed ${folder})
   foreach(used ${layer_USES})
@@ -50,7 +60,8 @@ function(add_layer folder)
     COMMAND "${CMAKE_COMMAND}" "-DFILES=${files}" "-DALLOWED=${allowed}" -P cmake/CheckLayer.cmake
     COMMAND "${CMAKE_COMMAND}" -E touch "${PROJECT_BINARY_DIR}/${target}.checked"
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMENT "Checking the includes of ${folder}/")
-  target_sources(${target} PRIVATE ${target}.checked)
+  add_custom_target(${target}_includes DEPENDS ${target}.checked)
+  add_dependencies(${target} ${target}_includes)
 
   # The fuzzer needs to see into the parsers, and would only slow the arithmetic.
   if(DDPDOCTOR_SANITIZE AND NOT folder MATCHES "collectives|workloads")

@@ -1,10 +1,10 @@
-#include "collectives/gloo_communicator.h"
 
 #include <sched.h>
 
 #include <gloo/transport/tcp/address.h>
 #include <gloo/transport/tcp/device.h>
 
+#include "collectives/backends.h"
 #include "collectives/gloo_calls.h"
 #include "collectives/gloo_mesh.h"
 #include "system/text/text.h"
@@ -35,7 +35,7 @@ class YieldingThreads {
   bool is_in_force_;
 };
 
-std::shared_ptr<gloo::transport::NetDevice> tcp_device(const IpAddress& address) {
+std::shared_ptr<gloo::transport::Device> tcp_device(const IpAddress& address) {
   const YieldingThreads yielding;
   return gloo::transport::tcp::CreateDevice(address.scoped_text().c_str());
 }

@@ -1,4 +1,3 @@
-#include "collectives/gloo_ibverbs.h"
 
 #include <cstring>
 
@@ -6,6 +5,7 @@
 #include <gloo/allreduce_ring_chunked.h>
 #include <gloo/transport/ibverbs/device.h>
 
+#include "collectives/backends.h"
 #include "collectives/gloo_mesh.h"
 #include "collectives/kernels.h"
 

@@ -9,7 +9,7 @@
 
 namespace ddpdoctor {
 
-GlooMesh::GlooMesh(std::shared_ptr<gloo::transport::NetDevice> device, int own_rank, int ranks, Duration timeout)
+GlooMesh::GlooMesh(std::shared_ptr<gloo::transport::Device> device, int own_rank, int ranks, Duration timeout)
     : gloo::Context(own_rank, ranks) {
   setTimeout(timeout);
   device_ = std::move(device);

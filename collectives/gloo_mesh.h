@@ -14,7 +14,7 @@ namespace ddpdoctor {
 // A context with a pair for each peer, which are connected without a store.
 class GlooMesh : public gloo::Context {
  public:
-  GlooMesh(std::shared_ptr<gloo::transport::NetDevice> device, int own_rank, int ranks, Duration timeout);
+  GlooMesh(std::shared_ptr<gloo::transport::Device> device, int own_rank, int ranks, Duration timeout);
 
   // In rank order, or two ranks could wait for each other.
   void connect(const std::function<std::vector<char>(std::size_t peer)>& address_of,

@@ -152,8 +152,7 @@ class Bursts {
 
 }  // namespace
 
-Timings measure(Workbench& bench, const Step& step, Placement placement, const Method& method,
-                const SignOfLife& alive) {
+Timings measure(Workbench& bench, const Step& step, Place placement, const Method& method, const SignOfLife& alive) {
   Pulse pulse(alive);
   bench.set_up(step, placement);
   bench.fill();

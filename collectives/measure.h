@@ -13,9 +13,12 @@ using SignOfLife = std::function<void()>;
 
 // As nccl-tests does it: warm-ups, one more operation, a barrier, the timed operations, and then checked ones on fresh
 // data.
-Timings measure(Workbench& bench, const Step& step, Placement placement, const Method& method, const SignOfLife& alive);
+Timings measure(Workbench& bench, const Step& step, Place placement, const Method& method, const SignOfLife& alive);
 
 // Measures the hops, of which no two may share a rank, and returns the one on which this rank sends.
 std::optional<Hop> measure_hops(Communicator& group, const std::vector<Hop>& hops, const SignOfLife& alive);
+
+// Runs each of support_cells() once, on checked values. All ranks must call it.
+std::vector<Gap> find_gaps(Workbench& bench, const Communicator::OnStep& on_step);
 
 }  // namespace ddpdoctor

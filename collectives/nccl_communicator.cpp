@@ -1,9 +1,9 @@
-#include "collectives/nccl_communicator.h"
 
 #include <cstring>
 
 #include <fmt/format.h>
 
+#include "collectives/backends.h"
 #include "system/containers.h"
 #include "system/polling.h"
 #include "system/text/phrases.h"

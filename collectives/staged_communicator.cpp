@@ -1,7 +1,7 @@
-#include "collectives/staged_communicator.h"
 
 #include <map>
 
+#include "collectives/backends.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {

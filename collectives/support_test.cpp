@@ -1,6 +1,7 @@
-#include "collectives/support_test.h"
 
 #include <fmt/format.h>
+
+#include "collectives/measure.h"
 
 namespace ddpdoctor {
 
@@ -10,7 +11,7 @@ std::vector<Gap> find_gaps(Workbench& bench, const Communicator::OnStep& on_step
   for (const auto& operation : support_cells()) {
     const auto [collective, type, op, root] = operation;
     on_step(fmt::format("{} of {}", name_of(collective), type_name(type)));
-    bench.set_up({operation, collective == Collective::barrier ? 0 : count}, Placement::out_of_place);
+    bench.set_up({operation, collective == Collective::barrier ? 0 : count}, Place::out_of_place);
     bench.fill();
     try {
       bench.run();

@@ -12,7 +12,7 @@ Latency percentile(const std::vector<Latency>& sorted, std::size_t percent) {
   return sorted.at((((sorted.size() * percent) + 99) / 100) - 1);
 }
 
-Latency combined(const std::vector<RankTime>& ranks, Average average) {
+Latency combined_times(const std::vector<RankTime>& ranks, Average average) {
   switch (average) {
     case Average::first_rank:
       return std::ranges::min(ranks, {}, &RankTime::rank).time;
@@ -40,7 +40,7 @@ void Timings::add(const Timings& more) {
 Measurement Timings::summary(Average average) const {
   auto sorted = samples;
   std::ranges::sort(sorted);
-  return {combined(ranks, average), percentile(sorted, 50), percentile(sorted, 99),
+  return {combined_times(ranks, average), percentile(sorted, 50), percentile(sorted, 99),
           std::ranges::max(ranks, {}, &RankTime::own_time).rank, wrong};
 }
 

@@ -4,7 +4,7 @@
 
 namespace ddpdoctor {
 
-void Workbench::set_up(const Step& step, Placement placement) {
+void Workbench::set_up(const Step& step, Place placement) {
   step_ = step;
   const auto size = step.size(group_.size());
   if (!input_ || input_->bytes().size() < size) {
@@ -13,7 +13,7 @@ void Workbench::set_up(const Step& step, Placement placement) {
     input_ = group_.allocate(size);
     output_ = group_.allocate(size);
   }
-  const bool in_place = placement == Placement::in_place;
+  const bool in_place = placement == Place::in_place;
   const bool sends_all = sends_parts(step.operation.collective);
   const bool receives_all = receives_parts(step.operation.collective);
   const auto own_part = step.part_bytes() * static_cast<std::size_t>(group_.rank());

@@ -5,7 +5,7 @@
 
 namespace ddpdoctor {
 
-enum class Placement : std::uint8_t { out_of_place, in_place };
+enum class Place : std::uint8_t { out_of_place, in_place };
 
 // One rank's buffers for a step: it fills them, runs the collective on them, and checks what came out.
 class Workbench {
@@ -14,7 +14,7 @@ class Workbench {
 
   Communicator& group() { return group_; }
 
-  void set_up(const Step& step, Placement placement);
+  void set_up(const Step& step, Place placement);
   // With values that differ from the last call's, so that an old result can't pass for a new one.
   void fill();
 

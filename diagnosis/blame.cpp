@@ -8,14 +8,16 @@ namespace {
 
 using Peers = std::map<std::size_t, std::set<std::size_t>>;
 
-Pattern opposite(Pattern pattern) { return pattern == Pattern::inbound ? Pattern::outbound : Pattern::inbound; }
+FailureShape opposite(FailureShape pattern) {
+  return pattern == FailureShape::inbound ? FailureShape::outbound : FailureShape::inbound;
+}
 
-Peers peers_by(const std::vector<Edge>& edges, Pattern pattern) {
+Peers peers_by(const std::vector<Edge>& edges, FailureShape pattern) {
   Peers peers;
   for (const auto [from, to] : edges) {
     if (from == to) continue;
-    if (pattern != Pattern::outbound) peers[to].insert(from);
-    if (pattern != Pattern::inbound) peers[from].insert(to);
+    if (pattern != FailureShape::outbound) peers[to].insert(from);
+    if (pattern != FailureShape::inbound) peers[from].insert(to);
   }
   return peers;
 }
@@ -30,13 +32,13 @@ class Cover {
   }
 
   // Blames these vertices together, so that an edge between two of them counts against both.
-  void blame(const std::vector<std::size_t>& vertices, Pattern pattern) {
+  void blame(const std::vector<std::size_t>& vertices, FailureShape pattern) {
     const auto first_new = culprits_.size();
     for (const auto vertex : vertices) {
       Culprit culprit{vertex, pattern};
       for (const auto i : touching_[vertex]) {
-        const auto end = pattern == Pattern::inbound ? failed_[i].to : failed_[i].from;
-        if (!covered_[i] && (pattern == Pattern::scattered || end == vertex)) culprit.failures.push_back(i);
+        const auto end = pattern == FailureShape::inbound ? failed_[i].to : failed_[i].from;
+        if (!covered_[i] && (pattern == FailureShape::scattered || end == vertex)) culprit.failures.push_back(i);
       }
       if (!culprit.failures.empty()) culprits_.push_back(std::move(culprit));
     }
@@ -72,8 +74,8 @@ class Cover {
   std::vector<Culprit> culprits_;
 };
 
-std::vector<std::size_t> most_connected(const std::vector<Edge>& edges, Pattern likelier) {
-  auto peers = peers_by(edges, Pattern::scattered);
+std::vector<std::size_t> most_connected(const std::vector<Edge>& edges, FailureShape likelier) {
+  auto peers = peers_by(edges, FailureShape::scattered);
   for (const auto [from, to] : edges) peers.try_emplace(from);  // a vertex that failed only with itself
   std::size_t most = 0;
   for (const auto& [vertex, others] : peers) most = std::max(most, others.size());
@@ -106,7 +108,7 @@ Disagreement disagreement(const std::vector<std::optional<std::string>>& values,
 }
 
 std::vector<Culprit> find_culprits(const std::vector<Edge>& tested, const std::vector<Edge>& failed,
-                                   std::size_t least_peers, Pattern likelier) {
+                                   std::size_t least_peers, FailureShape likelier) {
   Cover cover(failed);
   for (const auto pattern : {likelier, opposite(likelier)}) {
     auto tested_peers = peers_by(tested, pattern);
@@ -118,7 +120,7 @@ std::vector<Culprit> find_culprits(const std::vector<Edge>& tested, const std::v
     cover.absorb();
   }
   for (auto open = cover.open_edges(); !open.empty(); open = cover.open_edges()) {
-    cover.blame(most_connected(open, likelier), Pattern::scattered);
+    cover.blame(most_connected(open, likelier), FailureShape::scattered);
   }
   return cover.take();
 }

@@ -21,17 +21,17 @@ struct Edge {
 };
 
 // inbound, outbound: every tested edge into or out of the culprit failed. scattered: only some did.
-enum class Pattern : std::uint8_t { inbound, outbound, scattered };
+enum class FailureShape : std::uint8_t { inbound, outbound, scattered };
 
 struct Culprit {
   std::size_t vertex = 0;
-  Pattern pattern = Pattern::scattered;
+  FailureShape pattern = FailureShape::scattered;
   std::vector<std::size_t> failures;  // indexes into `failed`
 };
 
 // The fewest vertices that plausibly explain the failed edges. Where nothing tells an edge's ends apart, both are
 // named. A vertex needs `least_peers` tested peers to be singled out by a pattern.
 std::vector<Culprit> find_culprits(const std::vector<Edge>& tested, const std::vector<Edge>& failed,
-                                   std::size_t least_peers, Pattern likelier);
+                                   std::size_t least_peers, FailureShape likelier);
 
 }  // namespace ddpdoctor

@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include "system/containers.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {
@@ -53,7 +52,7 @@ Strings names_at(const Roster& roster, Positions positions) {
 std::set<std::string> nodes_with_errors(const Findings& findings) {
   std::set<std::string> nodes;
   for (const auto& finding : findings) {
-    if (finding.severity == Severity::error) nodes.insert(finding.nodes.begin(), finding.nodes.end());
+    if (finding.is_error()) nodes.insert(finding.nodes.begin(), finding.nodes.end());
   }
   return nodes;
 }

@@ -59,6 +59,7 @@ struct Finding {
 
   // Completes "In PyTorch this shows as ..."; empty where there is nothing to say.
   std::string shows_as() const;
+  bool is_error() const { return severity == Severity::error; }
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }
   // Whether it has the other's code, is as grave, and names all of its nodes.
   bool covers(const Finding& other) const;

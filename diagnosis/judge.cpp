@@ -1,20 +1,12 @@
 #include "diagnosis/judge.h"
 
-#include <algorithm>
-
-#include <fmt/format.h>
-
-#include "diagnosis/launch/launch_line.h"
-#include "diagnosis/process/process_rules.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "diagnosis/smoke/fitness.h"
+#include "diagnosis/bench/rules.h"
+#include "diagnosis/launch/rules.h"
+#include "diagnosis/process/running_jobs.h"
 #include "diagnosis/smoke/link_outcome.h"
-#include "diagnosis/stages.h"
-#include "diagnosis/train/plan.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
+#include "diagnosis/torch/rules.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -26,7 +18,7 @@ void add_new_errors(Findings of_part, Findings& findings) {
       return known.code == next.code && known.stage == next.stage &&
              (known.nodes == next.nodes || next.stage == Stage::launch);
     });
-    if (next.severity == Severity::error && !is_known) findings.push_back(std::move(next));
+    if (next.is_error() && !is_known) findings.push_back(std::move(next));
   }
 }
 
@@ -48,7 +40,7 @@ bool has_tried_pytorch(const RunFacts& facts) {
 }
 
 std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
-  const auto& launch = facts.roster[facts.coordinator].launch;
+  const auto& launch = facts.launch();
   if (launch.smoke) return "no node is unfit" + slowest_path_text(facts);
   if (!launch.is_check()) return diagnosis.stages.back().detail;
   return fmt::format("{} and communicate over {}{}",
@@ -59,7 +51,7 @@ std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
 
 // What a pass says nothing about.
 Strings not_looked_at(const RunFacts& facts) {
-  const auto& launch = facts.roster[facts.coordinator].launch;
+  const auto& launch = facts.launch();
   Strings parts;
   for (const auto stage : launch.smoke ? all_values<SmokeStage>() : std::vector<SmokeStage>{}) {
     if (!launch.smoke->has(stage)) parts.push_back(fmt::format("the {} stage", name_of(stage)));
@@ -105,7 +97,7 @@ Strings notes_on(const RunFacts& facts) {
   }
   Strings notes;
   if (!ignored.empty()) notes.push_back("Accepted, but not used or run: " + list_of(ignored, 8));
-  if (facts.roster[facts.coordinator].launch.started_by == StartedBy::ssh)
+  if (facts.launch().started_by == StartedBy::ssh)
     notes.emplace_back("Tested in ssh's environment, which may lack the job's container, modules and limits");
   if (facts.bench && facts.bench->backend == Backend::gloo && sweep_addresses(facts)->plan.front().size() > 1) {
     notes.emplace_back("Only the first interface of GLOO_SOCKET_IFNAME was measured; PyTorch takes them in turn");
@@ -122,49 +114,7 @@ Strings notes_on(const RunFacts& facts) {
 }  // namespace
 
 Findings all_findings(const RunFacts& facts) {
-  auto rendezvous = join_findings(facts);
-  for (const auto& rule : {store_findings, c10d_findings, file_store_findings}) append(rendezvous, rule(facts));
-  // A doctor that could not get to the meeting, or left it, can't say that the others never came.
-  const auto keeps_apart = [](const Finding& finding) {
-    return finding.severity == Severity::error &&
-           !is_one_of(finding.code,
-                      {Code::port_in_use, Code::file_store_stale, Code::rendezvous_no_host, Code::hostname_unresolved});
-  };
-  const auto& launch = facts.roster.front().launch;
-  const bool had_nowhere_to_meet = !launch.has_meeting_place();
-  const bool kept_apart =
-      facts.roster.size() == 1 && (had_nowhere_to_meet || std::ranges::any_of(rendezvous, keeps_apart));
-
-  Findings findings;
-  const auto add = [&](Stage stage, Findings found) { add_at(stage, std::move(found), findings); };
-  for (const auto& rule : {absentee_findings, departure_findings, setting_findings, backend_findings,
-                           workload_setting_findings, roster_findings}) {
-    add(Stage::launch, rule(facts));
-  }
-  add(Stage::rendezvous, std::move(rendezvous));
-  // After the rendezvous, whose faults can be why ranks are missing.
-  if (!kept_apart && facts.departures.empty()) add(Stage::launch, absence_findings(facts));
-  add(Stage::addresses, address_findings(facts));
-  add(Stage::collectives, collective_findings(facts));
-  add(Stage::idle, idle_findings(facts));
-  add(Stage::host, host_findings(facts));
-  add(Stage::gpu, gpu_findings(facts));
-  add(Stage::rdma, rdma_findings(facts));
-  for (const auto& rule : {nccl_library_findings, nccl_address_findings, nccl_setting_findings})
-    add(Stage::nccl, rule(facts));
-  add_nccl_outcome(facts, findings);
-  add(Stage::support, support_findings(facts));
-  add(Stage::bench, bench_findings(facts));
-  if (facts.smoke) {
-    add(Stage::links, link_findings(facts));
-    add(Stage::links, baseline_findings(facts));
-    add(Stage::links, counter_findings(facts));
-    add(Stage::compute, compute_findings(facts));
-    add(Stage::collective, group_test_findings(facts, facts.team()));
-    add(Stage::host, difference_findings(facts));
-  }
-  add_training_outcome(facts, findings);
-  findings = merged_by_cause(std::move(findings));
+  auto findings = merged_by_cause(stage_findings(facts));
   word_for_launcher(facts, findings);
   if (!facts.fit_part.empty()) add_new_errors(all_findings(facts.team()), findings);
   std::ranges::stable_sort(findings, {}, &Finding::severity);
@@ -191,7 +141,7 @@ std::string why_no_sweep(const RunFacts& facts) {
   if (agreed_sweep(roster) == nullptr) return "needs one sweep that the whole group can run";
   // A sweep over a path that damages data shows at which sizes it does.
   const auto prevents_it = [](const Finding& finding) {
-    return finding.severity == Severity::error && finding.code != Code::data_corruption;
+    return finding.is_error() && finding.code != Code::data_corruption;
   };
   return why_no_ranks(facts, backend_of(roster), tensors_of(roster),
                       std::ranges::any_of(all_findings(facts), prevents_it));
@@ -220,7 +170,7 @@ void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_
 
 Diagnosis judge(const RunFacts& facts) {
   if (facts.roster.empty()) return judge_absentees(facts);
-  const auto& launch = facts.roster[facts.coordinator].launch;
+  const auto& launch = facts.launch();
   if (launch.watch) return judge_processes(facts);
   Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);

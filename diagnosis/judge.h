@@ -58,6 +58,11 @@ Diagnosis judge(const RunFacts& facts);
 // none. A `not-tested` finding is such a gap too.
 void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_of_pass);
 
+// What each stage's rules find, before those of one cause are joined.
+Findings stage_findings(const RunFacts& facts);
+// One line for each stage: what was seen, or why it was not tested.
+std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings);
+
 // All that the rules find, root causes first.
 Findings all_findings(const RunFacts& facts);
 // Empty where the group has a sweep and can run it.

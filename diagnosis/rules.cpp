@@ -1,13 +1,14 @@
 #include "diagnosis/rules.h"
 
-#include <fmt/format.h>
-
+#include "diagnosis/launch/rules.h"
 #include "diagnosis/nccl/readiness.h"
-#include "facts/limits.h"
+#include "diagnosis/rendezvous/rules.h"
+#include "predict/paths.h"
 #include "predict/workarounds.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
+
+std::string gigabytes_text(Rate rate) { return fmt::format("{:.3g} GB/s", rate.gigabytes()); }
 
 std::string gloo_proof(const GroupRun& run) {
   return fmt::format("broadcast and allreduce pass on {}", count_of(static_cast<std::size_t>(run.ranks), "rank"));
@@ -19,7 +20,7 @@ std::string store_proof(const Roster& roster, const StoreTrial& trial) {
                      roster.at(trial.server).node);
 }
 
-std::optional<std::string> proof_of_launch(const RunFacts& facts) {
+std::optional<std::string> proof_of_launch(const ClusterFacts& facts) {
   const auto& exam = facts.exam;
   const auto works = [&](const std::optional<StoreTrial>& trial) { return trial && passed(facts.roster, *trial); };
   const bool store_works = facts.roster.front().launch.uses_tcp_store() ? works(exam.store) || works(exam.store_remedy)
@@ -29,7 +30,7 @@ std::optional<std::string> proof_of_launch(const RunFacts& facts) {
   return gloo_proof({.ranks = total_ranks(facts.roster)});
 }
 
-Changes settings_as_tried(const RunFacts& facts, Position member) {
+Changes settings_as_tried(const ClusterFacts& facts, Position member) {
   if (!proof_of_launch(facts)) return {};
   const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
   const auto& [node, launch] = std::tie(roster[member].node, roster[member].launch);
@@ -52,7 +53,7 @@ Changes settings_as_tried(const RunFacts& facts, Position member) {
   return tried;
 }
 
-std::string why_no_ranks(const RunFacts& facts, Backend backend, Tensors tensors, bool has_errors) {
+std::string why_no_ranks(const ClusterFacts& facts, Backend backend, Tensors tensors, bool has_errors) {
   const auto& roster = facts.roster;
   if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
   if (const auto name = untested_backend(roster); !name.empty()) return "the doctor can't test " + name;
@@ -82,7 +83,7 @@ void change_master(Fix& fix, const Member& member, const std::string& new_host, 
   }
 }
 
-void change_to_working_master(Fix& fix, const RunFacts& facts, Position member) {
+void change_to_working_master(Fix& fix, const ClusterFacts& facts, Position member) {
   const auto& [trial, remedy] = std::tie(facts.exam.store, facts.exam.store_remedy);
   if (!trial || !remedy) return;
   if (remedy->port.port != trial->port.port || !arrived(facts.roster, *trial, member))

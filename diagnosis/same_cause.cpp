@@ -1,10 +1,6 @@
-#include "diagnosis/same_cause.h"
 
-#include <algorithm>
 
-#include <fmt/format.h>
-
-#include "system/containers.h"
+#include "diagnosis/rules.h"
 
 namespace ddpdoctor {
 namespace {

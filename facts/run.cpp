@@ -92,13 +92,13 @@ bool fits(const std::optional<Part>& part, std::size_t size) {
 
 }  // namespace
 
-const Survey* addresses_for(const RunFacts& facts, Backend backend) {
+const Survey* addresses_for(const ClusterFacts& facts, Backend backend) {
   const auto& exam = facts.exam;
   if (backend == Backend::nccl) return exam.nccl_addresses ? &*exam.nccl_addresses : nullptr;
   return exam.addresses ? &exam.addresses->survey : nullptr;
 }
 
-const Survey* sweep_addresses(const RunFacts& facts) { return addresses_for(facts, backend_of(facts.roster)); }
+const Survey* sweep_addresses(const ClusterFacts& facts) { return addresses_for(facts, backend_of(facts.roster)); }
 
 bool is_consistent(const RunFacts& facts) {
   const auto size = facts.roster.size();
@@ -114,8 +114,7 @@ bool is_consistent(const RunFacts& facts) {
          fits(exam.store_remedy, size) && fits(exam.published, size) && fits(exam.published_remedy, size) &&
          fits(exam.addresses, size) && fits(exam.address_remedy, size) && fits(exam.after_idle, size) &&
          (!facts.bench || fits(*facts.bench, facts)) &&
-         (!facts.smoke ||
-          (facts.roster[facts.coordinator].launch.smoke && ddpdoctor::fits(*facts.smoke, facts.roster))) &&
+         (!facts.smoke || (facts.launch().smoke && ddpdoctor::fits(*facts.smoke, facts.roster))) &&
          is_one_a_member(facts.processes, size) && std::ranges::all_of(facts.processes, is_plausible_list) &&
          facts.fit_part.size() <= 1 && std::ranges::all_of(facts.fit_part, is_a_sound_part) &&
          std::ranges::all_of(facts.training, [&](const TrainRun& run) { return ddpdoctor::fits(run, facts.roster); });

@@ -1,60 +1,18 @@
-// Everything that one check learnt. Rules judge this and nothing else, and the report keeps it.
+// The facts of the cluster, and each command's result. Rules judge this and nothing else, and the report keeps it.
 #pragma once
 
 #include "facts/bench/bench.h"
-#include "facts/devices.h"
-#include "facts/launch/absence.h"
-#include "facts/network/paths.h"
+#include "facts/cluster.h"
 #include "facts/process/process.h"
-#include "facts/rendezvous/store.h"
 #include "facts/smoke/smoke_run.h"
 #include "facts/train/train_run.h"
 
 namespace ddpdoctor {
 
-// What the probes found. All of it is about one roster, and an absent part was not tested.
-struct Examination {
-  std::vector<Profile> profiles;
-  std::optional<StoreTrial> store;
-  std::optional<StoreTrial> store_remedy;
-  std::optional<StoreTrial> published;  // c10d's second store, at the name that its first node publishes
-  std::optional<StoreTrial> published_remedy;
-  std::vector<FileView> file_views;
-  std::optional<AddressTrial> addresses;
-  std::optional<AddressTrial> address_remedy;  // the best that was found, which may have faults of its own
-  std::optional<Survey> after_idle;
-  std::vector<TorchView> torch;  // by member, on CPU tensors; empty where nobody has --python
-  std::vector<NcclView> nccl;    // by member
-  std::optional<Survey> nccl_addresses;
-  std::optional<NcclRemedy> nccl_remedy;
-  DDPDOCTOR_FIELDS(profiles, store, store_remedy, published, published_remedy, file_views, addresses, address_remedy,
-                   after_idle, torch, nccl, nccl_addresses, nccl_remedy)
-
-  // The trial in which the ranks completed Gloo's collectives, as they are or with the remedy, or null.
-  const AddressTrial* working_addresses() const {
-    if (addresses && addresses->gloo_passed()) return &*addresses;
-    return address_remedy && address_remedy->gloo_passed() ? &*address_remedy : nullptr;
-  }
-  bool gloo_passed() const { return working_addresses() != nullptr; }
-};
-
-struct RunFacts {
-  Roster roster;
-  Position coordinator = 0;
-  Examination exam;
-  DeviceExam devices;
+struct RunFacts : ClusterFacts {
   std::optional<BenchFacts> bench;
   std::vector<TrainRun> training;  // one for each engine that was started
-  std::optional<JoinAttempt> join_attempt;
-  std::vector<Departure> departures;
-  Strings turned_away;  // "ADDRESS: reason" for doctors that could not join
-  Strings other_users;  // those that it names
-  Duration waited{};    // for absent peers
-  Duration patience{};  // for a silent connection
-  Duration idle{};
   std::optional<SmokeFacts> smoke;
-  std::vector<Dropout> dropouts;
-  std::vector<Absentee> absentees;
   // At most one: a smoke test's collective and training on the nodes that it found fit, unless those are all.
   std::vector<RunFacts> fit_part;
   std::vector<ProcessList> processes;  // with `ps`, by member; one member a node has them
@@ -64,11 +22,6 @@ struct RunFacts {
   // Where the tests of the whole group are.
   const RunFacts& team() const { return fit_part.empty() ? *this : fit_part.front(); }
 };
-
-// The addresses that a back end would run on, or null where they were not examined.
-const Survey* addresses_for(const RunFacts& facts, Backend backend);
-// Those of the back end that the job would use.
-const Survey* sweep_addresses(const RunFacts& facts);
 
 // Whether every position and list fits the roster. Facts from a peer are judged only if they do.
 bool is_consistent(const RunFacts& facts);

@@ -1,4 +1,3 @@
-#include "logs/find_logs.h"
 
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 
 #include <fmt/format.h>
 
+#include "logs/read_logs.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 #include "system/usage_error.h"

@@ -2,7 +2,6 @@
 
 #include "system/containers.h"
 #include "system/json.h"
-#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "diagnosis/logs/last_words.h"
+#include "diagnosis/logs/log_facts.h"
 #include "logs/json_line.h"
 #include "system/containers.h"
 

@@ -1,7 +1,5 @@
 #include "logs/prefilter.h"
 
-#include <algorithm>
-
 namespace ddpdoctor {
 namespace {
 

@@ -6,7 +6,6 @@
 
 #include <fmt/format.h>
 
-#include "logs/find_logs.h"
 #include "logs/log_reader.h"
 #include "logs/log_stream.h"
 #include "system/containers.h"

@@ -1,8 +1,12 @@
 # The man page and the completions come from the table of flags, so they can't fall behind --help.
-add_executable(write_manual write_manual.cpp man_page.cpp completions.cpp)
+add_executable(write_manual write_manual.cpp man_page.cpp completions.cpp findings_page.cpp)
+unite_folders(write_manual)
 target_link_libraries(write_manual PRIVATE ddpdoctor_commands)
-add_custom_command(OUTPUT ddpdoctor.1 ddpdoctor.bash _ddpdoctor ddpdoctor.fish COMMAND write_manual DEPENDS write_manual)
+add_custom_command(OUTPUT ddpdoctor.1 ddpdoctor.bash _ddpdoctor ddpdoctor.fish findings.md
+  COMMAND write_manual DEPENDS write_manual)
 add_custom_target(manual ALL DEPENDS ddpdoctor.1)
+add_custom_target(findings_page "${CMAKE_COMMAND}" -E copy findings.md "${PROJECT_SOURCE_DIR}/docs")
+add_dependencies(findings_page manual)
 
 set(made "${CMAKE_CURRENT_BINARY_DIR}")
 install(FILES "${made}/ddpdoctor.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")

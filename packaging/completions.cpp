@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "cli/flags.h"
+#include "cli/commands.h"
 #include "diagnosis/catalogue.h"
 #include "facts/bench/sweep.h"
 #include "facts/smoke/smoke.h"

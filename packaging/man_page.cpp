@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "cli/flags.h"
+#include "cli/commands.h"
 #include "packaging/manual.h"
 #include "system/containers.h"
 #include "system/text/text.h"

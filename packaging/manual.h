@@ -1,10 +1,11 @@
-// What is installed beside the program, written from cli/flags.h.
+// What is installed beside the program, written from the tables of commands and findings.
 #pragma once
 
 #include <string>
 
 namespace ddpdoctor {
 
+std::string findings_page();
 std::string man_page();
 std::string bash_completion();
 std::string zsh_completion();

@@ -1,9 +1,9 @@
-#include "predict/pairing.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "facts/limits.h"
+#include "predict/paths.h"
 
 namespace ddpdoctor {
 

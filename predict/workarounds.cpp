@@ -38,7 +38,7 @@ std::pair<std::vector<Rail>, Changes> with_automatic_gid(const RdmaView& rdma, c
 
 }  // namespace
 
-Changes changes_for(const RunFacts& facts, Workaround workaround, Position member) {
+Changes changes_for(const ClusterFacts& facts, Workaround workaround, Position member) {
   switch (workaround) {
     case Workaround::interfaces:
       return facts.exam.nccl_remedy ? facts.exam.nccl_remedy->changes[member] : Changes{};
@@ -56,7 +56,7 @@ Changes changes_for(const RunFacts& facts, Workaround workaround, Position membe
   return changes;
 }
 
-Changes changes_in_force(const RunFacts& facts, const NcclTrial& trial, Position member) {
+Changes changes_in_force(const ClusterFacts& facts, const NcclTrial& trial, Position member) {
   auto workarounds = trial.workarounds();
   for (const auto& local : facts.devices.nccl_nodes) {
     if (contains(local.members, member)) append(workarounds, local.workarounds());
@@ -66,7 +66,7 @@ Changes changes_in_force(const RunFacts& facts, const NcclTrial& trial, Position
   return changes;
 }
 
-const NcclTrial* whole_nccl_trial(const RunFacts& facts) {
+const NcclTrial* whole_nccl_trial(const ClusterFacts& facts) {
   const auto& devices = facts.devices;
   if (devices.nccl_group) return &*devices.nccl_group;
   return first_where(devices.nccl_nodes,

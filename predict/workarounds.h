@@ -3,17 +3,17 @@
 
 #include <vector>
 
-#include "facts/run.h"
+#include "facts/cluster.h"
 
 namespace ddpdoctor {
 
-Changes changes_for(const RunFacts& facts, Workaround workaround, Position member);
+Changes changes_for(const ClusterFacts& facts, Workaround workaround, Position member);
 
 // All that were in force on a member when its node's trial ended, and then those of `trial`.
-Changes changes_in_force(const RunFacts& facts, const NcclTrial& trial, Position member);
+Changes changes_in_force(const ClusterFacts& facts, const NcclTrial& trial, Position member);
 
 // The trial of all ranks; null where there was none.
-const NcclTrial* whole_nccl_trial(const RunFacts& facts);
+const NcclTrial* whole_nccl_trial(const ClusterFacts& facts);
 
 // The RDMA ports that NCCL will use on each member.
 std::vector<std::vector<Rail>> chosen_rails(const Roster& roster, const std::vector<NcclView>& views);

@@ -1,7 +1,7 @@
-#include "report/csv.h"
 
 #include <fmt/format.h>
 
+#include "report/formats.h"
 #include "report/terminal/bench_table.h"
 
 namespace ddpdoctor {

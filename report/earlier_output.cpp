@@ -1,9 +1,9 @@
-#include "report/earlier_output.h"
 
 #include <algorithm>
 #include <array>
 
-#include "report/terminal/smoke.h"
+#include "report/formats.h"
+#include "report/terminal/sections.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {

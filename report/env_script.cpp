@@ -1,7 +1,7 @@
-#include "report/env_script.h"
 
 #include <fmt/format.h>
 
+#include "report/formats.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {

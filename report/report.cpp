@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "report/env_script.h"
+#include "report/formats.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {
@@ -10,7 +10,7 @@ namespace {
 
 std::string group_headline(const RunFacts& facts) {
   const auto& roster = facts.roster;
-  const auto& launch = roster[facts.coordinator].launch;
+  const auto& launch = facts.launch();
   auto nodes = count_of(node_names(roster).size(), "node");
   if (launch.watch) return nodes;
   auto text = fmt::format("{}, {}", nodes, count_of(static_cast<std::size_t>(total_ranks(roster)), "rank"));

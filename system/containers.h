@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 #include <vector>
 
 namespace ddpdoctor {
@@ -14,6 +15,11 @@ bool contains(const Range& range, const Value& value) {
 template <class Value>
 bool is_one_of(const Value& value, std::initializer_list<Value> choices) {
   return contains(choices, value);
+}
+
+template <class Value>
+void keep_least(std::optional<Value>& least, const std::optional<Value>& value) {
+  if (value) least = std::min(least.value_or(*value), *value);
 }
 
 // A pointer to the first match, or null.

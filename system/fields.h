@@ -7,10 +7,11 @@
 #include <tuple>
 #include <vector>
 
-#define DDPDOCTOR_FIELDS(...)                                   \
-  static constexpr std::string_view field_names = #__VA_ARGS__; \
-  auto fields() { return std::tie(__VA_ARGS__); }               \
-  auto fields() const { return std::tie(__VA_ARGS__); }
+// The empty pack puts off making the tuple until it is used. Otherwise most of each unit's time goes on them.
+#define DDPDOCTOR_FIELDS(...)                                           \
+  static constexpr std::string_view field_names = #__VA_ARGS__;         \
+  auto fields(auto&... none) { return std::tie(__VA_ARGS__, none...); } \
+  auto fields(auto&... none) const { return std::tie(__VA_ARGS__, none...); }
 
 // A field's or an enumerator's name is its key in saved reports, and tests/saved/keys lists those for good. One that is
 // renamed keeps its key by `new_name STORED_AS(key)`. A field with NOT_STORED travels between doctors only.

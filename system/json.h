@@ -33,11 +33,15 @@ void select_alternative(Variant& variant, std::size_t index, std::index_sequence
   require(((index == Index && (variant.template emplace<Index>(), true)) || ...));
 }
 
-template <class T, class Visit>
-void for_each_field(T& value, const Visit& visit) {
-  std::size_t position = 0;
-  std::apply([&](auto&... field) { (visit(std::string(nth_name(T::field_names, position++)), field), ...); },
-             value.fields());
+// These two, and the functions for each type, are kept out of line: hundreds of fields would each get a copy.
+[[gnu::noinline]] inline void add_field(Json& object, std::string_view names, std::size_t position, Json&& value) {
+  object.get_ref<Json::object_t&>().emplace_back(nth_name(names, position), std::move(value));
+}
+
+template <class Tree>
+[[gnu::noinline]] const Tree* find_field(const Tree& object, std::string_view names, std::size_t position) {
+  const auto found = object.find(nth_name(names, position));
+  return found != object.end() ? &*found : nullptr;
 }
 
 // Ordered objects copy recursively and insert in linear time, so depth and width are bounded before parsing.
@@ -63,7 +67,7 @@ inline bool has_modest_shape(std::string_view text, int max_keys = 128) {
 }  // namespace json_detail
 
 template <class T>
-Json save_json(const T& value) {
+[[gnu::noinline]] Json save_json(const T& value) {
   using json_detail::is_a;
   if constexpr (std::is_enum_v<T>) {
     return name_of(value);
@@ -91,9 +95,12 @@ Json save_json(const T& value) {
     Json object = Json::object();
     object.get_ref<Json::object_t&>().reserve(std::tuple_size_v<decltype(value.fields())>);
     std::size_t position = 0;
-    json_detail::for_each_field(value, [&](const std::string& name, auto& field) {
-      if (is_stored(T::field_names, position++)) object[name] = save_json(field);
-    });
+    const auto save = [&](const auto& field) {
+      if (is_stored(T::field_names, position))
+        json_detail::add_field(object, T::field_names, position, save_json(field));
+      ++position;
+    };
+    std::apply([&](const auto&... field) { (save(field), ...); }, value.fields());
     return object;
   } else {
     return value;
@@ -102,7 +109,7 @@ Json save_json(const T& value) {
 
 // Throws where a value has the wrong type or range. Absent fields keep their defaults.
 template <class Tree, class T>
-void load_json(const Tree& json, T& value) {
+[[gnu::noinline]] void load_json(const Tree& json, T& value) {
   using json_detail::is_a;
   using json_detail::require;
   if constexpr (std::is_enum_v<T>) {
@@ -138,9 +145,11 @@ void load_json(const Tree& json, T& value) {
     require(json.is_object());
   } else if constexpr (requires { value.fields(); }) {
     require(json.is_object());
-    json_detail::for_each_field(value, [&](const std::string& name, auto& field) {
-      if (const auto found = json.find(name); found != json.end()) load_json(*found, field);
-    });
+    std::size_t position = 0;
+    const auto load = [&](auto& field) {
+      if (const auto* found = json_detail::find_field(json, T::field_names, position++)) load_json(*found, field);
+    };
+    std::apply([&](auto&... field) { (load(field), ...); }, value.fields());
   } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
     require(json.is_number_unsigned()
                 ? std::in_range<T>(json.template get<std::uint64_t>())

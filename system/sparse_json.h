@@ -26,7 +26,7 @@ template <class T>
 std::optional<Json> changes_json(const T& value, const T& start);
 
 template <class T>
-Json sparse_json(const T& value) {
+[[gnu::noinline]] Json sparse_json(const T& value) {
   using json_detail::is_a;
   if constexpr (is_a<T, std::optional>) {
     return value ? sparse_json(*value) : Json();
@@ -56,11 +56,11 @@ Json sparse_json(const T& value) {
   }
 
 template <class T>
-std::optional<Json> changes_json(const T& value, const T& start) {
+[[gnu::noinline]] std::optional<Json> changes_json(const T& value, const T& start) {
   if constexpr (requires { value.fields(); }) {
     Json object = Json::object();
     const auto add = [&](std::size_t position, std::optional<Json> change) {
-      if (change) object[std::string(nth_name(T::field_names, position))] = std::move(*change);
+      if (change) json_detail::add_field(object, T::field_names, position, std::move(*change));
     };
     [&]<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
       object.get_ref<Json::object_t&>().reserve(sizeof...(Index));

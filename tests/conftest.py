@@ -12,6 +12,13 @@ def skip_outside_ci(reason):
     pytest.skip(reason)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "slow":
+            item.add_marker("slow")
+
+
 @pytest.fixture
 def lab(tmp_path):
     if reason := obstacle():

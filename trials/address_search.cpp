@@ -2,8 +2,9 @@
 
 #include <utility>
 
-#include "diagnosis/network/other_interfaces.h"
 #include "diagnosis/network/path_faults.h"
+#include "diagnosis/network/rules.h"
+#include "predict/paths.h"
 #include "predict/workarounds.h"
 #include "trials/rank_trial.h"
 

@@ -1,4 +1,3 @@
-#include "trials/examine_devices.h"
 
 #include <algorithm>
 #include <set>
@@ -8,16 +7,15 @@
 #include "facts/launch/job.h"
 #include "predict/workarounds.h"
 #include "system/containers.h"
-#include "trials/nccl_trials.h"
+#include "trials/examine.h"
 #include "trials/rank_trial.h"
-#include "trials/rdma_survey.h"
 
 namespace ddpdoctor {
 namespace {
 
 class DeviceExamination {
  public:
-  DeviceExamination(Inquiry& inquiry, RunFacts& facts)
+  DeviceExamination(Inquiry& inquiry, ClusterFacts& facts)
       : inquiry_(inquiry),
         facts_(facts),
         roster_(facts.roster),
@@ -26,7 +24,7 @@ class DeviceExamination {
         ordinals_(gpu_ordinals(roster_)) {}
 
   void run() {
-    const bool tests_support = roster_[facts_.coordinator].launch.tests_support();
+    const bool tests_support = facts_.launch().tests_support();
     if (uses_cuda(roster_)) keep(devices_.copies, copies());
     test_rdma();
     if (tests_support) test_gloo(Tensors::cpu);
@@ -115,7 +113,7 @@ class DeviceExamination {
   }
 
   Inquiry& inquiry_;
-  RunFacts& facts_;
+  ClusterFacts& facts_;
   const Roster& roster_;
   DeviceExam& devices_;
   std::vector<Positions> nodes_;
@@ -124,8 +122,8 @@ class DeviceExamination {
 
 }  // namespace
 
-void examine_devices(Inquiry& inquiry, RunFacts& facts) {
-  if (!facts.exam.nccl.empty()) DeviceExamination(inquiry, facts).run();
+void examine_devices(Inquiry& inquiry, ClusterFacts& facts) {
+  if (!facts.exam.nccl.empty() && !inquiry.is_disturbed()) DeviceExamination(inquiry, facts).run();
 }
 
 }  // namespace ddpdoctor

@@ -1,7 +1,5 @@
 #include "trials/inquiry.h"
 
-#include <algorithm>
-
 namespace ddpdoctor {
 
 Inquiry::Inquiry(EventLoop& loop, Group& group, const Timing& timing)

@@ -2,9 +2,10 @@
 
 #include <utility>
 
-#include "diagnosis/network/other_interfaces.h"
+#include "diagnosis/network/rules.h"
 #include "facts/launch/job.h"
 #include "predict/nccl_interfaces.h"
+#include "predict/paths.h"
 #include "predict/workarounds.h"
 
 namespace ddpdoctor {

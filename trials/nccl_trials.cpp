@@ -1,10 +1,10 @@
-#include "trials/nccl_trials.h"
 
 #include <algorithm>
 
 #include "diagnosis/nccl/readiness.h"
 #include "facts/launch/job.h"
 #include "predict/workarounds.h"
+#include "trials/examine.h"
 #include "trials/rank_trial.h"
 
 namespace ddpdoctor {
@@ -12,7 +12,7 @@ namespace {
 
 class NcclTrials {
  public:
-  NcclTrials(Inquiry& inquiry, const RunFacts& facts)
+  NcclTrials(Inquiry& inquiry, const ClusterFacts& facts)
       : inquiry_(inquiry), facts_(facts), readiness_(facts), ordinals_(gpu_ordinals(facts.roster)) {}
 
   // Side by side, for those of `groups` that can be run.
@@ -82,7 +82,7 @@ class NcclTrials {
   }
 
   Inquiry& inquiry_;
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   NcclReadiness readiness_;
   std::vector<std::vector<int>> ordinals_;
   bool finds_gaps_ = false;
@@ -90,10 +90,10 @@ class NcclTrials {
 
 }  // namespace
 
-void try_nccl(Inquiry& inquiry, RunFacts& facts) {
+void try_nccl(Inquiry& inquiry, ClusterFacts& facts) {
   const auto nodes = members_by_node(facts.roster);
   NcclTrials trials(inquiry, facts);
-  auto local = trials.run(nodes, !facts.roster[facts.coordinator].launch.sweep);
+  auto local = trials.run(nodes, !facts.launch().sweep);
   if (inquiry.is_disturbed()) return;
   facts.devices.nccl_nodes = std::move(local);
   if (nodes.size() == 1 || !std::ranges::all_of(facts.devices.nccl_nodes, &NcclTrial::has_passed)) return;

@@ -1,6 +1,5 @@
 #include "trials/rank_trial.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "facts/launch/job.h"
@@ -133,7 +132,7 @@ std::vector<std::optional<TaskResult>> perform_task(Inquiry& inquiry, const Rank
   return results;
 }
 
-GroupRun start_job_ranks(Inquiry& inquiry, const RunFacts& facts, Backend backend, Tensors tensors,
+GroupRun start_job_ranks(Inquiry& inquiry, const ClusterFacts& facts, Backend backend, Tensors tensors,
                          const std::function<void(Position, RankPlace&)>& adjust) {
   const auto ordinals = gpu_ordinals(facts.roster);
   const auto place_of = [&](Position i) {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "facts/run.h"
+#include "facts/cluster.h"
 #include "trials/inquiry.h"
 
 namespace ddpdoctor {
@@ -28,7 +28,7 @@ std::vector<GroupRun> run_groups(Inquiry& inquiry, const std::vector<RankGroup>&
 std::optional<GroupRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan);
 
 // Starts all ranks on the addresses and GPUs that the job would have, for timed tasks. `adjust` may change each place.
-GroupRun start_job_ranks(Inquiry& inquiry, const RunFacts& facts, Backend backend, Tensors tensors,
+GroupRun start_job_ranks(Inquiry& inquiry, const ClusterFacts& facts, Backend backend, Tensors tensors,
                          const std::function<void(Position, RankPlace&)>& adjust = {});
 
 // What all ranks made of a row of a sweep, or of its hops. A member that gave less than its part has failed.

@@ -1,9 +1,9 @@
-#include "trials/rdma_survey.h"
 
 #include <algorithm>
 
 #include "facts/launch/job.h"
 #include "system/containers.h"
+#include "trials/examine.h"
 
 namespace ddpdoctor {
 namespace {

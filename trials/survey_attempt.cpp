@@ -1,5 +1,7 @@
 #include "trials/survey_attempt.h"
 
+#include "predict/paths.h"
+
 namespace ddpdoctor {
 namespace {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "diagnosis/train/plan.h"
+#include "diagnosis/train/rules.h"
 #include "facts/launch/job.h"
 #include "facts/limits.h"
 #include "predict/cores.h"

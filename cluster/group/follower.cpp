@@ -54,7 +54,7 @@ Roster Follower::roster() const {
 RunFacts Follower::facts() const {
   if (has_final_facts_) return shared_;
   const bool is_current = shared_.roster.size() == size() || !shared_.dropouts.empty();
-  RunFacts facts = is_current ? shared_ : RunFacts{.roster = roster()};
+  RunFacts facts = is_current ? shared_ : RunFacts{{.roster = roster()}};
   facts.coordinator = position_of(facts.roster, coordinator_id_).value_or(0);
   if (lost_) facts.departures.push_back({coordinator_id_, *lost_});
   return facts;
@@ -85,22 +85,18 @@ void Follower::on_message(Message message) {
     if (shared_.bench) steps_ = planned_steps(shared_.roster, *shared_.bench);
     ++shares_;
   };
-  const auto on_measuring = [&](Measuring& news) {
-    if (has_final_facts_ || !shared_.bench) return;
-    ++shares_;
-    if (!news.row) return;
+  const auto on_progress = [&](ProgressNews& news) {
+    if (has_final_facts_) return;
+    if (shared_.bench || !shared_.training.empty()) ++shares_;
+    if (news.training && !shared_.training.empty()) shared_.training.back().progress = *news.training;
+    if (!news.row || !shared_.bench) return;
     auto& rows = shared_.bench->rows;
     const bool is_next = rows.size() < steps_.size() && news.row->step == steps_[rows.size()];
     if (!is_next || !is_consistent(*news.row, total_ranks(shared_.roster))) return lose(Leaving::garbled);
     rows.push_back(std::move(*news.row));
   };
-  const auto on_trained = [&](Trained& news) {
-    if (has_final_facts_ || shared_.training.empty()) return;
-    ++shares_;
-    shared_.training.back().progress = news.progress;
-  };
   const auto on_redirect = [on_sent_on = handlers_.on_sent_on](Redirect& redirect) { on_sent_on(redirect); };
-  std::visit(Overloaded{on_arrivals, on_ask, on_share, on_measuring, on_trained, on_redirect,
+  std::visit(Overloaded{on_arrivals, on_ask, on_share, on_progress, on_redirect,
                         [&](DropWork& /*signal*/) { responder_.drop_work(); },
                         [&](CloseListeners& order) { handlers_.on_close_listeners(order.kept); },
                         [&](auto& /*out_of_place*/) { lose(Leaving::garbled); }},

@@ -34,8 +34,9 @@ Message Group::verdict_for(const Hello& caller) {
   if (follower_) return follower_->redirect();
   if (meeting_.dialer().is_joining()) return Busy{};  // or two doctors could each join the other
   if (size() >= limits::members) return Refuse{Objection::full};
-  // Only a smoke test goes on listening once it has everyone.
-  if (self_.launch.smoke && std::cmp_greater_equal(size(), expected_count(roster()).value_or(limits::members)))
+  // Only a group that may have to meet again goes on listening once it has everyone.
+  if (self_.launch.outlives_losses() &&
+      std::cmp_greater_equal(size(), expected_count(roster()).value_or(limits::members)))
     return Refuse{Objection::complete};
   return Admit{.longest_pause = options_.longest_pause};
 }

@@ -81,16 +81,11 @@ struct Share {
   DDPDOCTOR_FIELDS(facts, is_final)
 };
 
-// A sweep or a smoke test goes on. A sweep may have another row for the facts that were shared.
-struct Measuring {
+// The work goes on, and may have more for the facts that were shared.
+struct ProgressNews {
   std::optional<Row> row;
-  DDPDOCTOR_FIELDS(row)
-};
-
-// Training goes on, in the last run of the facts that were shared.
-struct Trained {
-  TrainProgress progress;
-  DDPDOCTOR_FIELDS(progress)
+  std::optional<TrainProgress> training;  // of the last run
+  DDPDOCTOR_FIELDS(row, training)
 };
 
 // From a member.
@@ -112,7 +107,7 @@ struct ReportWritten {};
 struct Heartbeat {};
 
 using Message = std::variant<Heartbeat, Hello, Admit, Refuse, Busy, Redirect, Introduce, Arrivals, Ask, DropWork,
-                             CloseListeners, Share, Measuring, Trained, Reply, StopWaiting, Interrupted, ReportWritten>;
+                             CloseListeners, Share, ProgressNews, Reply, StopWaiting, Interrupted, ReportWritten>;
 
 inline std::string guest_challenge(const std::string& nonce) { return "guest " + nonce; }
 inline std::string host_challenge(const std::string& nonce) { return "host " + nonce; }

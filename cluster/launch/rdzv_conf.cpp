@@ -1,10 +1,10 @@
-#include "cluster/launch/rdzv_conf.h"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include "cluster/launch/python_text.h"
+#include "cluster/launch/torchrun.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "cluster/launch/torchrun.h"
-#include "cluster/launch/torchrun_options.h"
 #include "cluster/launch/url.h"
 #include "facts/limits.h"
 #include "system/containers.h"

@@ -5,8 +5,6 @@
 #include <fmt/format.h>
 
 #include "cluster/launch/python_text.h"
-#include "cluster/launch/rdzv_conf.h"
-#include "cluster/launch/torchrun_options.h"
 #include "cluster/launch/url.h"
 #include "facts/limits.h"
 #include "system/containers.h"

@@ -1,4 +1,3 @@
-#include "cluster/launch/torchrun_options.h"
 
 #include <algorithm>
 #include <array>
@@ -7,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cluster/launch/python_text.h"
+#include "cluster/launch/torchrun.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 

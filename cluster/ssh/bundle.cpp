@@ -1,10 +1,10 @@
-#include "cluster/ssh/bundle.h"
 
 #include <link.h>
 
 #include <fmt/format.h>
 
 #include "cluster/ssh/remote.h"
+#include "cluster/ssh/ssh.h"
 #include "system/files.h"
 #include "system/usage_error.h"
 

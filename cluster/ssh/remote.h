@@ -30,8 +30,8 @@ struct Orders {
   std::string listed_as;
   std::optional<int> slots;
   Duration spent{};
-  std::optional<Figures> baseline;
-  DDPDOCTOR_FIELDS(words, token, variables, folder, master, nodes, listed_as, slots, spent, baseline)
+  std::string input;  // what the command has read from the starter's files
+  DDPDOCTOR_FIELDS(words, token, variables, folder, master, nodes, listed_as, slots, spent, input)
 };
 
 struct Alive {};
@@ -41,7 +41,7 @@ struct Refusal {
   DDPDOCTOR_FIELDS(message)
 };
 
-DDPDOCTOR_ENUM(Moment, interim, measuring, training, end)
+DDPDOCTOR_ENUM(Moment, interim, progress, end)
 
 // From a doctor that coordinates, or that has lost its coordinator.
 struct RemoteFacts {

@@ -19,4 +19,17 @@ Absentee absentee_from(const ListedHost& host, const std::string& complaints, co
 // Whether a server, such as a jump host, hung up because too many were logging in at once.
 bool was_turned_away(const std::string& complaints);
 
+// Set by the script below, to the LD_LIBRARY_PATH that the job would have.
+constexpr std::string_view own_library_path = "DDPDOCTOR_LIBRARY_PATH";
+
+// This program and the libraries that it has loaded, other than the C library's, for --copy.
+struct Bundle {
+  Channel::Frame bytes;
+  // For sh: reads those bytes into a private folder, runs the doctor from there, and removes the folder.
+  std::string script;
+};
+
+// Throws UsageError where a file can't be read.
+Bundle own_bundle();
+
 }  // namespace ddpdoctor

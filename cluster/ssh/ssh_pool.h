@@ -2,9 +2,9 @@
 
 #include <list>
 
-#include "cluster/ssh/bundle.h"
 #include "cluster/ssh/host_file.h"
 #include "cluster/ssh/remote.h"
+#include "cluster/ssh/ssh.h"
 #include "system/process/child.h"
 
 namespace ddpdoctor {

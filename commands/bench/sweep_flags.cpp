@@ -1,11 +1,10 @@
-#include "commands/bench/sweep_flags.h"
-
 #include <array>
 #include <cmath>
 
 #include <fmt/format.h>
 
-#include "cli/values.h"
+#include "cli/arguments.h"
+#include "commands/bench/sweep.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"

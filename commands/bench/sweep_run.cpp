@@ -1,5 +1,4 @@
-#include "commands/bench/sweep_run.h"
-
+#include "commands/bench/sweep.h"
 #include "facts/launch/job.h"
 #include "facts/limits.h"
 #include "predict/workarounds.h"
@@ -29,15 +28,15 @@ std::vector<std::vector<Hop>> hop_rounds(const Roster& roster) {
 
 class SweepRun {
  public:
-  SweepRun(Inquiry& inquiry, RunFacts& facts, const SweepObserver& observer)
-      : inquiry_(inquiry),
-        roster_(inquiry.roster()),
-        facts_(facts),
-        observer_(observer),
+  explicit SweepRun(const Lead& lead)
+      : inquiry_(lead.inquiry),
+        roster_(inquiry_.roster()),
+        facts_(lead.facts),
+        lead_(lead),
         sweep_(*agreed_sweep(roster_)),
         ranks_(total_ranks(roster_)),
         first_rank_(first_ranks(roster_)),
-        bench_(facts.bench.emplace(BenchFacts{.backend = backend_of(roster_), .tensors = tensors_of(roster_)})) {}
+        bench_(facts_.bench.emplace(BenchFacts{.backend = backend_of(roster_), .tensors = tensors_of(roster_)})) {}
 
   void run() {
     bench_.memory = tightest_memory(roster_, memory_pools(), buffers_needed(sweep_));
@@ -47,17 +46,24 @@ class SweepRun {
     std::erase_if(bench_.failures, [](const RankFailure& failure) { return !failure.ends_the_rank(); });
     sweep_.transport == Transport::ibverbs ? take_rdma_hops() : measure_hops();
     if (has_failed()) return;
-    observer_.on_start();
+    has_started_ = true;
+    lead_.share();
     for (const auto& step : steps) {
       const auto result = perform({.step = step, .limit = limit_for(step)});
       if (has_failed()) return;
       bench_.rows.push_back(
           {step, result.out_of_place.summary(sweep_.average), result.in_place.summary(sweep_.average)});
-      observer_.on_news(bench_.rows.back());
+      tell(bench_.rows.back());
     }
   }
 
  private:
+  // With each new row, and with none about once a second.
+  void tell(const std::optional<Row>& row) const {
+    lead_.coordinator.broadcast(ProgressNews{row});
+    if (has_started_) lead_.observer.on_progress(facts_);
+  }
+
   bool has_failed() const { return inquiry_.is_disturbed() || !bench_.failures.empty(); }
 
   // NCCL's buffers are on the GPU alone, and Gloo's have a pinned twin.
@@ -138,7 +144,7 @@ class SweepRun {
 
   TaskResult perform(const RankTask& task) {
     if (has_failed()) return {};
-    auto all = measure_row(inquiry_, task, sweep_.method, [&] { observer_.on_news(std::nullopt); });
+    auto all = measure_row(inquiry_, task, sweep_.method, [&] { tell(std::nullopt); });
     bench_.failures = all.failures;
     return all;
   }
@@ -146,7 +152,8 @@ class SweepRun {
   Inquiry& inquiry_;
   const Roster& roster_;
   RunFacts& facts_;
-  const SweepObserver& observer_;
+  const Lead& lead_;
+  bool has_started_ = false;
   const Sweep& sweep_;
   int ranks_;
   std::vector<int> first_rank_;
@@ -155,8 +162,6 @@ class SweepRun {
 
 }  // namespace
 
-void run_sweep(Inquiry& inquiry, RunFacts& facts, const SweepObserver& observer) {
-  SweepRun(inquiry, facts, observer).run();
-}
+void run_sweep(const Lead& lead) { SweepRun(lead).run(); }
 
 }  // namespace ddpdoctor

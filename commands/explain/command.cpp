@@ -5,15 +5,24 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
-#include "cli/input_files.h"
+#include "cli/console.h"
+#include "cli/output_files.h"
 #include "logs/read_logs.h"
-#include "report/saved/mask.h"
-#include "report/terminal/explanation.h"
+#include "report/saved/saved.h"
+#include "report/terminal/sections.h"
 #include "system/printing.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
 namespace {
+
+constexpr std::string_view examples = R"(Examples:
+  ddpdoctor explain slurm-1234.out
+  ddpdoctor explain logs/
+      All ranks' logs say more than one; gzip and torchrun's --log-dir are read as they are.
+  dmesg | ddpdoctor explain - node3.log
+  ddpdoctor explain loopback-address
+      What a finding's code means.)";
 
 // A file of that name wins.
 std::optional<Code> code_named(const Strings& operands) {
@@ -33,24 +42,33 @@ LogFacts read_in_time(const Strings& paths, Duration timeout) {
   return read_logs(paths, timeout, [&] { watchdog->feed(); });
 }
 
-}  // namespace
-
-ExitCode explain_command(const Arguments& arguments, const Environment& environment) {
-  if (arguments.inputs.empty() && ::isatty(STDIN_FILENO) != 0)
+ExitCode run(const Arguments& arguments, const Environment& environment) {
+  if (arguments.operands.empty() && ::isatty(STDIN_FILENO) != 0)
     throw UsageError("name a log, a folder of logs, - for standard input, or a finding's code");
-  const auto paths = arguments.inputs.empty() ? Strings{"-"} : arguments.inputs;
+  const auto paths = arguments.operands.empty() ? Strings{"-"} : arguments.operands;
   const int fd = check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO;
-  const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.verbose);
+  const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.has("--verbose"));
   if (const auto code = code_named(paths)) {
-    if (!arguments.report_files.empty())
-      throw UsageError(flag_for(arguments.report_files.begin()->first) + " is for logs, and not for a code's help");
+    if (const auto outputs = outputs_of(arguments); !outputs.empty())
+      throw UsageError(outputs.front().flag + " is for logs, and not for a code's help");
     print(fd, code_help(*code, style));
     return ExitCode::passed;
   }
   auto [diagnosis, logs] = explain(read_in_time(paths, arguments.timeout));
-  Report report{.command = arguments.command, .diagnosis = std::move(diagnosis), .logs = std::move(logs)};
+  Report report{.command = "explain", .diagnosis = std::move(diagnosis), .logs = std::move(logs)};
   mask_secrets(report);
   return deliver(report, arguments, fd, style);
+}
+
+}  // namespace
+
+Command explain_command() {
+  return {.name = "explain",
+          .help = "Why did my job fail?",
+          .groups = {reading_group, report_group, formats_group},
+          .examples = examples,
+          .operand = {"", "LOG", "Files, folders, - for standard input, or one finding's code", "log"},
+          .run_here = run};
 }
 
 }  // namespace ddpdoctor

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "cli/commands.h"
-#include "cli/input_files.h"
+#include "cli/console.h"
+#include "cli/output_files.h"
 #include "facts/limits.h"
 #include "report/saved/saved.h"
 #include "system/text/saved_text.h"
@@ -11,6 +12,19 @@
 
 namespace ddpdoctor {
 namespace {
+
+constexpr auto saved_flags = std::to_array<Flag>({
+    {"--compare", "", "Of two reports, OLD NEW: changed settings, new findings and regressions"},
+    {"--redact", "", "Replace host names, users, paths and addresses"},
+});
+
+constexpr std::string_view examples = R"(Examples:
+  ddpdoctor report run.json --html run.html
+  ddpdoctor report run.json --redact --markdown -
+      For a bug report.
+  ddpdoctor report node1.json node2.json
+      From nodes that could not reach each other: one diagnosis.
+  ddpdoctor report --compare monday.json today.json)";
 
 std::vector<Report> read_reports(const Strings& paths, Duration timeout) {
   const auto watchdog = watch_file_system(timeout, "reports");
@@ -34,28 +48,38 @@ std::vector<Report> read_reports(const Strings& paths, Duration timeout) {
 
 Report outcome_of(std::vector<Report> reports, const Arguments& arguments) {
   try {
-    if (arguments.redacts) redact(reports);
-    if (!arguments.compares) return merged(std::move(reports));
+    if (arguments.has("--redact")) redact(reports);
+    if (!arguments.has("--compare")) return merged(std::move(reports));
     return compared(reports.front(), reports.back());
   } catch (const UnusableReport& error) {
-    throw UsageError(
-        fmt::format("{}: {}", arguments.compares ? "--compare" : "the reports can't be shown as one", error.what()));
+    throw UsageError(fmt::format(
+        "{}: {}", arguments.has("--compare") ? "--compare" : "the reports can't be shown as one", error.what()));
   }
 }
 
-}  // namespace
-
-ExitCode report_command(const Arguments& arguments, const Environment& environment) {
-  const auto& paths = arguments.inputs;
+ExitCode run(const Arguments& arguments, const Environment& environment) {
+  const auto& paths = arguments.operands;
   if (paths.empty()) throw UsageError("name a report that --json FILE wrote, or - for standard input");
-  if (arguments.compares && paths.size() != 2) throw UsageError("--compare takes two reports: OLD NEW");
+  if (arguments.has("--compare") && paths.size() != 2) throw UsageError("--compare takes two reports: OLD NEW");
   if (paths.size() > limits::members)
     throw UsageError(fmt::format("at most {} reports can be merged", limits::members));
   const int fd = check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO;
   const auto report = outcome_of(read_reports(paths, arguments.timeout), arguments);
   // What has changed is the whole point of a comparison, so its lists are never cut.
-  const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.verbose || arguments.compares);
+  const auto style =
+      style_for(fd, may_use_colour(arguments, environment), arguments.has("--verbose") || arguments.has("--compare"));
   return deliver(report, arguments, fd, style);
+}
+
+}  // namespace
+
+Command report_command() {
+  return {.name = "report",
+          .help = "Show, merge, compare or redact saved results",
+          .groups = {{doctor_group.title, FlagUse::doctor, saved_flags}, reading_group, report_group, formats_group},
+          .examples = examples,
+          .operand = {"", "REPORT", "Files that --json wrote, or - for standard input", "report"},
+          .run_here = run};
 }
 
 }  // namespace ddpdoctor

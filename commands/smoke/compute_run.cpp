@@ -1,5 +1,5 @@
-#include "commands/smoke/compute_run.h"
 
+#include "commands/smoke/stages.h"
 #include "diagnosis/nccl/readiness.h"
 #include "diagnosis/smoke/compute_outcome.h"
 #include "facts/launch/job.h"

@@ -1,5 +1,5 @@
-#include "commands/smoke/group_test_run.h"
 
+#include "commands/smoke/stages.h"
 #include "facts/launch/job.h"
 #include "trials/rank_trial.h"
 

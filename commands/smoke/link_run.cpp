@@ -1,11 +1,11 @@
-#include "commands/smoke/link_run.h"
 
 #include <fmt/format.h>
 
-#include "diagnosis/smoke/fitness.h"
+#include "commands/smoke/stages.h"
 #include "diagnosis/smoke/link_outcome.h"
-#include "predict/pairing.h"
-#include "trials/rdma_survey.h"
+#include "diagnosis/smoke/rules.h"
+#include "predict/paths.h"
+#include "trials/examine.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,5 +1,5 @@
-#include "commands/smoke/node_watch.h"
 
+#include "commands/smoke/stages.h"
 #include "facts/launch/job.h"
 
 namespace ddpdoctor {

@@ -2,9 +2,6 @@
 
 #include <limits>
 
-#include <fmt/format.h>
-
-#include "cli/values.h"
 #include "facts/limits.h"
 #include "system/containers.h"
 

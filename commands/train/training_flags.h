@@ -1,7 +1,6 @@
 #pragma once
 
-#include "cluster/launch/settings.h"
-#include "facts/train/training.h"
+#include "cli/arguments.h"
 
 namespace ddpdoctor {
 

@@ -16,7 +16,7 @@ namespace {
 static_assert(nccl_id_size == sizeof(ncclUniqueId));
 
 // What the oldest supported version, 2.4, lacks is optional.
-struct Api {
+struct NcclApi {
   SharedLibrary library;
   decltype(&ncclGetVersion) version = DDPDOCTOR_REQUIRED(library, ncclGetVersion);
   decltype(&ncclGetErrorString) error_text = DDPDOCTOR_REQUIRED(library, ncclGetErrorString);
@@ -54,7 +54,7 @@ ncclRedOp_t nccl_op(ReduceOp op) {
 
 class Comm final : public NcclComm {
  public:
-  Comm(const Api& api, GpuContext& gpu, const std::string& id, int rank, int size)
+  Comm(const NcclApi& api, GpuContext& gpu, const std::string& id, int rank, int size)
       : api_(api), stream_(static_cast<cudaStream_t>(gpu.stream())) {
     ncclUniqueId unique{};
     id.copy(unique.internal, sizeof unique.internal);
@@ -112,7 +112,7 @@ class Comm final : public NcclComm {
   }
 
  private:
-  const Api& api_;
+  const NcclApi& api_;
   cudaStream_t stream_;
   ncclConfig_t config_ = NCCL_CONFIG_INITIALIZER;  // it states its own size, so older libraries can read it
   ncclComm_t comm_ = nullptr;
@@ -141,7 +141,7 @@ class LoadedNccl final : public NcclLibrary {
   }
 
  private:
-  Api api_;
+  NcclApi api_;
 };
 
 }  // namespace

@@ -1,8 +1,7 @@
-#include <fmt/format.h>
 
+#include "diagnosis/bench/rules.h"
 #include "diagnosis/bench/speed.h"
-#include "diagnosis/rules.h"
-#include "system/text/phrases.h"
+#include "diagnosis/ranks/rules.h"
 
 namespace ddpdoctor {
 namespace {

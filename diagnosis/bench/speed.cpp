@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "diagnosis/bench/traffic.h"
 #include "predict/workarounds.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"

@@ -47,4 +47,9 @@ bool has_wrong_count(const RunFacts& facts, const Row& row);
 // "allreduce float sum", "broadcast half root 2".
 std::string operation_text(const Operation& operation);
 
+// The bus bandwidth to expect, as a multiple of the rate between two nodes, where each node has one full-duplex link
+// to a switch. `nodes` gives each rank's node, numbered from 0. Zero where no data crosses a link.
+double expected_share(const Operation& operation, Algorithm algorithm, const std::vector<std::size_t>& nodes,
+                      Backend backend = Backend::gloo);
+
 }  // namespace ddpdoctor

@@ -1,8 +1,8 @@
-#include "diagnosis/bench/traffic.h"
 
 #include <algorithm>
 #include <bit>
 
+#include "diagnosis/bench/speed.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {

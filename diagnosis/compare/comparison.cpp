@@ -148,7 +148,7 @@ std::string gap_between(const JudgedRun& earlier, const JudgedRun& later, const 
   if (later.diagnosis.verdict == Verdict::incomplete) return "the later run is incomplete";
   if (trend.compared > 0) return "";
   if (trend.unmatched > 0) return "the runs have no speed in common";
-  const auto command_of = [](const RunFacts& facts) { return facts.roster[facts.coordinator].launch.command(); };
+  const auto command_of = [](const RunFacts& facts) { return facts.launch().command; };
   if (command_of(earlier.facts) != command_of(later.facts)) return "the runs are of different commands";
   if (command_of(later.facts) != "check" && later.diagnosis.verdict == Verdict::fail)
     return "neither run measured a speed";

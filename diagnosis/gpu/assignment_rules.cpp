@@ -1,14 +1,6 @@
-#include <algorithm>
-#include <set>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/gpu/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -18,7 +10,7 @@ constexpr std::string_view one_rank_a_gpu =
 
 class AssignmentRules {
  public:
-  explicit AssignmentRules(const RunFacts& facts)
+  explicit AssignmentRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
         ordinals_(gpu_ordinals(roster_)),
@@ -130,7 +122,7 @@ class AssignmentRules {
                     "Let each rank see all of the job's GPUs: in Slurm, --gpus-per-node in place of --gpus-per-task."}};
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   std::vector<std::vector<int>> ordinals_;
   std::vector<int> first_ranks_;
@@ -139,7 +131,7 @@ class AssignmentRules {
 
 }  // namespace
 
-Findings gpu_findings(const RunFacts& facts) {
+Findings gpu_findings(const ClusterFacts& facts) {
   auto findings = gpu_driver_findings(facts);
   if (!uses_cuda(facts.roster)) return findings;
   const auto at_fault = nodes_with_errors(findings);

@@ -1,10 +1,6 @@
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "system/text/phrases.h"
+#include "diagnosis/gpu/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -70,7 +66,7 @@ std::optional<Finding> judge(const Member& member, const GpuCopy& copy) {
 
 }  // namespace
 
-Findings gpu_copy_findings(const RunFacts& facts) {
+Findings gpu_copy_findings(const ClusterFacts& facts) {
   Findings findings;
   for (Position i = 0; i < facts.devices.copies.size(); ++i) {
     for (const auto& copy : facts.devices.copies[i]) {

@@ -1,13 +1,6 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/gpu/presence_rules.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/gpu/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -40,7 +33,7 @@ Finding explain_refusal(const GpuView& cuda) {
 
 class DriverRules {
  public:
-  explicit DriverRules(const RunFacts& facts)
+  explicit DriverRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
         is_needed_(uses_cuda(roster_)),
@@ -65,7 +58,7 @@ class DriverRules {
     if (!finding) finding = old_driver(member);
     if (!finding) finding = no_gpu(member);
     if (!finding) finding = peers_.judge(member);
-    if (finding && !is_needed_ && finding->severity == Severity::error)
+    if (finding && !is_needed_ && finding->is_error())
       finding->fix.text += " If the job needs no GPU, say --device cpu.";
     return finding;
   }
@@ -165,7 +158,7 @@ class DriverRules {
     return finding;
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   bool is_needed_;
   bool others_have_gpus_;
@@ -175,7 +168,7 @@ class DriverRules {
 
 }  // namespace
 
-Findings gpu_driver_findings(const RunFacts& facts) {
+Findings gpu_driver_findings(const ClusterFacts& facts) {
   Findings findings;
   add_for_each_member(findings, facts.roster, [rules = DriverRules(facts)](Position i) { return rules.judge(i); });
   return findings;

@@ -1,13 +1,7 @@
-#include "diagnosis/gpu/presence_rules.h"
 
-#include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/gpu/rules.h"
 
 namespace ddpdoctor {
 namespace {

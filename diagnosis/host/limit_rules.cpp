@@ -1,23 +1,14 @@
-#include <algorithm>
-#include <map>
-#include <set>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
+#include "diagnosis/host/rules.h"
 #include "predict/cores.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
 
 class HostRules {
  public:
-  explicit HostRules(const RunFacts& facts)
+  explicit HostRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
         has_nccl_(uses_nccl(roster_)),
@@ -119,7 +110,7 @@ class HostRules {
  private:
   const Resources& resources(Position member) const { return *roster_[member].host.resources; }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   bool has_nccl_;
   bool has_cuda_;
@@ -129,7 +120,7 @@ class HostRules {
 
 }  // namespace
 
-Findings host_findings(const RunFacts& facts) {
+Findings host_findings(const ClusterFacts& facts) {
   if (!std::ranges::all_of(facts.roster, [](const Member& member) { return member.host.resources.has_value(); }))
     return {};
   const HostRules rules(facts);

@@ -1,11 +1,6 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
+#include "diagnosis/launch/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -114,7 +109,7 @@ std::string untested_backend(const Roster& roster) {
   return "";
 }
 
-Findings backend_findings(const RunFacts& facts) {
+Findings backend_findings(const ClusterFacts& facts) {
   Findings findings;
   for (const auto& rule : {unknown_backend, unusable_device, idle_nccl_without_gpu, unknown_transport}) {
     add_for_each_member(findings, facts.roster, [&](Position i) { return rule(facts.roster[i]); });

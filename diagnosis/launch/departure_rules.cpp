@@ -1,9 +1,7 @@
-#include <fmt/format.h>
 
+#include "diagnosis/bench/rules.h"
+#include "diagnosis/launch/rules.h"
 #include "diagnosis/launch/shortage_text.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/smoke/fitness.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 

@@ -1,9 +1,7 @@
-#include "diagnosis/launch/launch_line.h"
 
-#include <fmt/format.h>
 
+#include "diagnosis/launch/rules.h"
 #include "facts/launch/task_launchers.h"
-#include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {

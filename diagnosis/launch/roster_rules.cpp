@@ -1,16 +1,7 @@
-#include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "diagnosis/blame.h"
-#include "diagnosis/launch/launch_line.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/smoke/fitness.h"
-#include "facts/limits.h"
-#include "system/containers.h"
+#include "diagnosis/launch/rules.h"
 #include "system/text/host_ranges.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -23,7 +14,7 @@ std::string indexes_text(const Launch& launch, const std::set<int>& indexes) {
 }
 
 // The ranks and count that the collectives ran with. Those are the fix only if nobody is still to come.
-Fix renumbering(const RunFacts& facts, std::string text) {
+Fix renumbering(const ClusterFacts& facts, std::string text) {
   const auto& roster = facts.roster;
   Fix fix{.text = std::move(text)};
   if (!has_quorum(roster)) return fix;
@@ -41,7 +32,7 @@ Fix renumbering(const RunFacts& facts, std::string text) {
   return fix;
 }
 
-void check_counts(const RunFacts& facts, int count, Findings& findings) {
+void check_counts(const ClusterFacts& facts, int count, Findings& findings) {
   const auto& roster = facts.roster;
   const auto& launch = roster.front().launch;
   const auto came = fmt::format("{} came", count_of(roster.size(), member_noun(launch)));
@@ -64,7 +55,7 @@ void check_counts(const RunFacts& facts, int count, Findings& findings) {
   }
 }
 
-void check_indexes(const RunFacts& facts, std::optional<int> count, Findings& findings) {
+void check_indexes(const ClusterFacts& facts, std::optional<int> count, Findings& findings) {
   const auto& roster = facts.roster;
   std::map<int, Positions> holders;
   for (Position i = 0; i < roster.size(); ++i) {
@@ -129,8 +120,8 @@ std::optional<int> likeliest_count(const Roster& roster) {
 }
 
 // The hosts that the launcher lists, and from which no doctor came.
-Strings absent_hosts(const RunFacts& facts) {
-  auto hosts = expand_ranges(facts.roster[facts.coordinator].launch.node_list, limits::members).names;
+Strings absent_hosts(const ClusterFacts& facts) {
+  auto hosts = expand_ranges(facts.launch().node_list, limits::members).names;
   std::set<std::string_view> came;
   for (const auto& member : facts.roster) came.insert(member.listed_name());
   for (const auto& dropout : facts.dropouts) came.insert(dropout.listed_as);
@@ -141,7 +132,7 @@ Strings absent_hosts(const RunFacts& facts) {
   return hosts;
 }
 
-Strings absence_evidence(const RunFacts& facts) {
+Strings absence_evidence(const ClusterFacts& facts) {
   const auto& member = facts.roster[facts.coordinator];
   const auto& launch = member.launch;
   Strings evidence{
@@ -164,23 +155,12 @@ Strings absence_evidence(const RunFacts& facts) {
   return evidence;
 }
 
-}  // namespace
-
-Findings roster_findings(const RunFacts& facts) {
-  Findings findings;
-  const auto count = likeliest_count(facts.roster);
-  if (count) check_counts(facts, *count, findings);
-  check_indexes(facts, count, findings);
-  check_hostnames(facts.roster, findings);
-  return findings;
-}
-
-Findings absence_findings(const RunFacts& facts) {
+Findings absence_findings(const ClusterFacts& facts) {
   constexpr std::size_t most_lines = 3;
   const auto& roster = facts.roster;
   const int count = likeliest_count(roster).value_or(0);
   if (std::cmp_greater_equal(roster.size(), count) || has_quorum(roster)) return {};
-  const auto& launch = roster[facts.coordinator].launch;
+  const auto& launch = facts.launch();
   const auto missing = static_cast<std::size_t>(count) - roster.size();
   auto absent = absent_indexes(roster);
   Finding finding{.code = Code::missing_ranks, .evidence = absence_evidence(facts)};
@@ -214,6 +194,34 @@ Findings absence_findings(const RunFacts& facts) {
         fmt::format("torchrun --standalone --nproc-per-node={} train.py  # or all on one machine, with env://", count));
   }
   return {finding};
+}
+
+}  // namespace
+
+bool is_majority(const ClusterFacts& facts) {
+  const auto count = static_cast<std::size_t>(expected_count(facts.roster).value_or(0));
+  return 2 * facts.roster.size() > count + facts.dropouts.size();
+}
+
+void add_absent_ranks(const ClusterFacts& facts, Findings& findings) {
+  // A doctor that could not get to the meeting, or left it, can't say that the others never came.
+  const auto keeps_apart = [](const Finding& finding) {
+    return finding.stage == Stage::rendezvous && finding.is_error() &&
+           !is_one_of(finding.code,
+                      {Code::port_in_use, Code::file_store_stale, Code::rendezvous_no_host, Code::hostname_unresolved});
+  };
+  const bool was_kept_apart =
+      facts.roster.size() == 1 && (!facts.launch().has_meeting_place() || std::ranges::any_of(findings, keeps_apart));
+  if (!was_kept_apart && facts.departures.empty()) add_at(Stage::launch, absence_findings(facts), findings);
+}
+
+Findings roster_findings(const ClusterFacts& facts) {
+  Findings findings;
+  const auto count = likeliest_count(facts.roster);
+  if (count) check_counts(facts, *count, findings);
+  check_indexes(facts, count, findings);
+  check_hostnames(facts.roster, findings);
+  return findings;
 }
 
 }  // namespace ddpdoctor

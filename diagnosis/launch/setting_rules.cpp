@@ -1,14 +1,6 @@
-#include <algorithm>
 #include <functional>
 
-#include <fmt/format.h>
-
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/launch/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -75,7 +67,7 @@ std::string advice(const Member& member, Code code, const Strings& unknown) {
   return text;
 }
 
-Finding problem_finding(const RunFacts& facts, Code code, const Sightings& sightings) {
+Finding problem_finding(const ClusterFacts& facts, Code code, const Sightings& sightings) {
   const auto& roster = facts.roster;
   Finding finding{.code = code, .severity = code == Code::stray_characters ? Severity::info : Severity::error};
   Positions members;
@@ -122,7 +114,7 @@ std::string rendezvous_kind(const Launch& launch) {
 }
 
 // Nodes that differ in `value` meet the doctor's group, but never each other in the job.
-void require_agreement(const RunFacts& facts, Code code, std::string_view what,
+void require_agreement(const ClusterFacts& facts, Code code, std::string_view what,
                        const std::function<std::optional<std::string>(const Launch&)>& value, Findings& findings) {
   std::vector<std::optional<std::string>> values;
   for (const auto& member : facts.roster) values.push_back(value(member.launch));
@@ -139,7 +131,7 @@ void require_agreement(const RunFacts& facts, Code code, std::string_view what,
 
 }  // namespace
 
-Findings setting_findings(const RunFacts& facts) {
+Findings setting_findings(const ClusterFacts& facts) {
   Findings findings;
   std::map<Code, Sightings> by_code;
   for (Position i = 0; i < facts.roster.size(); ++i) {

@@ -1,12 +1,10 @@
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
+#include "diagnosis/launch/rules.h"
 #include "facts/launch/task_launchers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 
-Findings absentee_findings(const RunFacts& facts) {
+Findings absentee_findings(const ClusterFacts& facts) {
   struct Kind {
     AbsenceReason why;
     std::string_view summary;
@@ -42,8 +40,8 @@ Findings absentee_findings(const RunFacts& facts) {
   return findings;
 }
 
-void word_for_launcher(const RunFacts& facts, Findings& findings) {
-  const auto& launch = facts.roster[facts.coordinator].launch;
+void word_for_launcher(const ClusterFacts& facts, Findings& findings) {
+  const auto& launch = facts.launch();
   for (auto& finding : findings) {
     if (finding.fix.env.empty() || launch.started_by == StartedBy::user) continue;
     const auto* how = launch.task_launcher == open_mpi_name

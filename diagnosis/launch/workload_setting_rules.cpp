@@ -1,9 +1,6 @@
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
-#include "facts/limits.h"
-#include "system/text/phrases.h"
+#include "diagnosis/launch/rules.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -13,10 +10,10 @@ Strings asked_of(const Member& member) {
   if (launch.smoke) return settings_of(*launch.smoke);
   return launch.sweep      ? settings_of(*launch.sweep)
          : launch.training ? settings_of(*launch.training)
-                           : Strings{std::string(launch.command())};
+                           : Strings{launch.command};
 }
 
-Findings differences(const RunFacts& facts) {
+Findings differences(const ClusterFacts& facts) {
   const auto& roster = facts.roster;
   std::vector<std::optional<std::string>> asked;
   for (const auto& member : roster) asked.emplace_back(join(asked_of(member), "\n"));
@@ -27,7 +24,7 @@ Findings differences(const RunFacts& facts) {
                   .nodes = names_at(roster, dissenters),
                   .fix = {.text = "Give every rank the same command and flags."}};
   finding.summary = fmt::format("The doctor on {} was asked for a different {} than the others, so nothing was tested",
-                                host_list(finding.nodes), roster[facts.coordinator].launch.sweep ? "sweep" : "run");
+                                host_list(finding.nodes), facts.launch().sweep ? "sweep" : "run");
   for (const auto member : dissenters) {
     const auto own = asked_of(roster[member]);
     // Flags compare only within one command.
@@ -43,7 +40,7 @@ Findings differences(const RunFacts& facts) {
 
 }  // namespace
 
-Findings workload_setting_findings(const RunFacts& facts) {
+Findings workload_setting_findings(const ClusterFacts& facts) {
   const auto& roster = facts.roster;
   if (auto found = differences(facts); !found.empty()) return found;
   const auto& sweep = roster.front().launch.sweep;

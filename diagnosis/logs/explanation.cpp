@@ -125,7 +125,7 @@ class Explainer {
   // Such a job fails in NCCL's start, and not later.
   std::optional<Case> misconfigured_nccl() const {
     const auto cases = nccl_cases(nccl_hosts_);
-    const auto* error = first_where(cases, [](const Case& each) { return each.finding.severity == Severity::error; });
+    const auto* error = first_where(cases, [](const Case& each) { return each.finding.is_error(); });
     const bool has_started =
         !job_.where([](const Sighting& each) {
                return each.role() == Role::membership && each.text.find("COMPLETE") != std::string::npos;

@@ -1,6 +1,7 @@
-#include "diagnosis/logs/last_words.h"
 
 #include <re2/re2.h>
+
+#include "diagnosis/logs/log_facts.h"
 
 namespace ddpdoctor {
 

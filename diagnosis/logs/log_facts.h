@@ -1,7 +1,7 @@
 // All that is kept of a job's logs, however long they are.
 #pragma once
 
-#include "diagnosis/logs/matcher.h"
+#include "diagnosis/wordings/matcher.h"
 #include "facts/process/process.h"
 
 namespace ddpdoctor {
@@ -75,5 +75,9 @@ struct LogFacts {
 
 // Nothing where it is no rank that is believed.
 std::optional<int> rank_from(std::string_view digits);
+
+// No table knows every failure, but a job that failed tends to say so last.
+// Where a line begins to speak of a failure. A count of none, a metric, a setting and a warning don't.
+std::optional<std::size_t> start_of_failure_words(std::string_view line);
 
 }  // namespace ddpdoctor

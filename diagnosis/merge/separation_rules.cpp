@@ -1,9 +1,7 @@
-#include <fmt/format.h>
 
 #include "diagnosis/merge/unmet_groups.h"
 #include "diagnosis/network/path_faults.h"
 #include "diagnosis/rules.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -272,7 +270,7 @@ class SeparationRules {
                     host_list(names_at(roster_, apart)), host_list(node_names(groups.front().facts.roster))));
   }
 
-  // Doctors that share the folder see each other's cards, even where they can't connect.
+  // Doctors that share the folder see each other's peer files, even where they can't connect.
   void judge_store_files() {
     const auto& first = joint_run_.groups.front();
     const auto& path = outsiders_.front().speaker->launch.store_file;
@@ -292,7 +290,7 @@ class SeparationRules {
          .nodes = others.size() > 1 ? nodes : node_names(roster_),
          .summary =
              fmt::format("{} is not the same file on {} and on {}", shown(path), host_list(others), host_list(nodes)),
-         .evidence = {"Their doctors waited at the same time, and did not see each other's cards beside it"},
+         .evidence = {"Their doctors waited at the same time, and did not see each other's peer files beside it"},
          .fix = {.text = "Use a path on a file system that all nodes share, or tcp:// or env://."}});
   }
 

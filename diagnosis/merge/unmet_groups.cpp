@@ -1,13 +1,9 @@
 #include "diagnosis/merge/unmet_groups.h"
 
-#include <fmt/format.h>
-
-#include "diagnosis/network/predicted_addresses.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "diagnosis/stages.h"
+#include "diagnosis/launch/rules.h"
+#include "diagnosis/nccl/rules.h"
+#include "diagnosis/network/rules.h"
 #include "predict/workarounds.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -124,9 +120,7 @@ std::vector<StageResult> joint_stages(const JointRun& joint_run) {
 
 void mark_failed(std::vector<StageResult>& stages, const Findings& findings) {
   for (auto& stage : stages) {
-    const auto fails_it = [&](const Finding& each) {
-      return each.trips(stage.name) && each.severity == Severity::error;
-    };
+    const auto fails_it = [&](const Finding& each) { return each.trips(stage.name) && each.is_error(); };
     if (std::ranges::any_of(findings, fails_it)) stage.status = Status::fail;
   }
 }

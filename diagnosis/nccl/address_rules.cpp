@@ -1,15 +1,9 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
+#include "diagnosis/nccl/rules.h"
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "facts/launch/job.h"
-#include "facts/limits.h"
+#include "diagnosis/network/rules.h"
 #include "predict/nccl_interfaces.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -52,7 +46,8 @@ std::string origin_text(const Member& member, const NcclView& view) {
 
 class NcclAddressRules {
  public:
-  explicit NcclAddressRules(const RunFacts& facts) : facts_(facts), roster_(facts.roster), views_(facts.exam.nccl) {}
+  explicit NcclAddressRules(const ClusterFacts& facts)
+      : facts_(facts), roster_(facts.roster), views_(facts.exam.nccl) {}
 
   Findings findings() {
     check_names();
@@ -194,7 +189,7 @@ class NcclAddressRules {
     finding.fix.mark_tried("every path between NCCL's addresses passes");
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   const std::vector<NcclView>& views_;
   Survey survey_;
@@ -203,7 +198,7 @@ class NcclAddressRules {
 
 }  // namespace
 
-Findings nccl_address_findings(const RunFacts& facts) {
+Findings nccl_address_findings(const ClusterFacts& facts) {
   return facts.exam.nccl.empty() ? Findings{} : NcclAddressRules(facts).findings();
 }
 

@@ -1,15 +1,6 @@
-#include <algorithm>
-#include <map>
-#include <set>
 
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/nccl/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -32,7 +23,7 @@ std::optional<Finding> unloaded(const Member& member, const NcclView& view, bool
                       "with --nccl-lib. Gloo works without it."}};
 }
 
-std::optional<Finding> skew(const RunFacts& facts, bool has_nccl) {
+std::optional<Finding> skew(const ClusterFacts& facts, bool has_nccl) {
   const auto& [roster, views] = std::tie(facts.roster, facts.exam.nccl);
   std::vector<std::optional<std::string>> versions;
   versions.reserve(views.size());
@@ -67,7 +58,7 @@ std::optional<Finding> skew(const RunFacts& facts, bool has_nccl) {
 }
 
 // Containers on one machine may rightly be one host to NCCL. Two machines never are.
-void check_host_ids(const RunFacts& facts, Findings& findings) {
+void check_host_ids(const ClusterFacts& facts, Findings& findings) {
   const auto& [roster, views] = std::tie(facts.roster, facts.exam.nccl);
   std::map<std::string_view, Positions> hosts;
   for (Position i = 0; i < roster.size(); ++i) {
@@ -103,7 +94,7 @@ void check_host_ids(const RunFacts& facts, Findings& findings) {
 
 }  // namespace
 
-Findings nccl_library_findings(const RunFacts& facts) {
+Findings nccl_library_findings(const ClusterFacts& facts) {
   if (facts.exam.nccl.empty()) return {};
   const bool has_nccl = uses_nccl(facts.roster);
   Findings findings;

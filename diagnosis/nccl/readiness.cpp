@@ -1,16 +1,14 @@
 #include "diagnosis/nccl/readiness.h"
 
-#include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "diagnosis/rules.h"
-#include "facts/launch/job.h"
-#include "facts/limits.h"
+#include "diagnosis/gpu/rules.h"
+#include "diagnosis/nccl/rules.h"
+#include "diagnosis/ranks/rules.h"
+#include "diagnosis/rdma/rules.h"
 #include "predict/nccl_rails.h"
+#include "predict/paths.h"
 #include "predict/workarounds.h"
-#include "system/containers.h"
 
 namespace ddpdoctor {
 namespace {
@@ -23,7 +21,7 @@ bool was_seen_in_use(Workaround workaround, const GroupRun& run) {
 
 }  // namespace
 
-NcclReadiness::NcclReadiness(const RunFacts& facts)
+NcclReadiness::NcclReadiness(const ClusterFacts& facts)
     : facts_(facts), with_odd_library_(nodes_with_errors(nccl_library_findings(facts))) {
   auto faults = gpu_findings(facts);
   const auto of_peers =
@@ -31,9 +29,8 @@ NcclReadiness::NcclReadiness(const RunFacts& facts)
   without_gpus_ = nodes_with_errors({faults.begin(), of_peers.begin()});
   without_peer_access_ = nodes_with_errors({of_peers.begin(), of_peers.end()});
   // Whether a low memlock limit suffices is for NCCL to show.
-  rdma_is_broken_ = std::ranges::any_of(rdma_findings(facts), [](const Finding& each) {
-    return each.severity == Severity::error && each.code != Code::memlock_limit;
-  });
+  rdma_is_broken_ = std::ranges::any_of(
+      rdma_findings(facts), [](const Finding& each) { return each.is_error() && each.code != Code::memlock_limit; });
 }
 
 bool NcclReadiness::spans_several_nodes(const Positions& members) const {

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "diagnosis/finding.h"
-#include "facts/run.h"
+#include "facts/cluster.h"
 
 namespace ddpdoctor {
 
 // `facts` must outlive it, and have each member's NcclView.
 class NcclReadiness {
  public:
-  explicit NcclReadiness(const RunFacts& facts);
+  explicit NcclReadiness(const ClusterFacts& facts);
 
   bool has_working_gpus(const Positions& members) const;
   // Why it can't be run on these members; empty where it can.
@@ -27,7 +27,7 @@ class NcclReadiness {
  private:
   bool spans_several_nodes(const Positions& members) const;
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   std::set<std::string> without_gpus_;
   std::set<std::string> without_peer_access_;
   std::set<std::string> with_odd_library_;

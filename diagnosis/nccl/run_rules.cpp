@@ -1,12 +1,9 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
+#include "diagnosis/gpu/rules.h"
+#include "diagnosis/nccl/rules.h"
+#include "diagnosis/ranks/rules.h"
 #include "predict/workarounds.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -62,7 +59,7 @@ Meaning meaning_of(Workaround workaround, const GroupRun& failed) {
 
 class RunRules {
  public:
-  RunRules(const RunFacts& facts, Findings& findings) : facts_(facts), roster_(facts.roster), findings_(findings) {}
+  RunRules(const ClusterFacts& facts, Findings& findings) : facts_(facts), roster_(facts.roster), findings_(findings) {}
 
   void judge(const NcclTrial& trial) {
     nodes_ = names_at(roster_, trial.members);
@@ -117,8 +114,7 @@ class RunRules {
   void credit_assumed(const NcclTrial& trial, Workaround workaround) {
     const auto meaning = meaning_of(workaround, trial.run);
     for (auto& known : findings_) {
-      if (known.severity == Severity::error && contains(meaning.explained_by, known.code) &&
-          accounts_for(known, workaround)) {
+      if (known.is_error() && contains(meaning.explained_by, known.code) && accounts_for(known, workaround)) {
         add_workaround(known, trial, workaround, meaning.switched_off);
       }
     }
@@ -194,7 +190,7 @@ class RunRules {
     }
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   Findings& findings_;
   Strings nodes_;  // of the trial in hand
@@ -207,7 +203,7 @@ std::string nccl_proof(const GroupRun& run) {
                      run.transports.empty() ? "" : " via " + list_of(run.transports));
 }
 
-void add_nccl_outcome(const RunFacts& facts, Findings& findings) {
+void add_nccl_outcome(const ClusterFacts& facts, Findings& findings) {
   RunRules rules(facts, findings);
   for (const auto& trial : facts.devices.nccl_nodes) rules.judge(trial);
   if (facts.devices.nccl_group) rules.judge(*facts.devices.nccl_group);

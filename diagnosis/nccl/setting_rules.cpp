@@ -1,12 +1,6 @@
-#include <algorithm>
-#include <map>
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
+#include "diagnosis/nccl/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -81,7 +75,7 @@ std::optional<Finding> fixed_root(const std::string& node, const NcclView& view)
 
 }  // namespace
 
-Findings nccl_setting_findings(const RunFacts& facts) {
+Findings nccl_setting_findings(const ClusterFacts& facts) {
   const auto& [roster, views] = std::tie(facts.roster, facts.exam.nccl);
   if (views.empty() || !uses_nccl(roster)) return {};
   std::map<std::string_view, int> ranks_on;

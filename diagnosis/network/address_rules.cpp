@@ -1,9 +1,6 @@
-#include <fmt/format.h>
 
-#include "diagnosis/network/other_interfaces.h"
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "system/containers.h"
+#include "diagnosis/network/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -20,7 +17,7 @@ void add_remedy(const Roster& roster, const AddressPlan& current, const AddressT
 }
 
 // With no peer to test against, the interface toward the master is the best advice, and stays unproven.
-void suggest_route(const RunFacts& facts, Finding& finding) {
+void suggest_route(const ClusterFacts& facts, Finding& finding) {
   if (!facts.join_attempt || !facts.join_attempt->job_port) return;
   const auto& self = facts.roster.front();
   for (const auto& address : facts.join_attempt->job_port->lookup.addresses) {
@@ -39,7 +36,7 @@ bool is_about_choice(const Finding& finding) {
   return !is_one_of(finding.code, {Code::port_blocked, Code::mtu_black_hole, Code::data_corruption, Code::slow_link});
 }
 
-Findings address_findings(const RunFacts& facts) {
+Findings address_findings(const ClusterFacts& facts) {
   const auto& exam = facts.exam;
   if (!exam.addresses) return {};
   const auto& survey = exam.addresses->survey;
@@ -56,7 +53,7 @@ Findings address_findings(const RunFacts& facts) {
   for (auto& finding : findings) {
     if (!is_about_choice(finding) && !remedy.survey.faults.empty()) continue;
     add_remedy(facts.roster, survey.plan, remedy, finding);
-    must_move = must_move || finding.severity == Severity::error;
+    must_move = must_move || finding.is_error();
   }
   // A bad choice can hide the faults of the network that the job must move to.
   for (auto& hidden : must_move ? path_findings(facts, remedy.survey) : Findings{}) {

@@ -1,13 +1,7 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
-#include "diagnosis/network/other_interfaces.h"
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/network/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -26,7 +20,7 @@ std::string why_not_found(const Host& host, const std::string& name) {
 
 class ChoiceRules {
  public:
-  ChoiceRules(const RunFacts& facts, const Survey& survey)
+  ChoiceRules(const ClusterFacts& facts, const Survey& survey)
       : facts_(facts), roster_(facts.roster), profiles_(facts.exam.profiles), survey_(survey), plan_(survey.plan) {}
 
   Findings findings() {
@@ -183,7 +177,7 @@ class ChoiceRules {
         .fix.text = "Add the hostname to /etc/hosts, or set GLOO_SOCKET_IFNAME, which spares Gloo the lookup.";
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   const std::vector<Profile>& profiles_;
   const Survey& survey_;
@@ -194,6 +188,8 @@ class ChoiceRules {
 
 }  // namespace
 
-Findings choice_findings(const RunFacts& facts, const Survey& survey) { return ChoiceRules(facts, survey).findings(); }
+Findings choice_findings(const ClusterFacts& facts, const Survey& survey) {
+  return ChoiceRules(facts, survey).findings();
+}
 
 }  // namespace ddpdoctor

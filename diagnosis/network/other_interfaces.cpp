@@ -1,9 +1,8 @@
-#include "diagnosis/network/other_interfaces.h"
 
-#include <algorithm>
 #include <functional>
 
-#include "system/containers.h"
+#include "diagnosis/network/rules.h"
+#include "predict/paths.h"
 
 namespace ddpdoctor {
 namespace {

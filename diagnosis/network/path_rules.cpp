@@ -1,12 +1,8 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/network/rules.h"
+#include "predict/paths.h"
 
 namespace ddpdoctor {
 namespace {
@@ -71,7 +67,7 @@ class Charges {
       // Damage is followed from sender to receiver, whoever dialled.
       failed.push_back(code == Code::data_corruption && fault->result.on_return ? Edge{edge.to, edge.from} : edge);
     }
-    const auto likelier = code == Code::data_corruption ? Pattern::outbound : Pattern::inbound;
+    const auto likelier = code == Code::data_corruption ? FailureShape::outbound : FailureShape::inbound;
     for (const auto& culprit : find_culprits(tested_, failed, code ? 2 : 1, likelier)) {
       Faults own;
       for (const auto i : culprit.failures) own.push_back(faults[i]);
@@ -79,9 +75,9 @@ class Charges {
       const bool blocked =
           std::ranges::all_of(own, [&](auto* fault) { return cause_of(roster_, *fault) == Code::port_blocked; });
       const auto cause = code.value_or(blocked ? Code::port_blocked : Code::unreachable_address);
-      auto& charge = charges_[{cause, !code && blocked && culprit.pattern == Pattern::outbound}];
+      auto& charge = charges_[{cause, !code && blocked && culprit.pattern == FailureShape::outbound}];
       charge.members.push_back(members_[culprit.vertex]);
-      charge.all_outbound = charge.all_outbound && culprit.pattern == Pattern::outbound;
+      charge.all_outbound = charge.all_outbound && culprit.pattern == FailureShape::outbound;
       append(charge.faults, own);
     }
   }
@@ -183,7 +179,7 @@ void word(const Roster& roster, const Charge& charge, Finding& finding) {
 
 }  // namespace
 
-Findings path_findings(const RunFacts& facts, const Survey& survey) {
+Findings path_findings(const ClusterFacts& facts, const Survey& survey) {
   const auto& roster = facts.roster;
   const Charges charges(roster, survey);
   Findings findings;
@@ -206,7 +202,7 @@ Findings path_findings(const RunFacts& facts, const Survey& survey) {
   return findings;
 }
 
-Findings idle_findings(const RunFacts& facts) {
+Findings idle_findings(const ClusterFacts& facts) {
   if (!facts.exam.after_idle) return {};
   auto survey = *facts.exam.after_idle;
   std::erase_if(survey.faults,

@@ -1,12 +1,10 @@
-#include "diagnosis/network/predicted_addresses.h"
 
-#include <fmt/format.h>
 
+#include "diagnosis/nccl/rules.h"
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "facts/launch/job.h"
+#include "diagnosis/network/rules.h"
+#include "predict/paths.h"
 #include "predict/workarounds.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -60,7 +58,7 @@ Findings shared_address_findings(const Roster& roster, const Survey& survey) {
 
 }  // namespace
 
-Findings predicted_address_findings(RunFacts facts) {
+Findings predicted_address_findings(ClusterFacts facts) {
   const auto& roster = facts.roster;
   Findings findings;
   if (!facts.exam.profiles.empty()) {

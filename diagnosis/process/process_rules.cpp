@@ -1,13 +1,8 @@
-#include "diagnosis/process/process_rules.h"
 
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "diagnosis/blame.h"
+#include "diagnosis/launch/rules.h"
 #include "diagnosis/process/running_jobs.h"
-#include "diagnosis/rules.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -281,8 +276,8 @@ Diagnosis judge_processes(const RunFacts& facts) {
     }
   }
   const auto gap = gap_in(facts, jobs, !findings.empty());
-  for (const auto& rule : {absentee_findings, departure_findings, workload_setting_findings})
-    append(findings, rule(facts));
+  for (auto found : {absentee_findings(facts), departure_findings(facts), workload_setting_findings(facts)})
+    append(findings, std::move(found));
   // These are about the doctors, and must not be taken for the job's ranks.
   const bool is_short = expected_count(facts.roster) && !has_quorum(facts.roster);
   std::ranges::stable_sort(findings, {}, &Finding::severity);

@@ -1,6 +1,7 @@
 // The processes that `ps` saw, by job, and what each is doing.
 #pragma once
 
+#include "diagnosis/judge.h"
 #include "facts/run.h"
 
 namespace ddpdoctor {
@@ -27,5 +28,8 @@ struct RunningJob {
 
 // Orphans are jobs of their own.
 std::vector<RunningJob> running_jobs(const RunFacts& facts);
+
+// For the facts of `ps`.
+Diagnosis judge_processes(const RunFacts& facts);
 
 }  // namespace ddpdoctor

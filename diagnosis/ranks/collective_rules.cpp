@@ -1,11 +1,9 @@
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "system/containers.h"
+#include "diagnosis/ranks/rules.h"
 
 namespace ddpdoctor {
 
-Findings collective_findings(const RunFacts& facts) {
+Findings collective_findings(const ClusterFacts& facts) {
   const auto& exam = facts.exam;
   const auto& trial = exam.addresses && exam.addresses->gloo ? exam.addresses : exam.address_remedy;
   return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures, Backend::gloo) : Findings{};

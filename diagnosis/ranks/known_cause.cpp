@@ -1,6 +1,6 @@
 // What a back end or PyTorch said under the doctor's own tests, read by the table of `explain`.
-#include "diagnosis/logs/matcher.h"
-#include "diagnosis/rules.h"
+#include "diagnosis/ranks/rules.h"
+#include "diagnosis/wordings/matcher.h"
 
 namespace ddpdoctor {
 namespace {

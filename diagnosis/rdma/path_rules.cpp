@@ -1,14 +1,7 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
-#include "facts/launch/job.h"
-#include "facts/limits.h"
+#include "diagnosis/rdma/rules.h"
 #include "predict/workarounds.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
@@ -17,7 +10,7 @@ using Tests = std::vector<const RdmaTest*>;
 
 class RdmaPathRules {
  public:
-  explicit RdmaPathRules(const RunFacts& facts)
+  explicit RdmaPathRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
         survey_(*facts.devices.rdma),
@@ -96,7 +89,7 @@ class RdmaPathRules {
     for (const auto& test : survey_.tests) all.push_back(edge_of(test));
     for (const auto* test : failed) bad.push_back(edge_of(*test));
     Positions members;
-    for (const auto& culprit : find_culprits(all, bad, 2, Pattern::inbound))
+    for (const auto& culprit : find_culprits(all, bad, 2, FailureShape::inbound))
       members.push_back(culprit.vertex / limits::rdma_ports);
     return names_at(roster_, members);
   }
@@ -183,7 +176,7 @@ class RdmaPathRules {
                          "interface's."}});
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   const RdmaSurvey& survey_;
   bool is_used_;
@@ -191,7 +184,7 @@ class RdmaPathRules {
 
 }  // namespace
 
-bool add_gid_remedy(const RunFacts& facts, Finding& finding) {
+bool add_gid_remedy(const ClusterFacts& facts, Finding& finding) {
   const auto& remedy = facts.devices.rdma_remedy;
   if (!remedy || !remedy->has_passed()) return false;
   finding.fix.text =
@@ -202,7 +195,7 @@ bool add_gid_remedy(const RunFacts& facts, Finding& finding) {
   return true;
 }
 
-Findings rdma_path_findings(const RunFacts& facts) {
+Findings rdma_path_findings(const ClusterFacts& facts) {
   return facts.devices.rdma ? RdmaPathRules(facts).findings() : Findings{};
 }
 

@@ -1,23 +1,15 @@
-#include <algorithm>
-#include <set>
 
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
-#include "facts/launch/job.h"
+#include "diagnosis/rdma/rules.h"
 #include "predict/nccl_rails.h"
 #include "predict/workarounds.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
 
 class PortRules {
  public:
-  explicit PortRules(const RunFacts& facts)
+  explicit PortRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
         rails_(chosen_rails(roster_, facts.exam.nccl)),
@@ -189,7 +181,7 @@ class PortRules {
                                              : "Leave that node out, or give it its RDMA devices."}};
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   std::vector<std::vector<Rail>> rails_;
   std::size_t most_rails_;
@@ -199,7 +191,7 @@ class PortRules {
 
 }  // namespace
 
-Findings rdma_findings(const RunFacts& facts) {
+Findings rdma_findings(const ClusterFacts& facts) {
   if (facts.exam.nccl.empty() || (!spans_nodes(facts.roster) && !uses_gloo_over_rdma(facts.roster))) return {};
   const PortRules rules(facts);
   Findings findings;

@@ -1,12 +1,7 @@
 // torchrun's c10d rendezvous goes by names, and never looks at interfaces.
-#include <algorithm>
-
-#include <fmt/format.h>
 
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/rendezvous/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -34,7 +29,7 @@ void set_is_host(Fix& fix, const Member& member, bool is_host) {
   fix.change(member.node, member.launch.rdzv_conf.name, join(pairs, ","));
 }
 
-void check_hosting(const RunFacts& facts, Findings& findings) {
+void check_hosting(const ClusterFacts& facts, Findings& findings) {
   const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
   std::vector<Guess> guesses;
   for (Position i = 0; i < roster.size(); ++i) {
@@ -111,7 +106,7 @@ Finding published_finding(const Roster& roster, const StoreTrial& trial, const P
   return finding;
 }
 
-void check_published_name(const RunFacts& facts, Findings& findings) {
+void check_published_name(const ClusterFacts& facts, Findings& findings) {
   const auto& [roster, exam] = std::tie(facts.roster, facts.exam);
   if (!exam.published) return;
   const auto& trial = *exam.published;
@@ -132,7 +127,7 @@ void check_published_name(const RunFacts& facts, Findings& findings) {
 
 }  // namespace
 
-Findings c10d_findings(const RunFacts& facts) {
+Findings c10d_findings(const ClusterFacts& facts) {
   Findings findings;
   if (facts.exam.profiles.empty()) return findings;
   check_hosting(facts, findings);

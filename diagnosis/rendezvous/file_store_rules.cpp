@@ -1,10 +1,6 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/rendezvous/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -22,7 +18,7 @@ std::string trouble_with(const FileView& view) {
 }
 
 // The members outside the largest set that use one and the same file; all of them where no set is largest.
-Positions outsiders(const RunFacts& facts, const Positions& usable) {
+Positions unsharing_members(const ClusterFacts& facts, const Positions& usable) {
   const auto& [roster, views] = std::tie(facts.roster, facts.exam.file_views);
   const auto base_name = [&](Position i) {
     const auto& path = roster[i].launch.store_file;
@@ -46,7 +42,7 @@ Positions outsiders(const RunFacts& facts, const Positions& usable) {
 
 }  // namespace
 
-Findings file_store_findings(const RunFacts& facts) {
+Findings file_store_findings(const ClusterFacts& facts) {
   const auto& [roster, views] = std::tie(facts.roster, facts.exam.file_views);
   if (views.empty()) return {};
   Findings findings;
@@ -69,7 +65,7 @@ Findings file_store_findings(const RunFacts& facts) {
   add(Code::file_store_not_shared, where([](const FileView& view) { return !trouble_with(view).empty(); }),
       "can't be used", [&](Position i) { return trouble_with(views[i]); });
   add(Code::file_store_not_shared,
-      outsiders(facts, where([](const FileView& view) { return trouble_with(view).empty(); })),
+      unsharing_members(facts, where([](const FileView& view) { return trouble_with(view).empty(); })),
       "is not the same file on every node", [&](Position i) {
         return fmt::format("doesn't see what {} wrote beside {}{}", count_of(views[i].unseen.size(), "other doctor"),
                            shown(roster[i].launch.store_file),

@@ -1,12 +1,7 @@
-#include <algorithm>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/rendezvous/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -37,7 +32,7 @@ std::string advert_text(const GlooChoice& gloo, const ConnectAttempt* toward_mas
 }
 
 // The way to the master as this node sees it.
-Strings view_from_here(const RunFacts& facts, const Reach& reach, const ConnectAttempt* connection) {
+Strings view_from_here(const ClusterFacts& facts, const Reach& reach, const ConnectAttempt* connection) {
   const auto& self = facts.roster.front();
   Strings view;
   if (!IpAddress::parse(reach.lookup.name)) view.push_back(lookup_text(self.node, reach.lookup));
@@ -59,7 +54,7 @@ Finding one_sided_view(const Member& self, std::string summary, Strings evidence
           .summary = std::move(summary),
           .evidence = std::move(evidence),
           .fix = {.text = "Run this on every node, the master too, with their number for N:",
-                  .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.command(),
+                  .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.command,
                                            shell_word(self.launch.master()))}}};
 }
 
@@ -155,7 +150,7 @@ std::string advice_on(Objection objection) {
 }
 
 // Where some are missing, those who were turned away are that finding's evidence.
-Findings outsiders(const RunFacts& facts) {
+Findings outsiders(const ClusterFacts& facts) {
   if (facts.turned_away.empty()) return {};
   return {
       {.code = Code::join_refused,
@@ -168,7 +163,7 @@ Findings outsiders(const RunFacts& facts) {
 
 }  // namespace
 
-Findings join_findings(const RunFacts& facts) {
+Findings join_findings(const ClusterFacts& facts) {
   const auto& self = facts.roster.front();
   const auto& launch = self.launch;
   if (!facts.join_attempt)
@@ -207,7 +202,7 @@ Findings join_findings(const RunFacts& facts) {
   const ConnectAttempt* connection = reach.connections.empty() ? side.decisive() : reach.decisive();
   auto finding = master_finding(self, join_attempt, reach.lookup, connection);
   finding.evidence = view_from_here(facts, reach, connection);
-  if (finding.severity == Severity::error) return {finding};
+  if (finding.is_error()) return {finding};
   auto view = one_sided_view(self, finding.severity == Severity::info ? finding.summary : "No other doctor was met",
                              std::exchange(finding.evidence, {}));
   if (finding.severity == Severity::info) return {view};

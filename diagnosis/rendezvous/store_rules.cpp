@@ -1,18 +1,14 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
 #include "diagnosis/network/path_faults.h"
-#include "diagnosis/rules.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
+#include "diagnosis/rendezvous/rules.h"
 
 namespace ddpdoctor {
 namespace {
 
 class StoreRules {
  public:
-  StoreRules(const RunFacts& facts, const StoreTrial& trial)
+  StoreRules(const ClusterFacts& facts, const StoreTrial& trial)
       : facts_(facts),
         roster_(facts.roster),
         trial_(trial),
@@ -212,7 +208,7 @@ class StoreRules {
     if (!unwitnessed) fix.mark_tried(store_proof(roster_, *remedy_));
   }
 
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   const StoreTrial& trial_;
   const std::optional<StoreTrial>& remedy_;
@@ -221,7 +217,7 @@ class StoreRules {
 
 }  // namespace
 
-Findings store_findings(const RunFacts& facts) {
+Findings store_findings(const ClusterFacts& facts) {
   if (!facts.exam.store) return {};
   return StoreRules(facts, *facts.exam.store).findings();
 }

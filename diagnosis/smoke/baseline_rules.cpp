@@ -1,15 +1,12 @@
 // A baseline that was given and could not be applied has shown nothing.
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
 #include "diagnosis/smoke/compute_outcome.h"
-#include "diagnosis/smoke/fitness.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
 
 Findings baseline_findings(const RunFacts& facts) {
-  const auto& baseline = facts.roster[facts.coordinator].launch.smoke->baseline;
+  const auto& baseline = facts.launch().smoke->baseline;
   if (!baseline) return {};
   const auto own = figures_of(facts);
   Strings unmeasured;

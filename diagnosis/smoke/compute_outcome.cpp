@@ -27,7 +27,7 @@ std::vector<DeviceSpeed> device_speeds(const RunFacts& facts) {
   }
   std::map<std::string_view, std::vector<DeviceSpeed*>> by_model;
   for (auto& [key, device] : by_device) by_model[device.best.model].push_back(&device);
-  const auto saved = facts.roster[facts.coordinator].launch.smoke->baseline.value_or(Figures{}).compute;
+  const auto saved = facts.launch().smoke->baseline.value_or(Figures{}).compute;
   for (const auto& [model, devices] : by_model) {
     const auto known = std::ranges::find(saved, model, &ModelSpeed::model);
     const double baseline = known != saved.end() ? known->flops : 0;

@@ -1,9 +1,6 @@
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
 #include "diagnosis/smoke/compute_outcome.h"
-#include "facts/launch/job.h"
+#include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,10 +1,6 @@
 #include "diagnosis/smoke/differences.h"
 
-#include <fmt/format.h>
-
-#include "diagnosis/rules.h"
-#include "facts/launch/job.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
 namespace {

@@ -1,11 +1,8 @@
-#include "diagnosis/smoke/fitness.h"
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
+#include "diagnosis/launch/rules.h"
 #include "diagnosis/smoke/compute_outcome.h"
-#include "facts/launch/job.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -17,7 +14,7 @@ bool is_about_nodes(const Finding& finding) {
          is_one_of(finding.code, {Code::peer_died, Code::rank_stalled, Code::missing_ranks, Code::host_unreachable});
 }
 
-bool is_a_nodes_error(const Finding& finding) { return finding.severity == Severity::error && is_about_nodes(finding); }
+bool is_a_nodes_error(const Finding& finding) { return finding.is_error() && is_about_nodes(finding); }
 
 // Memory that is taken may be another job's, and what the check finds on every node singles out none.
 bool condemns(const Finding& finding, std::size_t nodes) {
@@ -42,8 +39,7 @@ std::set<std::string> untested_nodes(const RunFacts& facts) {
   if (!facts.smoke) return {names.begin(), names.end()};
   const auto& roster = facts.roster;
   std::set<std::string> untested;
-  if (roster[facts.coordinator].launch.smoke->has(SmokeStage::links) && names.size() > 1)
-    untested = {names.begin(), names.end()};
+  if (facts.launch().smoke->has(SmokeStage::links) && names.size() > 1) untested = {names.begin(), names.end()};
   for (const auto& survey : facts.smoke->links) {
     for (const auto& test : survey.tests) untested.erase(roster[test.from].node);
   }
@@ -78,15 +74,8 @@ Positions linkable_nodes(const RunFacts& facts, const Findings& findings) {
 
 std::string why_no_group_test(const RunFacts& team, const Findings& findings) {
   const auto backend = backend_of(team.roster);
-  const auto is_earlier_error = [](const Finding& each) {
-    return each.severity == Severity::error && each.stage < Stage::collective;
-  };
+  const auto is_earlier_error = [](const Finding& each) { return each.is_error() && each.stage < Stage::collective; };
   return why_no_ranks(team, backend, tensors_of(team.roster), std::ranges::any_of(findings, is_earlier_error));
-}
-
-bool is_majority(const RunFacts& facts) {
-  const auto count = static_cast<std::size_t>(expected_count(facts.roster).value_or(0));
-  return 2 * facts.roster.size() > count + facts.dropouts.size();
 }
 
 Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
@@ -100,7 +89,7 @@ Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
   for (const auto& absentee : facts.absentees) doubtful.insert(absentee.host);
   // A failure of the group that names nobody may be anybody's, and so may what was not tested.
   const auto is_anybodys = [](const Finding& each) {
-    return each.severity == Severity::error && each.nodes.empty() && each.stage > Stage::rendezvous;
+    return each.is_error() && each.nodes.empty() && each.stage > Stage::rendezvous;
   };
   const auto was_left_out = [](const StageResult& stage) {
     return stage.name >= Stage::links && stage.status == Status::skipped && stage.is_needed;

@@ -1,13 +1,12 @@
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "diagnosis/smoke/fitness.h"
+#include "diagnosis/ranks/rules.h"
 #include "diagnosis/smoke/link_outcome.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
 
-Findings group_test_findings(const RunFacts& facts, const RunFacts& team) {
+Findings group_test_findings(const RunFacts& facts) {
+  const auto& team = facts.team();
   if (!team.smoke || !team.smoke->collective) return {};
   const auto& [backend, row, failures] = *team.smoke->collective;
   if (!failures.empty() || !row) return rank_failure_findings(team.roster, failures, backend);
@@ -17,7 +16,7 @@ Findings group_test_findings(const RunFacts& facts, const RunFacts& team) {
                                  {{wrong->rank, RankFault::wrong_value, "allreduce", wrong->text(), member}}, backend);
   }
   // Its speed depends on the group's shape, so only a baseline of the same shape can judge it.
-  const auto& baseline = facts.roster[facts.coordinator].launch.smoke->baseline;
+  const auto& baseline = facts.launch().smoke->baseline;
   if (!baseline || !baseline->bus_bandwidth || facts.smoke->nodes.empty()) return {};
   const auto figures = figures_of(facts);
   const bool is_busy = std::ranges::any_of(facts.smoke->nodes, [&](const NodeState& state) {

@@ -51,7 +51,7 @@ class Localisation {
       ways_.push_back({edge, std::move(tests), rate});
       if (edge.from < edge.to || !by_edge.contains({edge.to, edge.from})) ++outcome_.pairs;
     }
-    const auto& baseline = facts.roster[facts.coordinator].launch.smoke->baseline;
+    const auto& baseline = facts.launch().smoke->baseline;
     if (baseline && baseline->links.contains(survey.network)) outcome_.baseline = baseline->links.at(survey.network);
   }
 

@@ -1,8 +1,6 @@
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
 #include "diagnosis/smoke/link_outcome.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -139,7 +137,7 @@ class LinkRules {
       finding.fix.text = "Look for what they share: a switch, a driver, or a setting that picks another interface.";
     } else {
       finding.fix.text =
-          finding.severity == Severity::error
+          finding.is_error()
               ? fmt::format("Keep jobs off {}, and look there for {}.", hosts, causes)
               : fmt::format("A job runs at the pace of its slowest node. Look on {} for {}.", hosts, causes);
     }

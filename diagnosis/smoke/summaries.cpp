@@ -1,9 +1,7 @@
-#include <fmt/format.h>
 
 #include "diagnosis/smoke/compute_outcome.h"
-#include "diagnosis/smoke/fitness.h"
-#include "diagnosis/stages.h"
-#include "system/text/phrases.h"
+#include "diagnosis/smoke/rules.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -104,7 +102,7 @@ std::string slowest_path_text(const RunFacts& facts) {
 }
 
 StageSummary smoke_stage(const RunFacts& facts, SmokeStage stage) {
-  if (!facts.roster[facts.coordinator].launch.smoke->has(stage)) return not_needed("not asked for");
+  if (!facts.launch().smoke->has(stage)) return not_needed("not asked for");
   if (!facts.smoke) return skipped("not reached");
   if (contains(facts.smoke->out_of_time, stage)) return skipped("no time was left; raise --budget");
   if (stage == SmokeStage::links) return links_stage(facts);

@@ -29,7 +29,7 @@ std::optional<Support> measured(const std::vector<Gap>& gaps, const Operation& c
 // One node's cells for one back end and kind of tensor.
 class Cells {
  public:
-  Cells(const RunFacts& facts, Position member, Backend backend, Tensors tensors)
+  Cells(const ClusterFacts& facts, Position member, Backend backend, Tensors tensors)
       : backend_(backend),
         tensors_(tensors),
         table_(torch_table(facts, member, backend, tensors)),
@@ -92,14 +92,14 @@ std::vector<SupportBlock> blocks_of(const Cells& cells) {
 
 }  // namespace
 
-const SupportTable* torch_table(const RunFacts& facts, Position member, Backend backend, Tensors tensors) {
+const SupportTable* torch_table(const ClusterFacts& facts, Position member, Backend backend, Tensors tensors) {
   const auto& views = tensors == Tensors::cpu ? facts.exam.torch : facts.devices.torch;
   if (views.empty()) return nullptr;
   return first_where(views[member].tables,
                      [&](const SupportTable& table) { return table.backend == backend && table.tensors == tensors; });
 }
 
-const GroupRun* own_run(const RunFacts& facts, Position member, Backend backend, Tensors tensors) {
+const GroupRun* own_run(const ClusterFacts& facts, Position member, Backend backend, Tensors tensors) {
   if (backend == Backend::gloo) {
     const auto* local = first_where(
         facts.devices.gloo, [&](const LocalGloo& each) { return each.member == member && each.tensors == tensors; });
@@ -110,8 +110,8 @@ const GroupRun* own_run(const RunFacts& facts, Position member, Backend backend,
   return trial != nullptr && tensors == Tensors::cuda ? &trial->outcome() : nullptr;
 }
 
-std::vector<SupportRow> support_matrix(const RunFacts& facts) {
-  if (facts.exam.nccl.empty() || !facts.roster[facts.coordinator].launch.tests_support()) return {};
+std::vector<SupportRow> support_matrix(const ClusterFacts& facts) {
+  if (facts.exam.nccl.empty() || !facts.launch().tests_support()) return {};
   const auto nodes = members_by_node(facts.roster);
   std::vector<SupportRow> rows;
   for (const auto backend : all_values<Backend>()) {

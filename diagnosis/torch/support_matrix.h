@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "facts/run.h"
+#include "facts/cluster.h"
 
 namespace ddpdoctor {
 
@@ -37,10 +37,10 @@ struct SupportRow {
 };
 
 // Empty where the nodes were not examined.
-std::vector<SupportRow> support_matrix(const RunFacts& facts);
+std::vector<SupportRow> support_matrix(const ClusterFacts& facts);
 
 // What was measured on a node's first member, or null.
-const SupportTable* torch_table(const RunFacts& facts, Position member, Backend backend, Tensors tensors);
-const GroupRun* own_run(const RunFacts& facts, Position member, Backend backend, Tensors tensors);
+const SupportTable* torch_table(const ClusterFacts& facts, Position member, Backend backend, Tensors tensors);
+const GroupRun* own_run(const ClusterFacts& facts, Position member, Backend backend, Tensors tensors);
 
 }  // namespace ddpdoctor

@@ -1,20 +1,16 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
+#include "diagnosis/launch/rules.h"
+#include "diagnosis/ranks/rules.h"
+#include "diagnosis/torch/rules.h"
 #include "diagnosis/torch/support_matrix.h"
-#include "facts/launch/job.h"
-#include "system/containers.h"
-#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
 
 class SupportRules {
  public:
-  explicit SupportRules(const RunFacts& facts)
+  explicit SupportRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
         backend_(backend_of(roster_)),
@@ -99,7 +95,7 @@ class SupportRules {
   }
 
  private:
-  const RunFacts& facts_;
+  const ClusterFacts& facts_;
   const Roster& roster_;
   Backend backend_;
   Tensors tensors_;
@@ -108,14 +104,14 @@ class SupportRules {
 
 }  // namespace
 
-bool has_only_cpu_pytorch(const RunFacts& facts) {
+bool has_only_cpu_pytorch(const ClusterFacts& facts) {
   const auto& views = facts.exam.torch;
   return std::ranges::none_of(facts.roster, demands_gpu, &Member::launch) &&
          std::ranges::any_of(views, [](const TorchView& torch) { return !torch.version.empty(); }) &&
          std::ranges::all_of(views, [](const TorchView& torch) { return torch.cuda_version == 0; });
 }
 
-Findings support_findings(const RunFacts& facts) {
+Findings support_findings(const ClusterFacts& facts) {
   const SupportRules rules(facts);
   Findings findings;
   for (const auto rule : {&SupportRules::install, &SupportRules::essentials, &SupportRules::wrong_values}) {

@@ -1,11 +1,6 @@
-#include <fmt/format.h>
 
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
-#include "diagnosis/same_cause.h"
 #include "diagnosis/train/outcome.h"
-#include "facts/limits.h"
-#include "system/text/phrases.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -15,13 +10,14 @@ std::optional<Finding> unusable_files(const Member& member) {
   if (!files || files->error.empty()) return std::nullopt;
   return Finding{
       .code = Code::invalid_data,
-      .summary = "The data can't be used: " + files->error,
+      // Each node has waited for another time, which would split one cause into several findings.
+      .summary = "The data can't be used: " + (files->timed_out ? "its folder did not answer in time" : files->error),
       .evidence = {fmt::format("{} has --data {}", member.node, shown(member.launch.training->data_folder))},
       .fix = {.text = files->timed_out ? "Check that folder's disk or mount. If it is only slow, raise --timeout."
                                        : "Copy or download the files again, or give --data their folder."}};
 }
 
-Findings different_files(const RunFacts& facts) {
+Findings different_files(const ClusterFacts& facts) {
   const auto& roster = facts.roster;
   std::vector<std::optional<std::string>> contents;
   for (const auto& member : roster) {
@@ -54,7 +50,7 @@ std::string why_unfit(const Training& training, int ranks) {
   return fmt::format("--epochs {} makes {} steps, and the limit is {}", *training.epochs, steps, limits::steps);
 }
 
-Findings data_findings(const RunFacts& facts, bool may_be_everyone) {
+Findings data_findings(const ClusterFacts& facts, bool may_be_everyone) {
   const auto& roster = facts.roster;
   Findings findings;
   add_for_each_member(findings, roster, [&](Position i) { return unusable_files(roster[i]); });

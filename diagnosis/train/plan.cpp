@@ -1,15 +1,13 @@
-#include "diagnosis/train/plan.h"
 
-#include <algorithm>
 
-#include "diagnosis/rules.h"
-#include "facts/launch/job.h"
+#include "diagnosis/torch/rules.h"
+#include "diagnosis/train/rules.h"
 #include "predict/workarounds.h"
 
 namespace ddpdoctor {
 
 std::vector<Engine> engines_of(const RunFacts& facts) {
-  const auto& training = facts.roster[facts.coordinator].launch.training;
+  const auto& training = facts.launch().training;
   if (!training) return {};
   if (!training->engines.empty()) return training->engines;
   const auto& views = facts.exam.torch;
@@ -30,9 +28,8 @@ TrainRun unstarted_run(const RunFacts& facts, Engine engine) {
 
 std::string why_no_training(const RunFacts& facts, const Findings& findings, Engine engine) {
   if (agreed_training(facts.roster) == nullptr) return "needs settings and data that suit the whole group";
-  const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
   // The native engine needs nothing of the job's PyTorch.
-  const auto breaks_the_group = [&](const Finding& finding) { return is_error(finding) && !finding.is_about_pytorch; };
+  const auto breaks_the_group = [&](const Finding& finding) { return finding.is_error() && !finding.is_about_pytorch; };
   const auto run = unstarted_run(facts, engine);
   auto why = why_no_ranks(facts, run.backend, run.tensors, std::ranges::any_of(findings, breaks_the_group));
   if (!why.empty()) return why;
@@ -41,7 +38,7 @@ std::string why_no_training(const RunFacts& facts, const Findings& findings, Eng
     return "needs a working NCCL";
   if (engine == Engine::native) return "";
   const auto& views = facts.exam.torch;
-  if (std::ranges::any_of(findings, is_error)) return "needs a working PyTorch";
+  if (std::ranges::any_of(findings, &Finding::is_error)) return "needs a working PyTorch";
   const bool was_imported =
       !views.empty() && std::ranges::none_of(views, [](const TorchView& view) { return view.version.empty(); });
   return was_imported ? "" : "PyTorch was not imported in time; raise --timeout";

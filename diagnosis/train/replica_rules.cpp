@@ -1,13 +1,7 @@
-#include <algorithm>
 #include <numeric>
-#include <set>
 
-#include <fmt/format.h>
-
-#include "diagnosis/blame.h"
-#include "diagnosis/rules.h"
 #include "diagnosis/train/outcome.h"
-#include "system/text/phrases.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {

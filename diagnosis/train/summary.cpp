@@ -1,9 +1,6 @@
-#include <fmt/format.h>
 
-#include "diagnosis/stages.h"
 #include "diagnosis/train/outcome.h"
-#include "diagnosis/train/plan.h"
-#include "system/text/phrases.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {

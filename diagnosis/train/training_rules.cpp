@@ -1,10 +1,8 @@
-#include <algorithm>
 
-#include <fmt/format.h>
 
-#include "diagnosis/rules.h"
+#include "diagnosis/ranks/rules.h"
 #include "diagnosis/train/outcome.h"
-#include "system/text/phrases.h"
+#include "diagnosis/train/rules.h"
 
 namespace ddpdoctor {
 namespace {
@@ -159,25 +157,25 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
   bool has_native_passed = false;
   for (const auto& run : facts.training) {
     auto found = TrainingRules(facts.roster, run).findings();
-    const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
-    if (run.engine == Engine::native) has_native_passed = run.correct && std::ranges::none_of(found, is_error);
+    if (run.engine == Engine::native)
+      has_native_passed = run.correct && std::ranges::none_of(found, &Finding::is_error);
     const auto known = known_cause(facts.roster, run.failures);
     const bool is_of_host = known && !is_one_of(known->code, {Code::backend_unavailable, Code::tensor_unsupported,
                                                               Code::nccl_version, Code::gpu_driver});
     for (auto& finding : found) {
       finding.stage = Stage::train;
-      finding.is_about_pytorch = run.engine == Engine::torch && is_error(finding) && !is_of_host &&
+      finding.is_about_pytorch = run.engine == Engine::torch && finding.is_error() && !is_of_host &&
                                  !is_one_of(finding.code, {Code::host_out_of_memory, Code::gpu_out_of_memory,
                                                            Code::rank_stalled, Code::collective_timeout}) &&
                                  std::ranges::none_of(run.failures, &RankFailure::was_killed);
-      if (facts.training.size() > 1 && is_error(finding))
+      if (facts.training.size() > 1 && finding.is_error())
         finding.evidence.insert(finding.evidence.begin(), fmt::format("In the run with {}", title_of(run.engine)));
       if (finding.is_about_pytorch && facts.training.size() == 1)
         finding.fix.text += " --engine both tells a fault of the hosts from one of the PyTorch install.";
     }
     append(findings, std::move(found));
   }
-  const bool is_train = facts.roster[facts.coordinator].launch.command() == "train";
+  const bool is_train = facts.launch().command == "train";
   for (auto& finding : findings) {
     if (is_train && finding.stage == Stage::support) finding.later_stages.push_back(Stage::train);
     if (!has_native_passed || !finding.is_about_pytorch || finding.severity != Severity::error) continue;

@@ -70,6 +70,9 @@ struct Host {
   DDPDOCTOR_FIELDS(hostname, identity, interfaces, first_ephemeral_port, last_ephemeral_port, gpus, cpus,
                    names_come_late, resources, cuda, rdma, network_stack)
 
+  // Each is filled in by its probe's inspect(), before the doctor joins the group.
+  auto inspected_parts() { return std::tie(resources, cuda, rdma); }
+
   const Interface* interface_named(std::string_view name) const;
   const Interface* interface_with(const IpAddress& address) const;
   // Whether traffic from this host to the address stays on it.

@@ -41,6 +41,7 @@ struct Setting {
 };
 
 struct Launch {
+  std::string command = "check";
   Launcher launcher = Launcher::alone;
   // With Launcher::ranks these count ranks, and otherwise nodes.
   Setting<std::optional<int>> index;
@@ -80,14 +81,12 @@ struct Launch {
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
                    nccl_library, sweep, training, problems, ignored, variables, smoke, started_by STORED_AS(starter),
-                   listed_as, node_list, watch, task_launcher)
+                   listed_as, node_list, watch, task_launcher, command NOT_STORED)
 
-  std::string_view command() const {
-    if (watch) return "ps";
-    return smoke ? "smoke" : sweep ? "bench" : training && !training->follows_check ? "train" : "check";
-  }
-  bool is_check() const { return command() == "check"; }
+  bool is_check() const { return command == "check"; }
   bool tests_support() const { return smoke ? smoke->has(SmokeStage::check) : is_check(); }
+  // Whether the group goes on without a member that it loses, and so must be able to meet again.
+  bool outlives_losses() const { return smoke.has_value(); }
   // Whether the launcher gathers what all doctors print.
   bool shares_a_terminal() const { return started_by == StartedBy::slurm || started_by == StartedBy::mpi; }
   // Whether a live job has the port, so that the doctors must neither take it nor connect to it.

@@ -172,7 +172,9 @@ bool is_plausible(const Member& member) {
       !std::ranges::all_of(ports, is_sound)) {
     return false;
   }
-  return is_random_id(member.id) && (!launch.sweep || is_within_limits(*launch.sweep)) &&
+  const auto is_letter = [](char c) { return c >= 'a' && c <= 'z'; };
+  return is_random_id(member.id) && launch.command.size() <= 32 && std::ranges::all_of(launch.command, is_letter) &&
+         (!launch.sweep || is_within_limits(*launch.sweep)) &&
          (!launch.training || is_within_limits(*launch.training)) && member.host.hostname.size() <= longest_hostname &&
          member.host.interfaces.size() <= limits::interfaces && std::ranges::all_of(member.host.interfaces, modest) &&
          launch.local_ranks >= 1 && launch.local_ranks <= limits::ranks_a_node && count >= 1 &&

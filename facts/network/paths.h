@@ -69,16 +69,6 @@ struct Survey {
   DDPDOCTOR_FIELDS(plan, faults, backend)
 };
 
-// For Gloo, both directions of each pair that shares a mesh and an address family, once for each node and address. For
-// NCCL, from each node to every address of every other. Past limits::fully_tested nodes, a few partners for each.
-std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backend backend = Backend::gloo);
-bool is_sampled(const Roster& roster, const AddressPlan& plan);
-bool leads_home(const Roster& roster, const Path& path);
-// Whether the library would make its connections, if only by luck.
-bool job_can_connect(const Survey& survey);
-// Whether Gloo would only time out on a path that works slowly, and so show a fault that the job doesn't have.
-bool is_too_slow(const Survey& survey);
-
 struct AddressTrial {
   Survey survey;
   std::optional<GroupRun> gloo;  // run only where the paths allow it

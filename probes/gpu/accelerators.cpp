@@ -1,4 +1,3 @@
-#include "probes/gpu/accelerators.h"
 
 #include <unistd.h>
 
@@ -7,6 +6,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "probes/gpu/inventory.h"
 #include "system/containers.h"
 #include "system/files.h"
 #include "system/text/text.h"

@@ -136,7 +136,7 @@ class CopyTests {
 
 GpuProbe::GpuProbe(EventLoop& loop, const std::vector<int>& ordinals, bool tests_peers, Duration limit,
                    std::function<void(GpuCopies)> done)
-    : task_(
+    : ChildTask(
           loop, limit + 1s,
           [&](const auto& report) {
             // Never destroyed: the end of the process frees everything, and can't wait on a hung GPU.

@@ -10,13 +10,9 @@ namespace ddpdoctor {
 
 // Copies checked data from the host to each GPU, and with `tests_peers`, from each to each other. `limit` is for one
 // copy. `done` may destroy the probe.
-class GpuProbe {
- public:
+struct GpuProbe : ChildTask<GpuCopies> {
   GpuProbe(EventLoop& loop, const std::vector<int>& ordinals, bool tests_peers, Duration limit,
            std::function<void(GpuCopies)> done);
-
- private:
-  ChildTask<GpuCopies> task_;
 };
 
 }  // namespace ddpdoctor

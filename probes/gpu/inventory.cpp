@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "devices/cuda_driver.h"
-#include "probes/gpu/accelerators.h"
+#include "probes/inspect.h"
 #include "system/library.h"
 #include "system/process/child_task.h"
 #include "system/text/text.h"
@@ -55,15 +55,16 @@ std::optional<Strings> bus_ids_in(const GpuView& view) {
 
 }  // namespace
 
-GpuView inspect_gpus(const Environment& environment, Duration limit) {
-  const auto deadline = Clock::now() + limit;
-  auto view = has_nvidia_support() ? view_with({}, deadline) : GpuView{.driver = Driver::left_out};
+template <>
+void inspect(GpuView& view, const Environment& environment, Duration limit) {
+  const auto deadline = Clock::now() + limit * 3 / 4;
+  view = has_nvidia_support() ? view_with({}, deadline) : GpuView{.driver = Driver::left_out};
   list_accelerators(environment, view);
   // With no sign of a driver or a GPU, it was only the machine that was slow.
   if (view.driver == Driver::hung && view.library.empty() && view.device_files == 0) view.driver = Driver::absent;
   if (!environment.contains(mask_name)) view.started = bus_ids_in(view);
   const auto mask = value_of(environment, mask_name);
-  if (view.driver != Driver::ready || view.gpus.size() >= mask_entries(mask).size()) return view;
+  if (view.driver != Driver::ready || view.gpus.size() >= mask_entries(mask).size()) return;
 
   view.started = bus_ids_in(view_with({{mask_name, std::nullopt}}, deadline));
   view.unmasked = static_cast<int>(view.started.value_or(Strings{}).size());
@@ -72,7 +73,6 @@ GpuView inspect_gpus(const Environment& environment, Duration limit) {
       view_with({{mask_name, repaired}}, deadline).gpus.size() == mask_entries(repaired).size()) {
     view.working_mask = repaired;
   }
-  return view;
 }
 
 int gpu_count(const GpuView& view, const Environment& environment) {

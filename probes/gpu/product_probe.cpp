@@ -6,7 +6,7 @@ namespace ddpdoctor {
 
 ProductProbe::ProductProbe(EventLoop& loop, std::optional<int> gpu, const std::string& nccl_path, Duration length,
                            Duration limit, std::function<void(Product)> done)
-    : task_(
+    : ChildTask(
           loop, length + limit + 1s,
           [&](const auto& report) {
             Product product{.gpu = gpu};

@@ -6,13 +6,9 @@
 namespace ddpdoctor {
 
 // Multiplies matrices for `length` on one core, or on a GPU. `done` may destroy the probe.
-class ProductProbe {
- public:
+struct ProductProbe : ChildTask<Product> {
   ProductProbe(EventLoop& loop, std::optional<int> gpu, const std::string& nccl_path, Duration length, Duration limit,
                std::function<void(Product)> done);
-
- private:
-  ChildTask<Product> task_;
 };
 
 }  // namespace ddpdoctor

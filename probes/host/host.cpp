@@ -3,7 +3,6 @@
 #include <ifaddrs.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -13,10 +12,7 @@
 #include <memory>
 
 #include "facts/limits.h"
-#include "probes/gpu/inventory.h"
-#include "probes/host/resources.h"
 #include "probes/network/route.h"
-#include "probes/rdma/inventory.h"
 #include "system/containers.h"
 #include "system/crypto.h"
 #include "system/fd.h"
@@ -117,17 +113,6 @@ Host inspect_network(const Environment& environment, Duration limit) {
     host.first_ephemeral_port = static_cast<Port>(parse_integer(range[0]).value_or(0));
     host.last_ephemeral_port = static_cast<Port>(parse_integer(range[1]).value_or(0));
   }
-  return host;
-}
-
-Host inspect_host(const Environment& environment, Duration limit) {
-  auto host = inspect_network(environment, limit);
-  host.resources = inspect_resources();
-  host.cuda = inspect_gpus(environment, limit * 3 / 4);
-  host.rdma = inspect_rdma(limit / 4);
-  host.gpus = gpu_count(host.cuda, environment);
-  cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) host.cpus = CPU_COUNT(&allowed);
   return host;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "facts/bench/bench.h"
 #include "facts/host/host.h"
+#include "facts/smoke/smoke_run.h"
 #include "predict/nccl_interfaces.h"
 #include "system/environment.h"
 
@@ -17,5 +19,15 @@ std::vector<ListedAddress> list_addresses();
 
 // The same host within the limits for a roster, keeping the interfaces that matter most.
 Host abridged(Host host, const Environment& environment);
+
+// What this machine, each cgroup above this process and its own limits leave for buffers. `root` is for tests.
+std::vector<MemoryPool> memory_pools(const std::string& root = "");
+
+// Containers on one machine are different nodes that share its memory, and this.
+std::string machine_id(const std::string& root = "");
+
+// Watches the CPUs, one interface and the RDMA ports for a moment, and reads their error counters. A driver can hang:
+// call it in a child. `root` is for tests.
+Vitals read_vitals(const Host& host, const std::string& interface, const std::string& root = "");
 
 }  // namespace ddpdoctor

@@ -1,4 +1,3 @@
-#include "probes/host/memory.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -6,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "probes/host/cgroups.h"
+#include "probes/host/host.h"
 #include "system/crypto.h"
 #include "system/files.h"
 

@@ -1,12 +1,13 @@
-#include "probes/host/resources.h"
 
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "facts/host/host.h"
 #include "probes/host/cgroups.h"
-#include "probes/host/memory.h"
+#include "probes/host/host.h"
+#include "probes/inspect.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
@@ -37,7 +38,9 @@ std::string cpu_mask() {
 
 }  // namespace
 
-Resources inspect_resources() {
+// This process's limits, which are the job's until the session raises one.
+template <>
+void inspect(std::optional<Resources>& view, const Environment& /*environment*/, Duration /*limit*/) {
   Resources resources{.shm_free = shm_free(),
                       .memlock = limit_on(RLIMIT_MEMLOCK),
                       .open_files = limit_on(RLIMIT_NOFILE),
@@ -54,7 +57,7 @@ Resources inspect_resources() {
     resources.cgroup_memory = pool.free;
     resources.cgroup_id = pool.id;
   }
-  return resources;
+  view = resources;
 }
 
 }  // namespace ddpdoctor

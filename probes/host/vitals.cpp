@@ -1,4 +1,3 @@
-#include "probes/host/vitals.h"
 
 #include <span>
 #include <thread>
@@ -6,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "predict/cores.h"
+#include "probes/host/host.h"
 #include "system/files.h"
 
 namespace ddpdoctor {
@@ -39,7 +39,7 @@ constexpr auto rdma_counters = std::to_array<CounterFile>({
     {"hw_counters/out_of_sequence", false},
 });
 
-std::optional<std::uint64_t> number_in(std::string_view text) {
+std::optional<std::uint64_t> counter_in(std::string_view text) {
   const auto number = parse_integer(trim(text));
   return number && *number >= 0 ? std::optional(static_cast<std::uint64_t>(*number)) : std::nullopt;
 }
@@ -63,16 +63,16 @@ class Reader {
     for (const auto& line : lines("/proc/stat")) {
       const auto fields = words(line);
       if (fields.size() < 9 || !fields[0].starts_with("cpu")) continue;
-      const auto cpu = number_in(fields[0].substr(3));
+      const auto cpu = counter_in(fields[0].substr(3));
       if (!cpu || !contains(cpus, *cpu)) continue;
-      for (std::size_t i = 1; i < 9; ++i) totals.ticks += number_in(fields[i]).value_or(0);
-      totals.idle_ticks += number_in(fields[4]).value_or(0) + number_in(fields[5]).value_or(0);
+      for (std::size_t i = 1; i < 9; ++i) totals.ticks += counter_in(fields[i]).value_or(0);
+      totals.idle_ticks += counter_in(fields[4]).value_or(0) + counter_in(fields[5]).value_or(0);
     }
     for (const auto* name : {"statistics/rx_bytes", "statistics/tx_bytes"})
-      totals.traffic.push_back(number_in(text(interface_folder() + name)).value_or(0));
+      totals.traffic.push_back(counter_in(text(interface_folder() + name)).value_or(0));
     for (const auto& port : host_.rdma.ports) {
       for (const auto* name : {"counters/port_rcv_data", "counters/port_xmit_data"})  // in words of four bytes
-        totals.traffic.push_back(4 * number_in(text(port_folder(port) + name)).value_or(0));
+        totals.traffic.push_back(4 * counter_in(text(port_folder(port) + name)).value_or(0));
     }
     return totals;
   }
@@ -81,7 +81,7 @@ class Reader {
     std::vector<Counter> found;
     const auto add = [&](const std::string& owner, const std::string& folder, std::span<const CounterFile> files) {
       for (const auto& [path, is_damage] : files) {
-        if (const auto count = number_in(text(folder + std::string(path))))
+        if (const auto count = counter_in(text(folder + std::string(path))))
           found.push_back({fmt::format("{} {}", owner, path.substr(path.find('/') + 1)), *count, is_damage});
       }
     };
@@ -95,7 +95,7 @@ class Reader {
     const auto counts = words(tcp[1]);
     for (std::size_t i = 0; i < std::min(names.size(), counts.size()); ++i) {
       if (is_one_of<std::string>(names[i], {"OutSegs", "RetransSegs", "InCsumErrors"}))
-        found.push_back({"TCP " + names[i], number_in(counts[i]).value_or(0), names[i] == "InCsumErrors"});
+        found.push_back({"TCP " + names[i], counter_in(counts[i]).value_or(0), names[i] == "InCsumErrors"});
     }
     return found;
   }

@@ -10,8 +10,8 @@
 #include "system/files.h"
 #include "system/json.h"
 #include "system/library.h"
+#include "system/process/child.h"
 #include "system/process/child_task.h"
-#include "system/process/command_output.h"
 #include "system/process/process_stat.h"
 
 namespace ddpdoctor {

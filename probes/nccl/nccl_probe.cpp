@@ -142,7 +142,7 @@ void inspect(const Launch& launch, const TorchView& torch, const Changes& change
 
 NcclProbe::NcclProbe(EventLoop& loop, const Launch& launch, const TorchView& torch, const Changes& changes,
                      Duration limit, std::function<void(NcclView)> done)
-    : task_(
+    : ChildTask(
           loop, limit, [&](const auto& report) { inspect(launch, torch, changes, report); },
           [done = std::move(done)](ChildResult<NcclView> outcome) {
             if (outcome.value.version == 0 && outcome.value.load_error.empty() && !outcome.timed_out)

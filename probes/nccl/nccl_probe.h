@@ -11,13 +11,9 @@ namespace ddpdoctor {
 
 // Finds the job's NCCL, reads its settings with `changes` made, predicts its choice of interface and then asks it.
 // `done` may destroy the probe.
-class NcclProbe {
- public:
+struct NcclProbe : ChildTask<NcclView> {
   NcclProbe(EventLoop& loop, const Launch& launch, const TorchView& torch, const Changes& changes, Duration limit,
             std::function<void(NcclView)> done);
-
- private:
-  ChildTask<NcclView> task_;
 };
 
 }  // namespace ddpdoctor

@@ -7,7 +7,6 @@
 
 #include <fmt/format.h>
 
-#include "probes/process/python_stack.h"
 #include "probes/process/sockets.h"
 #include "probes/process/tree.h"
 #include "system/files.h"
@@ -115,7 +114,7 @@ void count_connections(Family& family) {
   }
 }
 
-void watch(Duration interval, Duration limit, const ChildTask<ProcessList>::Report& report) {
+void watch_ranks(Duration interval, Duration limit, const ChildTask<ProcessList>::Report& report) {
   const auto deadline = Clock::now() + interval + (limit / 2);
   auto tree = find_job_processes();
   ProcessList list{.is_complete = tree.is_whole, .in_other_containers = tree.in_other_containers, .watched = interval};
@@ -141,8 +140,8 @@ void watch(Duration interval, Duration limit, const ChildTask<ProcessList>::Repo
 }  // namespace
 
 ProcessProbe::ProcessProbe(EventLoop& loop, Duration interval, Duration limit, std::function<void(ProcessList)> done)
-    : task_(
-          loop, interval + limit, [=](const auto& report) { watch(interval, limit, report); },
+    : ChildTask(
+          loop, interval + limit, [=](const auto& report) { watch_ranks(interval, limit, report); },
           [done = std::move(done)](ChildResult<ProcessList> outcome) { done(std::move(outcome.value)); }) {}
 
 }  // namespace ddpdoctor

@@ -6,13 +6,14 @@
 
 namespace ddpdoctor {
 
-class ProcessProbe {
- public:
+struct ProcessProbe : ChildTask<ProcessList> {
   // It takes `interval`, and at most `limit` more. `done` may destroy the probe.
   ProcessProbe(EventLoop& loop, Duration interval, Duration limit, std::function<void(ProcessList)> done);
-
- private:
-  ChildTask<ProcessList> task_;
 };
+
+// Python stacks by py-spy, which reads a process's memory without pausing it.
+bool has_py_spy(Instant deadline);
+// Sets the stack of the main thread, or why there is none.
+void read_stack(JobProcess& process, Instant deadline);
 
 }  // namespace ddpdoctor

@@ -1,6 +1,5 @@
-#include "probes/process/python_stack.h"
-
-#include "system/process/command_output.h"
+#include "probes/process/process_probe.h"
+#include "system/process/child.h"
 
 namespace ddpdoctor {
 namespace {

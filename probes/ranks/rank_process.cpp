@@ -1,13 +1,7 @@
 #include "probes/ranks/rank_process.h"
 
-#include <fmt/format.h>
-
-#include "collectives/gloo_communicator.h"
-#include "collectives/gloo_ibverbs.h"
+#include "collectives/backends.h"
 #include "collectives/measure.h"
-#include "collectives/nccl_communicator.h"
-#include "collectives/staged_communicator.h"
-#include "collectives/support_test.h"
 #include "probes/nccl/debug_log.h"
 #include "system/codec.h"
 #include "system/containers.h"
@@ -51,9 +45,9 @@ class RankWork {
       return;
     }
     begin("the out-of-place half");
-    result.out_of_place = measure(bench, *task.step, Placement::out_of_place, method, alive);
+    result.out_of_place = measure(bench, *task.step, Place::out_of_place, method, alive);
     begin("the in-place half");
-    result.in_place = measure(bench, *task.step, Placement::in_place, method, alive);
+    result.in_place = measure(bench, *task.step, Place::in_place, method, alive);
   }
 
   void train(Communicator& group, std::optional<Replica>& replica, const RankPlace& place, const RankSetting& setting,
@@ -97,7 +91,7 @@ class RankWork {
     auto& group = bench.group();
     const auto step = Step::fitting({collective}, size, group.size());
     begin(std::string(name_of(collective)));
-    bench.set_up(step, Placement::in_place);
+    bench.set_up(step, Place::in_place);
     bench.fill();
     group.barrier();  // so that the time is not the slowest rank's filling
     const auto start = Clock::now();

@@ -1,4 +1,3 @@
-#include "probes/rdma/inventory.h"
 
 #include <sys/resource.h>
 
@@ -9,7 +8,9 @@
 
 #include "collectives/buffer.h"
 #include "devices/verbs.h"
+#include "facts/host/host.h"
 #include "facts/limits.h"
+#include "probes/inspect.h"
 #include "system/containers.h"
 #include "system/files.h"
 #include "system/process/child_task.h"
@@ -63,17 +64,18 @@ void look(const Strings& in_kernel, const ChildTask<RdmaView>::Report& report) {
 
 }  // namespace
 
-RdmaView inspect_rdma(Duration limit) {
+// Lists the ports and registers some memory.
+template <>
+void inspect(RdmaView& view, const Environment& /*environment*/, Duration limit) {
   const auto in_kernel = list_folder("/sys/class/infiniband", limits::rdma_ports);
-  if (in_kernel.empty()) return {};
-  auto [view, trouble, timed_out] =
-      run_in_child<RdmaView>(Clock::now() + limit, [&](const auto& report) { look(in_kernel, report); });
-  view.trouble = trouble;
+  if (in_kernel.empty()) return;
+  auto result = run_in_child<RdmaView>(Clock::now() + limit / 4, [&](const auto& report) { look(in_kernel, report); });
+  view = std::move(result.value);
+  view.trouble = result.trouble;
   // A host with many virtual functions keeps those that can be used.
   if (view.ports.size() > limits::rdma_ports) std::ranges::stable_partition(view.ports, &RdmaPort::is_active);
   view.ports.resize(std::min(view.ports.size(), limits::rdma_ports));
   view.unusable.resize(std::min(view.unusable.size(), limits::rdma_ports));
-  return view;
 }
 
 }  // namespace ddpdoctor

@@ -1,8 +1,8 @@
 """Says what this interpreter's PyTorch was built with, and tries each collective and type on ranks of its own.
 
 Arguments: the seconds that one back end may take, the back ends, and the GPUs (none for CPU tensors). It prints a
-TorchView of facts/torch/support.h after each step. The ranks use only loopback and a store in memory. It must run on every
-Python and PyTorch that people train with.
+TorchView of facts/torch/support.h after each step. The ranks use only loopback and a store in memory. It must run on
+every Python and PyTorch that people train with.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """One rank of the PyTorch engine: what workloads/replica.cpp does, under the real DistributedDataParallel.
 
-Its argument is a TorchJob of probes/torch/torch_rank.h. On descriptor 3 it speaks to its doctor as probes/ranks/rank_process.h
+Its argument is a TorchJob of torch_rank.h. On descriptor 3 it speaks to its doctor as probes/ranks/rank_process.h
 describes. It must run on every Python and PyTorch that people train with.
 """
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "probes/torch/python.h"
+#include "system/process/child.h"
 #include "system/process/child_task.h"
-#include "system/process/command_output.h"
 #include "workloads/dataset.h"
 
 namespace ddpdoctor {

@@ -1,13 +1,12 @@
 #include <fmt/format.h>
 
-#include "report/document/charts.h"
 #include "report/document/markup.h"
 #include "report/formats.h"
 
 namespace ddpdoctor {
 namespace {
 
-constexpr std::string_view style =
+constexpr std::string_view style_sheet =
 #include "report/document/page.css.inc"
     ;
 
@@ -72,7 +71,7 @@ std::string html_report(const Report& report) {
 <header><p>{0}</p><h1{3}>{1}</h1><p>{4}</p></header>
 <main>
 )",
-                          escaped(document.title), escaped(document.verdict.text), style,
+                          escaped(document.title), escaped(document.verdict.text), style_sheet,
                           class_of(document.verdict.tone), escaped(document.origin));
   for (const auto& [title, blocks, tone] : document.sections) {
     html += tone == Tone::plain ? "<section>" : fmt::format(R"(<section class="finding {}">)", name_of(tone));

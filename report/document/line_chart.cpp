@@ -2,16 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "report/document/charts.h"
 #include "report/document/markup.h"
 
 namespace ddpdoctor {
 namespace {
 
-constexpr int width = 520;
+constexpr int chart_width = 520;
 constexpr int height = 300;
 constexpr int left = 64;
-constexpr int right = width - 28;
+constexpr int right = chart_width - 28;
 constexpr int top = 12;
 constexpr int bottom = height - 46;
 constexpr int most_intervals = 6;
@@ -80,7 +79,7 @@ std::string figure_of(LineChart chart) {
       fmt::format(R"(<figure class="chart"><figcaption>{0}</figcaption>)"
                   R"(<svg viewBox="0 0 {1} {2}" role="img" aria-label="{0}">)"
                   R"(<text x="{3}" y="{4}" text-anchor="middle">{5}</text>)",
-                  escaped(chart.y.title), width, height, (left + right) / 2, height - 6, escaped(chart.x.title));
+                  escaped(chart.y.title), chart_width, height, (left + right) / 2, height - 6, escaped(chart.x.title));
   for (const double x : across.ticks()) {
     text += fmt::format(
         R"(<path class="grid" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "diagnosis/smoke/link_outcome.h"
-#include "report/document/charts.h"
 #include "report/document/markup.h"
 
 namespace ddpdoctor {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "diagnosis/smoke/link_outcome.h"
+#include "predict/paths.h"
 #include "report/document/document.h"
 #include "system/text/phrases.h"
 

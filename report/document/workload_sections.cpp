@@ -4,7 +4,7 @@
 #include "diagnosis/train/outcome.h"
 #include "report/document/document.h"
 #include "report/terminal/bench_table.h"
-#include "report/terminal/support.h"
+#include "report/terminal/sections.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {
@@ -47,7 +47,7 @@ Section sweep_section(const RunFacts& facts, const Speed& speed) {
     verdicts.rows.push_back(
         {{operation_text(series.operation), bytes_text(series.largest_size), bandwidth_text(series.bus_bandwidth),
           series.expected ? bandwidth_text(*series.expected) : "", series.verdict},
-         series.loss >= Bottleneck::collective ? Tone::warn : Tone::plain});
+         series.bottleneck >= Bottleneck::collective ? Tone::warn : Tone::plain});
   }
   Table rows{{"Operation", "Size", "Time out of place", "Time in place", "Bus GB/s in place", "Wrong"}};
   for (const auto& row : facts.bench->rows) {

@@ -2,8 +2,7 @@
 
 #include "diagnosis/process/running_jobs.h"
 #include "predict/workarounds.h"
-#include "report/json/smoke_json.h"
-#include "report/json/training_json.h"
+#include "report/json/parts.h"
 #include "system/containers.h"
 #include "system/json.h"
 
@@ -212,7 +211,7 @@ void add_run(const Report& report, Json& json) {
   const auto& [command, diagnosis, facts] = std::tie(report.command, report.diagnosis, report.groups.front().facts);
   const auto asked = [&](const auto& holds) {
     return std::ranges::any_of(report.groups.front().facts.roster, [&](const Member& member) {
-      return member.launch.command() == report.command && static_cast<bool>(std::invoke(holds, member.launch));
+      return member.launch.command == report.command && static_cast<bool>(std::invoke(holds, member.launch));
     });
   };
   for (const auto& group : report.groups) {

@@ -1,8 +1,8 @@
-#include "report/json/smoke_json.h"
 
 #include "diagnosis/smoke/compute_outcome.h"
 #include "diagnosis/smoke/differences.h"
-#include "diagnosis/smoke/fitness.h"
+#include "diagnosis/smoke/rules.h"
+#include "report/json/parts.h"
 #include "system/json.h"
 #include "system/text/phrases.h"
 

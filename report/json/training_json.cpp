@@ -1,6 +1,6 @@
-#include "report/json/training_json.h"
 
 #include "diagnosis/train/outcome.h"
+#include "report/json/parts.h"
 
 namespace ddpdoctor {
 namespace {

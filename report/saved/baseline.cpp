@@ -1,10 +1,14 @@
-#include "report/saved/baseline.h"
 
 #include <fmt/format.h>
 
+#include "report/saved/saved.h"
+#include "system/codec.h"
 #include "system/json.h"
 
 namespace ddpdoctor {
+
+DDPDOCTOR_CODEC(Figures)
+
 namespace {
 
 bool is_plausible(const Figures& figures) {

@@ -1,6 +1,6 @@
-#include "report/saved/mask.h"
 
 #include "diagnosis/secrets/secrets.h"
+#include "report/saved/saved.h"
 #include "report/saved/walk.h"
 
 namespace ddpdoctor {

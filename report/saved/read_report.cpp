@@ -1,11 +1,24 @@
 #include <fmt/format.h>
 
-#include "report/saved/mask.h"
 #include "report/saved/saved.h"
 #include "system/json.h"
 
 namespace ddpdoctor {
 namespace {
+
+// A report holds what each member was asked to measure, which tells its command.
+void restore_commands(RunFacts& facts) {
+  for (auto& member : facts.roster) {
+    auto& launch = member.launch;
+    const bool is_train = launch.training && !launch.training->follows_check;
+    launch.command = launch.watch   ? "ps"
+                     : launch.smoke ? "smoke"
+                     : launch.sweep ? "bench"
+                     : is_train     ? "train"
+                                    : "check";
+  }
+  for (auto& part : facts.fit_part) restore_commands(part);
+}
 
 // Reads fields, and remembers which, so that an error can name it.
 class Reader {
@@ -86,10 +99,13 @@ class Reader {
     need(json, "facts", first.facts);
     // Where ssh started no doctor, nothing else was learnt.
     if (groups.size() == 1 && first.facts.roster.empty() && !first.facts.absentees.empty()) {
-      first.facts = {.absentees = first.facts.absentees};
+      first.facts = {{.absentees = first.facts.absentees}};
       return groups;
     }
-    for (const auto& group : groups) json_detail::require(is_consistent(group.facts));
+    for (auto& group : groups) {
+      restore_commands(group.facts);
+      json_detail::require(is_consistent(group.facts));
+    }
     return groups;
   }
 
@@ -127,7 +143,7 @@ class Reader {
 void derive_details(Report& report) {
   const auto* facts = report.facts();
   if (facts == nullptr) return;
-  if (facts->roster[facts->coordinator].launch.watch) return;
+  if (facts->launch().watch) return;
   report.diagnosis.support = support_matrix(*facts);
   if (facts->bench && !facts->bench->rows.empty()) report.diagnosis.speed = speed_of(*facts);
 }

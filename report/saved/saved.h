@@ -26,4 +26,12 @@ Report compared(const Report& earlier, const Report& later);
 // UnusableReport.
 void redact(std::span<Report> reports);
 
+// In every text that it holds, the facts' included. Every report goes through this before it is shown or saved.
+void mask_secrets(Report& report);
+
+Findings with_secrets_masked(Findings findings);
+
+// From the report of a sound smoke test. Throws UnusableReport.
+Figures baseline_in(std::string_view report);
+
 }  // namespace ddpdoctor

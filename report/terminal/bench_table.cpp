@@ -10,7 +10,7 @@
 #include "facts/launch/job.h"
 #include "predict/workarounds.h"
 #include "report/terminal/page.h"
-#include "report/terminal/speed.h"
+#include "report/terminal/sections.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {

@@ -1,15 +1,9 @@
-#include "report/terminal/explanation.h"
 
 #include <fmt/format.h>
 
+#include "report/terminal/sections.h"
+
 namespace ddpdoctor {
-namespace {
-
-constexpr std::string_view manual =
-#include "docs/findings.md.inc"
-    ;
-
-}  // namespace
 
 void write_nccl_hosts(Page& page, const std::vector<LoggedHost>& hosts, bool verbose) {
   std::vector<LaunchLine> lines;
@@ -38,10 +32,9 @@ std::string code_help(Code code, const TerminalStyle& style) {
   const auto& entry = entry_for(code);
   Page page(style.colour, style.width);
   page.line(0, entry.id, Colour::bold);
-  const auto row = manual.substr(manual.find(fmt::format("| `{}` |", entry.id)));
-  const auto cells = split(row.substr(0, row.find('\n')), '|');
-  page.paragraph(2, trim(cells.at(2)), "Cause: ");
-  page.paragraph(2, trim(cells.at(3)), "Fix:   ");
+
+  page.paragraph(2, entry.cause, "Cause: ");
+  page.paragraph(2, entry.fix, "Fix:   ");
   if (!entry.symptom.empty()) page.paragraph(2, fmt::format("In PyTorch this shows as {}.", entry.symptom));
   for (const auto& rule : log_rules()) {
     if (rule.code != code || rule.meaning.empty()) continue;

@@ -1,10 +1,10 @@
-#include "report/terminal/members.h"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include "predict/workarounds.h"
+#include "report/terminal/sections.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 

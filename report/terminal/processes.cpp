@@ -1,10 +1,10 @@
-#include "report/terminal/processes.h"
 
 #include <map>
 
 #include <fmt/format.h>
 
 #include "diagnosis/process/running_jobs.h"
+#include "report/terminal/sections.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {
@@ -71,7 +71,7 @@ void write_stacks(Page& page, const std::vector<RunningProcess>& ranks, bool ver
 void write_processes(Page& page, const RunFacts& facts, bool verbose) {
   page.line(0,
             fmt::format("{}, watched for {}", host_list(node_names(facts.roster)),
-                        duration_text(facts.roster[facts.coordinator].launch.watch.value_or(0s))),
+                        duration_text(facts.launch().watch.value_or(0s))),
             Colour::bold);
   for (const auto& job : running_jobs(facts)) {
     const auto& first = job.first();

@@ -1,9 +1,9 @@
-#include "report/terminal/smoke.h"
 
 #include <fmt/format.h>
 
 #include "diagnosis/smoke/compute_outcome.h"
 #include "diagnosis/smoke/differences.h"
+#include "report/terminal/sections.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {

@@ -1,14 +1,14 @@
-#include "report/terminal/speed.h"
 
 #include <fmt/format.h>
 
+#include "report/terminal/sections.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {
 
-constexpr std::string_view columns = "{:<30} {:>9}  {:>12}  {:>14}  {:>12}  {:>13}  {}";
+constexpr std::string_view verdict_columns = "{:<30} {:>9}  {:>12}  {:>14}  {:>12}  {:>13}  {}";
 
 std::string known(const std::optional<Rate>& rate) { return rate ? rate_text(*rate) : "-"; }
 
@@ -18,7 +18,7 @@ void write_series(Page& page, const Speed& speed, const Series& series) {
     return page.line(0, fmt::format("{} takes {}", name, latency_text(series.in_place.begin()->second)));
   const auto& fit = series.fit;
   page.line(0, fmt::format(
-                   columns, name, bytes_text(series.largest_size), known(speed.link), known(speed.pair),
+                   verdict_columns, name, bytes_text(series.largest_size), known(speed.link), known(speed.pair),
                    known(series.expected), rate_text(series.bus_bandwidth),
                    fit ? fmt::format("{} + size / {:.3g} GB/s", latency_text(fit->latency), fit->bandwidth.gigabytes())
                        : "-"));
@@ -45,8 +45,8 @@ void write_verdicts(Page& page, const Speed& speed) {
 }  // namespace
 
 void write_speed(Page& page, const Speed& speed) {
-  page.line(0, fmt::format(columns, "Verdict", "at size", "link speed", "point-to-point", "expected", "bus bandwidth",
-                           "fitted time"));
+  page.line(0, fmt::format(verdict_columns, "Verdict", "at size", "link speed", "point-to-point", "expected",
+                           "bus bandwidth", "fitted time"));
   for (const auto& series : speed.series) write_series(page, speed, series);
   page.blank();
   if (!speed.verdict.empty()) page.paragraph(0, speed.verdict);

@@ -1,4 +1,3 @@
-#include "report/terminal/support.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "report/report.h"
+#include "report/terminal/sections.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 

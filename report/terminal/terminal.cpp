@@ -4,12 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "report/terminal/explanation.h"
-#include "report/terminal/members.h"
-#include "report/terminal/processes.h"
-#include "report/terminal/smoke.h"
-#include "report/terminal/support.h"
-#include "report/terminal/training.h"
+#include "report/terminal/sections.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 
@@ -128,7 +123,7 @@ std::string terminal_report(const Report& report, const std::string& own_node, c
   const auto& diagnosis = report.diagnosis;
   const auto* facts = report.facts();
   Page page(style.colour, style.width);
-  if (facts != nullptr && facts->roster[facts->coordinator].launch.watch) {
+  if (facts != nullptr && facts->launch().watch) {
     write_processes(page, *facts, style.verbose);
   } else {
     page.line(0, report.headline(), Colour::bold);

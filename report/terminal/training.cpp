@@ -1,4 +1,3 @@
-#include "report/terminal/training.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "diagnosis/train/outcome.h"
+#include "report/terminal/sections.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 

@@ -194,4 +194,13 @@ std::vector<pid_t> reap_children(Duration limit) {
   return dropped_children();
 }
 
+std::string output_of(const Strings& command, Instant deadline) {
+  EventLoop loop;
+  bool has_ended = false;
+  const Child child(loop, [&](const ParentPipe& /*parent*/) { become(command); },
+                    {[](const std::string& /*frame*/) {}, [&](const Exit& /*how*/) { has_ended = true; }});
+  loop.run_until([&] { return has_ended; }, deadline);
+  return child.output();
+}
+
 }  // namespace ddpdoctor

@@ -79,4 +79,7 @@ int become_filter(const Strings& command);
 // Waits for dropped children to end, and returns those that even SIGKILL did not end within about `limit`.
 std::vector<pid_t> reap_children(Duration limit);
 
+// What a program writes to standard output and error by the deadline; nothing where it can't be run.
+std::string output_of(const Strings& command, Instant deadline);
+
 }  // namespace ddpdoctor

@@ -45,7 +45,8 @@ class ChildTask {
       : ChildTask(
             loop, limit, [&](const Report& report) { report(work()); },
             [otherwise = std::move(otherwise), done = std::move(done)](ChildResult<T> ended) {
-              done(ended.trouble.empty() ? std::move(ended.value) : otherwise);
+              if (!ended.trouble.empty()) ended.value = otherwise;
+              done(std::move(ended.value));
             }) {}
 
   void give_up() { finish("no answer within " + duration_text(limit_), true); }

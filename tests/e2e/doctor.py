@@ -4,12 +4,19 @@ import json
 import os
 from pathlib import Path
 
+import pytest
+from catalogue import note_findings
 from lab import wait_for
 
 BINARY = str(Path(os.environ.get("DDPDOCTOR", Path(__file__).parents[2] / "build/ddpdoctor")).resolve())
 EXIT_CODES = {"pass": 0, "warn": 0, "fail": 1, "incomplete": 3}
 PATIENT = 20  # seconds, for runs that have no silence to wait out and so never use them
 BRIEF = 3
+
+
+def slow(*case):
+    """A case of a test that is left to the slow suite."""
+    return pytest.param(*case, marks=pytest.mark.slow)
 
 
 class Doctor:
@@ -32,6 +39,7 @@ class Report(dict):
     def __init__(self, fields, text):
         super().__init__(fields)
         self.text = text
+        note_findings(self)
 
     def __repr__(self):
         return self.text

@@ -82,3 +82,11 @@ def keep_cpus_busy(host: Host) -> None:
     """Until the lab is closed, or for ten minutes."""
     for _ in range(2 * len(os.sched_getaffinity(0))):
         host.start("timeout", 600, "sh", "-c", "while :; do :; done")
+
+
+def hide_cpu_load(hosts: list[Host]) -> None:
+    """The hosts look idle, whatever else this machine does."""
+    frozen = hosts[0].lab.new_file("stat")
+    frozen.write_text(Path("/proc/stat").read_text())
+    for host in hosts:
+        host.sh(f"mount --bind {frozen} /proc/stat")

@@ -1,6 +1,8 @@
 """Real sshd and Slurm on lab hosts. Both run as an ordinary user, which is all that a user namespace can offer."""
 
+import contextlib
 import subprocess
+from pathlib import Path
 
 from lab import SEARCH_PATH, Host, Lab, wait_for
 
@@ -112,3 +114,11 @@ PartitionName=all Nodes=ALL Default=YES State=UP
         process = self.head.start(*AS_USER, *command, env={**self.env, **variables})
         process.wait()
         return process
+
+
+def doctors_on(hosts):
+    lines = []
+    for pid in [pid for host in hosts for pid in host.pids()]:
+        with contextlib.suppress(OSError):
+            lines.append(Path(f"/proc/{pid}/cmdline").read_text())
+    return [line for line in lines if "ddpdoctor" in line]

@@ -5,21 +5,22 @@
 #include <filesystem>
 
 #include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cluster/group/messages.h"
 #include "cluster/launch/read_launch.h"
 #include "cluster/launch/url.h"
 #include "cluster/ssh/host_file.h"
-#include "commands/bench/sweep_flags.h"
+#include "commands/bench/sweep.h"
 #include "facts/limits.h"
 #include "logs/log_reader.h"
 #include "logs/read_logs.h"
+#include "predict/gloo_addresses.h"
 #include "predict/nccl_interfaces.h"
 #include "probes/nccl/settings.h"
 #include "probes/network/greeting.h"
 #include "probes/network/profile.h"
 #include "report/formats.h"
 #include "report/json/json_report.h"
-#include "report/saved/baseline.h"
 #include "report/saved/saved.h"
 #include "report/terminal/bench_table.h"
 #include "report/terminal/terminal.h"
@@ -108,8 +109,10 @@ void sizes(std::string_view text) {
 // A whole command line, with a word on each line.
 void flags(std::string_view text) {
   unless_refused<UsageError>([&] {
-    const auto arguments = parse_arguments(split(text, '\n'));
-    if (arguments.sweep) require_runnable(*arguments.sweep, 4);
+    const auto arguments = parse_arguments(commands(), split(text, '\n'));
+    if (arguments.command == nullptr || arguments.command->run_on_group == nullptr) return;
+    arguments.command->run_on_group(arguments);
+    if (arguments.command->name == "bench") require_runnable(read_sweep(arguments.operands, arguments.flags), 4);
     read_launch(arguments.job_flags, {}, {});
   });
 }
@@ -176,12 +179,12 @@ void logs(std::string_view bytes) {
 // The same past the decoding. Keeping the compiled wordings makes a run many times quicker.
 void lines(std::string_view text) {
   static LogMatcher matcher(LogReader::keys());
-  SightingCounter ledger;
-  LogReader reader(matcher, ledger, "job.log");
+  SightingCounter counter;
+  LogReader reader(matcher, counter, "job.log");
   reader.feed(text.substr(0, text.size() / 2));
   reader.feed(text.substr(text.size() / 2));
   if (!reader.finish()) return;
-  auto [diagnosis, overview] = explain(ledger.take());
+  auto [diagnosis, overview] = explain(counter.take());
   terminal_report({.command = "explain", .diagnosis = std::move(diagnosis), .logs = std::move(overview)}, "", {});
 }
 

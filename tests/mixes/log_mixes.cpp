@@ -10,7 +10,7 @@
 #include "logs/read_logs.h"
 #include "report/formats.h"
 #include "report/json/json_report.h"
-#include "report/saved/mask.h"
+#include "report/saved/saved.h"
 #include "report/terminal/terminal.h"
 #include "system/files.h"
 #include "system/usage_error.h"

@@ -4,7 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/commands.h"
 #include "cli/options.h"
+#include "diagnosis/launch/rules.h"
 #include "diagnosis/rules.h"
 #include "facts/launch/job.h"
 #include "system/usage_error.h"
@@ -17,8 +19,8 @@ using nlohmann::json;
 json number_or_null(std::optional<int> number) { return number ? json(*number) : json(); }
 
 json reading_of(const Strings& words, const Environment& environment, int cpus) {
-  const auto launch = launch_from(parse_arguments(words), environment, Host{.cpus = cpus});
-  const RunFacts facts{.roster = {{.node = "n1", .launch = launch}}};
+  const auto launch = launch_from(parse_arguments(commands(), words), environment, Host{.cpus = cpus});
+  const ClusterFacts facts{.roster = {{.node = "n1", .launch = launch}}};
   Strings errors;
   Strings untested;
   for (const auto& rule : {setting_findings, backend_findings, roster_findings}) {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
-#include "collectives/nccl_communicator.h"
+#include "collectives/backends.h"
 #include "collectives/pattern.h"
 #include "predict/nccl_rails.h"
 #include "predict/workarounds.h"

@@ -110,7 +110,7 @@ TEST(KernelsProperty, IntegersDivideAsTheLanguageDoes) {
   }
 }
 
-constexpr std::size_t count = Pattern::period + 14;
+constexpr std::size_t elements = Pattern::period + 14;
 
 // Reduces the ranks' values in a random order, all but those of `absent`, and counts the wrong results.
 std::uint64_t wrong_after_reducing(const Operation& operation, int ranks, InstructionSet set, Chance& chance,
@@ -119,16 +119,16 @@ std::uint64_t wrong_after_reducing(const Operation& operation, int ranks, Instru
   std::iota(order.begin(), order.end(), 0);
   for (std::size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[chance.below(i + 1)]);
   std::erase(order, absent);
-  HostBuffer total(count * 8);
-  HostBuffer next(count * 8);
+  HostBuffer total(elements * 8);
+  HostBuffer next(elements * 8);
   for (const int rank : order) {
-    Pattern::of_rank(operation, rank, ranks, 7).fill(rank == order.front() ? total : next, {0, count});
+    Pattern::of_rank(operation, rank, ranks, 7).fill(rank == order.front() ? total : next, {0, elements});
     if (rank != order.front())
       reduction_for(operation.type, operation.op, set)(total.bytes().data(), total.bytes().data(), next.bytes().data(),
-                                                       count);
+                                                       elements);
   }
-  if (operation.op == ReduceOp::avg) divide(operation.type, total.bytes().data(), count, ranks, set);
-  return Pattern::reduced(operation, ranks, 7).check(total, {0, count}).count;
+  if (operation.op == ReduceOp::avg) divide(operation.type, total.bytes().data(), elements, ranks, set);
+  return Pattern::reduced(operation, ranks, 7).check(total, {0, elements}).count;
 }
 
 TEST(PatternProperty, ResultsAreExactInAnyOrderAndNoRankIsSpare) {

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
-#include "diagnosis/logs/matcher.h"
+#include "diagnosis/ranks/rules.h"
 #include "diagnosis/rules.h"
+#include "diagnosis/wordings/matcher.h"
 #include "system/containers.h"
 #include "system/environment.h"
+#include "system/files.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {
@@ -26,8 +28,24 @@ std::string example_of(std::string_view wording) {
   return line.append(wording);
 }
 
-// So a new wording is well-formed, and no earlier one hides it.
-TEST(LogTable, EveryWordingFindsItsOwnRule) {
+TEST(LogTable, EachCauseIsFoundInALineAsItsLibraryPrintsIt) {
+  LogMatcher matcher;
+  std::set<const LogRule*> found;
+  for (const auto& sample : split(read_file(TESTS_FOLDER "/unit/log_lines.txt").value(), '\n')) {
+    if (sample.empty() || sample.starts_with('#')) continue;
+    const auto line = sample.substr(sample.find(' ') + 1);
+    const auto matches = matcher.matches_in(line + "\n");
+    ASSERT_FALSE(matches.empty()) << line;
+    const auto* rule = std::ranges::min(matches, {}, &LogMatch::rule).rule;
+    EXPECT_EQ(entry_for(rule->code).id, sample.substr(0, sample.find(' '))) << line;
+    EXPECT_TRUE(matcher.filter().find(line + "\n") || line.size() < 7) << line;
+    found.insert(rule);
+  }
+  for (const auto& rule : log_rules())
+    EXPECT_TRUE(rule.meaning.empty() || found.contains(&rule)) << rule.wordings.front();
+}
+
+TEST(LogTable, NoWordingIsMalformedOrHiddenByAnEarlierOne) {
   LogMatcher matcher;
   for (const auto& rule : log_rules()) {
     for (const auto wording : rule.wordings) {

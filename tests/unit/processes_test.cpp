@@ -10,7 +10,10 @@ namespace {
 RunFacts job_using(const std::vector<double>& cpus, bool has_nccl) {
   const auto size = static_cast<int>(cpus.size());
   auto facts = sound_run(size);
-  for (auto& member : facts.roster) member.launch.watch = 1s;
+  for (auto& member : facts.roster) {
+    member.launch.command = "ps";
+    member.launch.watch = 1s;
+  }
   for (int rank = 0; const double share : cpus) {
     const JobProcess process{.pid = 100,
                              .job = "a",

@@ -5,7 +5,9 @@
 
 #include <gtest/gtest.h>
 
-#include "diagnosis/network/other_interfaces.h"
+#include "diagnosis/network/rules.h"
+#include "diagnosis/ranks/rules.h"
+#include "predict/gloo_addresses.h"
 #include "probes/network/profile.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"

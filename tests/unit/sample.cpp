@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "diagnosis/smoke/link_outcome.h"
-#include "predict/pairing.h"
+#include "predict/paths.h"
 #include "system/crypto.h"
 #include "system/text/phrases.h"
 
@@ -39,6 +39,7 @@ RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds) {
   auto& smoke = facts.smoke.emplace();
   const auto size = facts.roster.size();
   for (Position i = 0; i < size; ++i) {
+    facts.roster[i].launch.command = "smoke";
     facts.roster[i].launch.smoke = {{SmokeStage::links, SmokeStage::compute}};
     smoke.nodes.push_back({i});
     smoke.products.push_back({i, {}, "Xeon", ProductOutcome::passed, "", 100e9, 110e9});
@@ -70,8 +71,7 @@ void fail_paths(RunFacts& facts, const PathResult& result, const std::function<b
 }
 
 Report report_of(const RunFacts& facts) {
-  return {
-      .command = std::string(facts.roster.front().launch.command()), .diagnosis = judge(facts), .groups = {{facts}}};
+  return {.command = std::string(facts.roster.front().launch.command), .diagnosis = judge(facts), .groups = {{facts}}};
 }
 
 std::string verdicts(const RunFacts& facts) {

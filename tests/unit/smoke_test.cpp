@@ -1,4 +1,3 @@
-#include "report/terminal/smoke.h"
 
 #include <filesystem>
 
@@ -6,8 +5,9 @@
 
 #include "diagnosis/judge.h"
 #include "facts/limits.h"
-#include "predict/pairing.h"
-#include "probes/host/vitals.h"
+#include "predict/paths.h"
+#include "probes/host/host.h"
+#include "report/terminal/sections.h"
 #include "report/terminal/terminal.h"
 #include "system/crypto.h"
 #include "system/files.h"

@@ -1,10 +1,13 @@
 
+#include "diagnosis/bench/speed.h"
+
 #include <gtest/gtest.h>
 
 #include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cluster/group/messages.h"
-#include "diagnosis/bench/traffic.h"
-#include "report/csv.h"
+#include "commands/bench/sweep.h"
+#include "report/formats.h"
 #include "report/json/json_report.h"
 #include "report/terminal/bench_table.h"
 #include "system/codec.h"
@@ -20,7 +23,9 @@ RunFacts swept(int nodes, const std::string& line, double pair_megabits, double 
   auto& bench = facts.bench.emplace();
   for (int rank = 0; rank < nodes; ++rank) {
     auto& member = facts.roster[static_cast<Position>(rank)];
-    member.launch.sweep = parse_arguments(words("bench " + line)).sweep;
+    const auto arguments = parse_arguments(commands(), words("bench " + line));
+    member.launch.command = "bench";
+    member.launch.sweep = read_sweep(arguments.operands, arguments.flags);
     member.host.interfaces[1].speed = Rate::from_megabits(10000);
     bench.hops.push_back({rank, (rank + 1) % nodes, Rate::from_megabits(pair_megabits)});
   }

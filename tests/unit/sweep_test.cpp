@@ -1,13 +1,15 @@
+#include "commands/bench/sweep.h"
+
 #include <filesystem>
 
 #include <gtest/gtest.h>
 
 #include "cli/arguments.h"
+#include "cli/commands.h"
 #include "collectives/timings.h"
-#include "commands/bench/sweep_flags.h"
 #include "facts/limits.h"
 #include "probes/host/cgroups.h"
-#include "probes/host/memory.h"
+#include "probes/host/host.h"
 #include "system/crypto.h"
 #include "system/files.h"
 #include "system/usage_error.h"
@@ -17,7 +19,10 @@
 namespace ddpdoctor {
 namespace {
 
-Sweep sweep_for(const std::string& line) { return parse_arguments(words("bench " + line)).sweep.value(); }
+Sweep sweep_for(const std::string& line) {
+  const auto arguments = parse_arguments(commands(), words("bench " + line));
+  return read_sweep(arguments.operands, arguments.flags);
+}
 
 std::vector<Bytes> sizes_for(const std::string& line, int ranks = 2) {
   const auto steps = steps_of(sweep_for(line), ranks, limits::message).value();

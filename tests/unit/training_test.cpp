@@ -5,8 +5,10 @@
 #include <gtest/gtest.h>
 
 #include "cli/arguments.h"
+#include "cli/commands.h"
+#include "commands/train/training_flags.h"
 #include "diagnosis/train/outcome.h"
-#include "diagnosis/train/plan.h"
+#include "diagnosis/train/rules.h"
 #include "predict/cores.h"
 #include "report/terminal/terminal.h"
 #include "tests/unit/sample.h"
@@ -19,7 +21,10 @@ namespace {
 
 RunFacts asked_to_train(int nodes, const std::string& flags = "") {
   auto facts = sound_run(nodes);
-  for (auto& member : facts.roster) member.launch.training = parse_arguments(words("train " + flags)).training;
+  for (auto& member : facts.roster) {
+    member.launch.command = "train";
+    member.launch.training = read_training(parse_arguments(commands(), words("train " + flags)).flags);
+  }
   return facts;
 }
 

@@ -4,7 +4,7 @@
 #include "cluster/group/messages.h"
 #include "probes/network/greeting.h"
 #include "probes/process/identity.h"
-#include "report/env_script.h"
+#include "report/formats.h"
 #include "report/json/json_report.h"
 #include "report/terminal/terminal.h"
 #include "system/codec.h"

@@ -1,0 +1,161 @@
+#include <unistd.h>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "commands/bench/sweep.h"
+#include "report/formats.h"
+#include "report/terminal/bench_table.h"
+#include "system/printing.h"
+#include "system/usage_error.h"
+#include "trials/examine.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr auto sweep_flags = std::to_array<Flag>({
+    {"--minbytes,-b", "SIZE", "The smallest size, such as 8 or 1.5M (8)"},
+    {"--maxbytes,-e", "SIZE", "The largest size (32M)"},
+    {"--stepbytes,-i", "SIZE", "Add this each row (1M, if both -b and -e are given)"},
+    {"--stepfactor,-f", "N", "Multiply by this each row (otherwise 4)"},
+    {"--iters,-n", "N", "Timed iterations (20)"},
+    {"--warmup-iters,-w", "N", "Untimed iterations (1)"},
+    {"--agg-iters,-m", "N", "Operations in an iteration (1)"},
+    {"--run-cycles,-N", "N", "Repeats of the sweep; 0 is until Ctrl-C or 10,000 rows (1)"},
+    {"--check,-c", "N", "Checked operations for each result (1)"},
+    {"--op,-o", "NAME", "sum, prod, min, max, avg or all (sum)"},
+    {"--datatype,-d", "NAME", "[u]int8, [u]int32, [u]int64, half, bfloat16, float, double or all (float)"},
+    {"--root,-r", "N", "The root's rank; -1 or all for each (0)"},
+    {"--average,-a", "N", "The time shown: 0 rank 0's, 1 mean, 2 least, 3 greatest (1)"},
+    {"--blocking,-z", "N",
+     "1: a barrier after each operation; 2: a wait; 3: an untimed barrier after each iteration (0)"},
+    {"--ngpus,-g", "N", "Ranks for each process"},
+});
+
+constexpr auto bench_flags = std::to_array<Flag>({
+    {"--algorithm", "NAME", "Gloo's allreduce: ring, as in PyTorch, or bcube (ring)"},
+    {"--transport", "NAME", "Gloo's: tcp, or for allreduce, ibverbs (tcp)"},
+    {"--min-busbw", "GB/S", "Exit 1 if the bus bandwidth at the largest size is lower"},
+    {"--gradient-size", "SIZE", "Estimate one training step's allreduce"},
+    {"--csv", "FILE", "Write the rows as CSV; - is standard output", output_file},
+});
+
+constexpr auto refused_flags = std::to_array<Flag>({
+    {"--nthreads,-t", "N", "each rank is a process; use -g"},
+    {"--parallel-init,-p", "N", "ranks always start in parallel"},
+    {"--stream-null,-y", "N"},
+    {"--cudagraph,-G", "N"},
+    {"--report-cputime,-C", "N"},
+    {"--report-timestamps,-S", "N"},
+    {"--output-file,-J", "FILE", "use --json or --csv"},
+    {"--local-register,-R", "N"},
+    {"--cta-policy,-x", "N"},
+    {"--device-implementation,-D", "N"},
+    {"--device-cta-count,-V", "N"},
+    {"--memory,-M", "N"},
+    {"--unalign,-u", "N"},
+    {"--per-iter-timing,-I", "N", "p50 and p99 are always shown"},
+    {"--per-iter-skip,-K", "N", "use -w"},
+});
+
+constexpr std::string_view examples =
+    R"(Collectives: allreduce (the default), broadcast, reduce, allgather, reduce_scatter, alltoall, gather, scatter,
+sendrecv, barrier, or all.
+
+Examples:
+  ddpdoctor bench
+      Allreduce on this machine.
+  ddpdoctor bench allreduce broadcast -b 8 -e 128M -f 2 --master node1 --nnodes 4
+      On each of four nodes, in any order.
+  ddpdoctor bench allreduce -b 64M --min-busbw 1.1 --gradient-size 400M --master node1 --nnodes 4
+      A gate for 10 Gbit/s links, and the cost of a step for 100 million float parameters.)";
+
+// 0 without -g.
+int ranks_a_process(const Arguments& arguments) {
+  return read_count(arguments.flags, "--ngpus", 1, limits::ranks_a_node, 0);
+}
+
+void add_sweep(const Sweep& sweep, const Arguments& arguments, Launch& launch) {
+  if (const int factor = ranks_a_process(arguments); factor > 0) {
+    // Without a count of processes, local_ranks is only the doctor's own guess.
+    const bool is_counted = launch.is_torchrun() || arguments.job_flags.contains("--nproc-per-node");
+    launch.local_ranks = factor * (is_counted ? launch.local_ranks : 1);
+    if (launch.local_ranks > limits::ranks_a_node)
+      throw UsageError(fmt::format("-g {} makes more than {} ranks on this node", factor, limits::ranks_a_node));
+  }
+  const bool is_size_known = launch.count.value && (launch.launcher == Launcher::ranks || launch.count.value == 1);
+  require_runnable(sweep, is_size_known ? std::optional(*launch.count.value * launch.local_ranks) : std::nullopt);
+  if (contains(backends_named(launch), "nccl") &&
+      (sweep.transport != Transport::tcp || sweep.method.algorithm != Algorithm::ring)) {
+    throw UsageError("--transport and --algorithm are Gloo's; NCCL chooses its own");
+  }
+  launch.sweep = sweep;
+}
+
+class BenchCommand final : public GroupCommand {
+ public:
+  explicit BenchCommand(const Arguments& arguments)
+      : GroupCommand(arguments), sweep_(read_sweep(arguments.operands, arguments.flags)) {
+    ranks_a_process(arguments);
+  }
+
+  SessionOptions options(const Environment& environment, Instant deadline) const override {
+    refuse_nccl_tests_variables(environment);
+    auto options = GroupCommand::options(environment, deadline);
+    add_sweep(sweep_, arguments(), options.launch);
+    return options;
+  }
+
+  void lead(const Lead& lead) override {
+    examine_devices(lead.inquiry, lead.facts);
+    if (!lead.inquiry.is_disturbed() && why_no_sweep(lead.facts).empty()) run_sweep(lead);
+  }
+
+  void show_progress(const RunFacts& facts, Presenter& presenter) override {
+    if (!facts.bench) return;
+    presenter.progress().clear();
+    print(presenter.report_fd(), table_.advance(facts));
+    presenter.progress().working(table_.progress(facts));
+  }
+
+  void save(const Report& report, Presenter& presenter) const override {
+    presenter.save("--csv", [&] { return csv_report(report.groups.front().facts); });
+  }
+
+  // Standard output is for the table alone.
+  void show(const Report& report, const std::string& own_node, Presenter& presenter) override {
+    const auto& diagnosis = report.diagnosis;
+    const auto style = presenter.style(STDERR_FILENO);
+    if (diagnosis.speed) print(presenter.report_fd(), table_.finish(*report.facts(), diagnosis));
+    print(STDERR_FILENO, !diagnosis.speed || style.verbose ? terminal_report(report, own_node, style)
+                                                           : terminal_findings(diagnosis.findings, own_node, style));
+  }
+
+ private:
+  Sweep sweep_;
+  BenchTable table_;
+};
+
+}  // namespace
+
+Command bench_command() {
+  return {.name = "bench",
+          .help = "How fast are the collectives, and is that good for this network?",
+          .groups = {{"As for nccl-tests (with - or _)", FlagUse::doctor, sweep_flags},
+                     {"The sweep", FlagUse::doctor, bench_flags},
+                     {"", FlagUse::refused, refused_flags},
+                     job_group,
+                     ssh_group,
+                     torchrun_group,
+                     doctor_group,
+                     report_group,
+                     formats_group,
+                     ignored_group},
+          .examples = examples,
+          .operand = {"", "COLLECTIVE", "What to measure; see the examples"},
+          .run_on_group = on_group<BenchCommand>,
+          // To nccl-tests 0 means none, but every wait here has a deadline.
+          .ignores_zero_timeout = true};
+}
+
+}  // namespace ddpdoctor

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "diagnosis/rules.h"
+
+namespace ddpdoctor {
+
+// Libraries that are absent or differ, and hosts that NCCL can't tell apart.
+Findings nccl_library_findings(const ClusterFacts& facts);
+Findings nccl_address_findings(const ClusterFacts& facts);
+Findings nccl_setting_findings(const ClusterFacts& facts);
+// Adds what real NCCL showed: to the findings that account for it, where there are any.
+void add_nccl_outcome(const ClusterFacts& facts, Findings& findings);
+std::string nccl_proof(const GroupRun& run);
+
+StageSummary nccl_stage(const ClusterFacts& facts);
+
+}  // namespace ddpdoctor
