@@ -3,8 +3,8 @@
 #include <benchmark/benchmark.h>
 
 #include "facts/limits.h"
-#include "report/json_report.h"
-#include "report/terminal.h"
+#include "report/json/json_report.h"
+#include "report/terminal/terminal.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {
@@ -25,7 +25,7 @@ RunFacts with_libraries(RunFacts facts) {
 
 RunFacts blocked_node() {
   auto facts = sound_run(nodes);
-  fail_paths(facts, {.knock = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 2500; });
+  fail_paths(facts, {.connection = {.contact = Contact::silent}}, [](const Path& path) { return path.to == 2500; });
   return facts;
 }
 

@@ -1,12 +1,12 @@
-#include "cli/version.h"
 
 #include <oneapi/dnnl/dnnl.h>
 
 #include <fmt/format.h>
 #include <gloo/config.h>
 
+#include "cli/arguments.h"
 #include "devices/nccl_library.h"
-#include "report/json_report.h"
+#include "report/json/json_report.h"
 
 namespace ddpdoctor {
 

@@ -1,13 +1,13 @@
-#include "collectives/gloo_communicator.h"
 
 #include <sched.h>
 
 #include <gloo/transport/tcp/address.h>
 #include <gloo/transport/tcp/device.h>
 
+#include "collectives/backends.h"
 #include "collectives/gloo_calls.h"
 #include "collectives/gloo_mesh.h"
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

@@ -3,7 +3,8 @@
 #include <map>
 
 #include "diagnosis/catalogue.h"
-#include "facts/roster.h"
+#include "facts/devices.h"
+#include "facts/launch/roster.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
@@ -44,9 +45,11 @@ struct Finding {
   Stage stage{};
   std::vector<Stage> later_stages;  // that the same cause trips too
   bool is_about_ephemeral_ports = false;
-  bool is_about_pytorch = false;       // rather than about the hosts
-  bool is_undetermined = false;        // the fault may lie with any of its nodes, or with none
-  std::optional<std::string> symptom;  // in place of the catalogue's
+  bool is_about_pytorch = false;                    // rather than about the hosts
+  bool is_undetermined = false;                     // the fault may lie with any of its nodes, or with none
+  std::optional<std::string> symptom;               // in place of the catalogue's
+  std::map<std::string, Strings> evidence_by_node;  // where it was gathered from each node's own finding
+  std::vector<Workaround> workarounds;              // the workarounds that its fix explains
 
   // From logs and running jobs.
   std::set<int> ranks;             // those at fault
@@ -56,6 +59,7 @@ struct Finding {
 
   // Completes "In PyTorch this shows as ..."; empty where there is nothing to say.
   std::string shows_as() const;
+  bool is_error() const { return severity == Severity::error; }
   bool trips(Stage which) const { return stage == which || contains(later_stages, which); }
   // Whether it has the other's code, is as grave, and names all of its nodes.
   bool covers(const Finding& other) const;

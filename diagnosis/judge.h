@@ -1,8 +1,8 @@
 #pragma once
 
+#include "diagnosis/bench/speed.h"
 #include "diagnosis/finding.h"
-#include "diagnosis/speed.h"
-#include "diagnosis/support_matrix.h"
+#include "diagnosis/torch/support_matrix.h"
 #include "facts/run.h"
 
 namespace ddpdoctor {
@@ -57,6 +57,11 @@ Diagnosis judge(const RunFacts& facts);
 // Sets the verdict and its summary from the findings. `gap` is why no error would be no proof; it is empty if there is
 // none. A `not-tested` finding is such a gap too.
 void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_of_pass);
+
+// What each stage's rules find, before those of one cause are joined.
+Findings stage_findings(const RunFacts& facts);
+// One line for each stage: what was seen, or why it was not tested.
+std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings);
 
 // All that the rules find, root causes first.
 Findings all_findings(const RunFacts& facts);

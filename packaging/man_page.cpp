@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "cli/flags.h"
+#include "cli/commands.h"
 #include "packaging/manual.h"
 #include "system/containers.h"
-#include "system/text.h"
+#include "system/text/text.h"
 
 namespace ddpdoctor {
 namespace {

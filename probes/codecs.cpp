@@ -1,10 +1,10 @@
-// What probes pass between a doctor and its child processes, or leave in a card.
-#include "facts/process.h"
-#include "facts/smoke_run.h"
-#include "probes/card_keeper.h"
-#include "probes/rank_process.h"
-#include "probes/rdma_probe.h"
-#include "probes/torch_rank.h"
+// What probes pass between a doctor and its child processes, or leave in a peer file.
+#include "facts/process/process.h"
+#include "facts/smoke/smoke_run.h"
+#include "probes/ranks/rank_process.h"
+#include "probes/rdma/rdma_probe.h"
+#include "probes/rendezvous/store_watcher.h"
+#include "probes/torch/torch_rank.h"
 #include "system/codec.h"
 #include "system/json.h"
 
@@ -14,8 +14,8 @@ DDPDOCTOR_CODEC(std::string)
 DDPDOCTOR_CODEC(Lookup)
 DDPDOCTOR_CODEC(Profile)
 DDPDOCTOR_CODEC(std::optional<PortHolder>)
-DDPDOCTOR_CODEC(Card)
-DDPDOCTOR_CODEC(KeeperNews)
+DDPDOCTOR_CODEC(PeerFile)
+DDPDOCTOR_CODEC(WatcherNews)
 DDPDOCTOR_CODEC(RankPeers)
 DDPDOCTOR_CODEC(RankTask)
 DDPDOCTOR_CODEC(RankNews)

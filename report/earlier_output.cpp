@@ -1,10 +1,10 @@
-#include "report/earlier_output.h"
 
 #include <algorithm>
 #include <array>
 
-#include "report/smoke_report.h"
-#include "system/phrases.h"
+#include "report/formats.h"
+#include "report/terminal/sections.h"
+#include "system/text/phrases.h"
 
 namespace ddpdoctor {
 namespace {

@@ -26,7 +26,7 @@ template <class T>
 std::optional<Json> changes_json(const T& value, const T& start);
 
 template <class T>
-Json sparse_json(const T& value) {
+[[gnu::noinline]] Json sparse_json(const T& value) {
   using json_detail::is_a;
   if constexpr (is_a<T, std::optional>) {
     return value ? sparse_json(*value) : Json();
@@ -44,12 +44,23 @@ Json sparse_json(const T& value) {
   }
 }
 
+// As DDPDOCTOR_CODEC, for what doctors say to each other.
+#define DDPDOCTOR_WIRE_CODEC(Type)                     \
+  template <>                                          \
+  std::string encode(const Type& value) {              \
+    return json_text(sparse_json(value));              \
+  }                                                    \
+  template <>                                          \
+  std::optional<Type> decode(std::string_view bytes) { \
+    return parse_json<Type>(bytes);                    \
+  }
+
 template <class T>
-std::optional<Json> changes_json(const T& value, const T& start) {
+[[gnu::noinline]] std::optional<Json> changes_json(const T& value, const T& start) {
   if constexpr (requires { value.fields(); }) {
     Json object = Json::object();
     const auto add = [&](std::size_t position, std::optional<Json> change) {
-      if (change) object[std::string(nth_name(T::field_names, position))] = std::move(*change);
+      if (change) json_detail::add_field(object, T::field_names, position, std::move(*change));
     };
     [&]<std::size_t... Index>(std::index_sequence<Index...> /*all*/) {
       object.get_ref<Json::object_t&>().reserve(sizeof...(Index));

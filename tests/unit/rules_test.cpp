@@ -5,17 +5,19 @@
 
 #include <gtest/gtest.h>
 
-#include "diagnosis/candidates.h"
-#include "probes/profile.h"
+#include "diagnosis/network/rules.h"
+#include "diagnosis/ranks/rules.h"
+#include "predict/gloo_addresses.h"
+#include "probes/network/profile.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {
 namespace {
 
-PathResult refused() { return {.knock = {.contact = Contact::refused}}; }
+PathResult refused() { return {.connection = {.contact = Contact::refused}}; }
 
-void choose(RunFacts& facts, Position member, const Device& device) {
+void choose(RunFacts& facts, Position member, const NetDevice& device) {
   facts.exam.profiles[member].gloo.devices = facts.exam.addresses->survey.plan[member] = {device};
 }
 

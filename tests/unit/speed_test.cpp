@@ -1,12 +1,15 @@
 
+#include "diagnosis/bench/speed.h"
+
 #include <gtest/gtest.h>
 
 #include "cli/arguments.h"
-#include "cluster/messages.h"
-#include "diagnosis/traffic.h"
-#include "report/bench_table.h"
-#include "report/csv_report.h"
-#include "report/json_report.h"
+#include "cli/commands.h"
+#include "cluster/group/messages.h"
+#include "commands/bench/sweep.h"
+#include "report/formats.h"
+#include "report/json/json_report.h"
+#include "report/terminal/bench_table.h"
 #include "system/codec.h"
 #include "tests/unit/chance.h"
 #include "tests/unit/sample.h"
@@ -20,7 +23,9 @@ RunFacts swept(int nodes, const std::string& line, double pair_megabits, double 
   auto& bench = facts.bench.emplace();
   for (int rank = 0; rank < nodes; ++rank) {
     auto& member = facts.roster[static_cast<Position>(rank)];
-    member.launch.sweep = parse_arguments(words("bench " + line)).sweep;
+    const auto arguments = parse_arguments(commands(), words("bench " + line));
+    member.launch.command = "bench";
+    member.launch.sweep = read_sweep(arguments.operands, arguments.flags);
     member.host.interfaces[1].speed = Rate::from_megabits(10000);
     bench.hops.push_back({rank, (rank + 1) % nodes, Rate::from_megabits(pair_megabits)});
   }
@@ -32,19 +37,19 @@ RunFacts swept(int nodes, const std::string& line, double pair_megabits, double 
   return facts;
 }
 
-Loss loss_in(const RunFacts& facts) { return speed_of(facts).series.at(0).loss; }
+Bottleneck bottleneck_in(const RunFacts& facts) { return speed_of(facts).series.at(0).bottleneck; }
 
 TEST(Speed, NamesTheStepAtWhichItIsLost) {
-  EXPECT_EQ(loss_in(swept(4, "", 9400, 9000)), Loss::none);
-  EXPECT_EQ(loss_in(swept(4, "", 940, 900)), Loss::link);
-  EXPECT_EQ(loss_in(swept(4, "", 9400, 4000)), Loss::collective);
-  EXPECT_EQ(loss_in(swept(4, "", 940, 400)), Loss::both);
-  EXPECT_EQ(loss_in(swept(4, "-e 64K", 9400, 9000)), Loss::unknown);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 9400, 9000)), Bottleneck::none);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 940, 900)), Bottleneck::link);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 9400, 4000)), Bottleneck::collective);
+  EXPECT_EQ(bottleneck_in(swept(4, "", 940, 400)), Bottleneck::both);
+  EXPECT_EQ(bottleneck_in(swept(4, "-e 64K", 9400, 9000)), Bottleneck::unknown);
 }
 
 TEST(Speed, ATreeBroadcastUnderHalfTheLinkIsGoodOnFourNodesButNotOnTwo) {
-  EXPECT_EQ(loss_in(swept(4, "broadcast", 9400, 4000)), Loss::none);
-  EXPECT_EQ(loss_in(swept(2, "broadcast", 9400, 4000)), Loss::collective);
+  EXPECT_EQ(bottleneck_in(swept(4, "broadcast", 9400, 4000)), Bottleneck::none);
+  EXPECT_EQ(bottleneck_in(swept(2, "broadcast", 9400, 4000)), Bottleneck::collective);
 }
 
 TEST(Speed, RanksOnANodeShareItsLink) {
@@ -77,7 +82,7 @@ TEST(Speed, OneSlowDirectionIsNotGoodWhereNoLinkSpeedIsKnown) {
   auto facts = swept(2, "", 940, 90);
   facts.roster[0].host.interfaces[1].speed.reset();
   facts.bench->hops[0].rate = Rate::from_megabits(94);
-  EXPECT_EQ(loss_in(facts), Loss::link);
+  EXPECT_EQ(bottleneck_in(facts), Bottleneck::link);
   EXPECT_EQ(verdicts(facts), "warning slow-link n[1-2]");
 }
 

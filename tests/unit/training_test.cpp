@@ -4,14 +4,16 @@
 
 #include <gtest/gtest.h>
 
-#include "check/training_tally.h"
 #include "cli/arguments.h"
-#include "diagnosis/training_outcome.h"
-#include "diagnosis/training_plan.h"
-#include "facts/cores.h"
-#include "report/terminal.h"
+#include "cli/commands.h"
+#include "commands/train/training_flags.h"
+#include "diagnosis/train/outcome.h"
+#include "diagnosis/train/rules.h"
+#include "predict/cores.h"
+#include "report/terminal/terminal.h"
 #include "tests/unit/sample.h"
-#include "workloads/dice.h"
+#include "trials/training_tally.h"
+#include "workloads/random.h"
 #include "workloads/replica.h"
 
 namespace ddpdoctor {
@@ -19,7 +21,10 @@ namespace {
 
 RunFacts asked_to_train(int nodes, const std::string& flags = "") {
   auto facts = sound_run(nodes);
-  for (auto& member : facts.roster) member.launch.training = parse_arguments(words("train " + flags)).training;
+  for (auto& member : facts.roster) {
+    member.launch.command = "train";
+    member.launch.training = read_training(parse_arguments(commands(), words("train " + flags)).flags);
+  }
   return facts;
 }
 
@@ -36,9 +41,9 @@ RunFacts trained(int nodes) {
 }
 
 std::vector<float> noise(std::size_t count, std::uint64_t seed) {
-  Dice dice(seed);
+  Random random(seed);
   std::vector<float> values(count);
-  for (auto& value : values) value = dice.signed_fraction();
+  for (auto& value : values) value = random.signed_fraction();
   return values;
 }
 

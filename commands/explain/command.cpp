@@ -1,0 +1,74 @@
+#include <unistd.h>
+
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/output_files.h"
+#include "logs/read_logs.h"
+#include "report/saved/saved.h"
+#include "report/terminal/sections.h"
+#include "system/printing.h"
+#include "system/usage_error.h"
+
+namespace ddpdoctor {
+namespace {
+
+constexpr std::string_view examples = R"(Examples:
+  ddpdoctor explain slurm-1234.out
+  ddpdoctor explain logs/
+      All ranks' logs say more than one; gzip and torchrun's --log-dir are read as they are.
+  dmesg | ddpdoctor explain - node3.log
+  ddpdoctor explain loopback-address
+      What a finding's code means.)";
+
+// A file of that name wins.
+std::optional<Code> code_named(const Strings& operands) {
+  std::error_code unknown;
+  const auto& word = operands.front();
+  if (operands.size() > 1 || word == "-" || std::filesystem::exists(word, unknown)) return std::nullopt;
+  if (const auto code = code_with_id(word)) return code;
+  Strings ids;
+  for (const auto& entry : catalogue()) ids.emplace_back(entry.id);
+  if (const auto meant = closest_spelling(word, ids))
+    throw UsageError(fmt::format("{} is no file and no finding's code; did you mean {}?", shown(word), *meant));
+  return std::nullopt;
+}
+
+LogFacts read_in_time(const Strings& paths, Duration timeout) {
+  const auto watchdog = watch_file_system(timeout, "logs");
+  return read_logs(paths, timeout, [&] { watchdog->feed(); });
+}
+
+ExitCode run(const Arguments& arguments, const Environment& environment) {
+  if (arguments.operands.empty() && ::isatty(STDIN_FILENO) != 0)
+    throw UsageError("name a log, a folder of logs, - for standard input, or a finding's code");
+  const auto paths = arguments.operands.empty() ? Strings{"-"} : arguments.operands;
+  const int fd = check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO;
+  const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.has("--verbose"));
+  if (const auto code = code_named(paths)) {
+    if (const auto outputs = outputs_of(arguments); !outputs.empty())
+      throw UsageError(outputs.front().flag + " is for logs, and not for a code's help");
+    print(fd, code_help(*code, style));
+    return ExitCode::passed;
+  }
+  auto [diagnosis, logs] = explain(read_in_time(paths, arguments.timeout));
+  Report report{.command = "explain", .diagnosis = std::move(diagnosis), .logs = std::move(logs)};
+  mask_secrets(report);
+  return deliver(report, arguments, fd, style);
+}
+
+}  // namespace
+
+Command explain_command() {
+  return {.name = "explain",
+          .help = "Why did my job fail?",
+          .groups = {reading_group, report_group, formats_group},
+          .examples = examples,
+          .operand = {"", "LOG", "Files, folders, - for standard input, or one finding's code", "log"},
+          .run_here = run};
+}
+
+}  // namespace ddpdoctor

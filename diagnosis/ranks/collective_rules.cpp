@@ -1,0 +1,68 @@
+
+#include "diagnosis/ranks/rules.h"
+
+namespace ddpdoctor {
+
+Findings collective_findings(const ClusterFacts& facts) {
+  const auto& exam = facts.exam;
+  const auto& trial = exam.addresses && exam.addresses->gloo ? exam.addresses : exam.address_remedy;
+  return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures, Backend::gloo) : Findings{};
+}
+
+std::string failure_text(const Roster& roster, const RankFailure& failure) {
+  return fmt::format("Rank {} on {}, at {}: {}", failure.rank, roster.at(failure.member).node, failure.step,
+                     failure.message);
+}
+
+Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend) {
+  if (auto known = known_cause(roster, failures)) return {std::move(*known)};
+  struct Kind {
+    RankFault fault;
+    Code code;
+    bool names_the_culprit;
+    std::string_view summary;
+    std::string_view advice;
+  };
+  // From causes to symptoms: the first kind that occurred explains the rest.
+  constexpr std::array kinds{
+      Kind{RankFault::crashed, Code::peer_died, true, "A rank of {} died",
+           "See dmesg there for the out-of-memory killer, and ulimit -a for a low limit on processes."},
+      Kind{RankFault::stalled, Code::rank_stalled, true, "A rank of {} stopped running",
+           "See whether that node is overloaded or swapping."},
+      Kind{RankFault::out_of_gpu_memory, Code::gpu_out_of_memory, true, "A rank of {} ran out of GPU memory",
+           "See with nvidia-smi what else holds that GPU's memory."},
+      Kind{RankFault::exception, Code::rank_exception, true, "A rank of {} raised an error of its own",
+           "Read its message."},
+      Kind{RankFault::wrong_value, Code::data_corruption, false,
+           "{} computed wrong values, although each path passed by itself; the ranks that saw them may be victims",
+           "Repeat the check on halves of the group to find the node, and have its memory and network card tested."},
+      Kind{RankFault::error, Code::collective_failed, false, "{} failed, although each path passed by itself",
+           "Read its message. If it names a limit, raise that with ulimit; otherwise run it again."},
+      Kind{RankFault::timeout, Code::collective_timeout, false, "{} timed out, although each path passed by itself",
+           "Run it again with a longer --timeout. If it passes, the network is slow or loses packets under "
+           "load."},
+      Kind{RankFault::cut_off, Code::collective_failed, false,
+           "A connection of {}'s broke, although each path passed by itself",
+           "Run it again. If it recurs, look for a firewall or proxy that resets busy connections."},
+  };
+  for (const auto& kind : kinds) {
+    Finding finding{.code = kind.code,
+                    .summary = fmt::format(fmt::runtime(kind.summary), title_of(backend)),
+                    .fix = {.text = std::string(kind.advice)}};
+    for (const auto& failure : failures) {
+      if (failure.fault != kind.fault) continue;
+      const auto& node = roster.at(failure.member).node;
+      // A rank that fails before it has a peer can be nobody's victim.
+      if (kind.names_the_culprit || failure.step == opening_step) add_unique(finding.nodes, node);
+      finding.evidence.push_back(failure_text(roster, failure));
+    }
+    if (backend == Backend::nccl && is_one_of(kind.fault, {RankFault::error, RankFault::timeout})) {
+      finding.fix.text =
+          "Look in dmesg for lines with Xid, try a longer --timeout, and run the job with NCCL_DEBUG=INFO for more.";
+    }
+    if (!finding.evidence.empty()) return {finding};
+  }
+  return {};
+}
+
+}  // namespace ddpdoctor
