@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/flag_spelling.h"
-#include "cli/script_word.h"
+#include "cli/launcher_as_script.h"
 #include "cluster/launch/torchrun.h"
 #include "system/containers.h"
 #include "system/usage_error.h"

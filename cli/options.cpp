@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cli/script_word.h"
+#include "cli/launcher_as_script.h"
 #include "diagnosis/train/rules.h"
 #include "facts/launch/job.h"
 #include "probes/launch/launcher_query.h"

@@ -1,7 +1,6 @@
 #include "collectives/measure.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <utility>
 

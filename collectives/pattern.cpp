@@ -1,6 +1,5 @@
 #include "collectives/pattern.h"
 
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>

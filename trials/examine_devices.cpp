@@ -1,6 +1,5 @@
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "diagnosis/nccl/readiness.h"

@@ -79,6 +79,10 @@ class RankTrial {
   GroupRun run_;
 };
 
+RankGroup all_seated(const Roster& roster, const std::function<RankPlace(Position)>& place_of) {
+  return seated(roster, everyone(roster), place_of);
+}
+
 }  // namespace
 
 RankGroup seated(const Roster& roster, Positions members, const std::function<RankPlace(Position)>& place_of) {
@@ -95,10 +99,6 @@ RankGroup seated(const Roster& roster, Positions members, const std::function<Ra
   }
   for (auto& seat : group) seat.place.world_size = ranks;
   return group;
-}
-
-RankGroup all_seated(const Roster& roster, const std::function<RankPlace(Position)>& place_of) {
-  return seated(roster, everyone(roster), place_of);
 }
 
 std::vector<GroupRun> run_groups(Inquiry& inquiry, const std::vector<RankGroup>& groups) {

@@ -19,7 +19,6 @@ using RankGroup = std::vector<Seat>;
 
 // The members with all their ranks, numbered in the job's order. `place_of` gives the rest of each place.
 RankGroup seated(const Roster& roster, Positions members, const std::function<RankPlace(Position)>& place_of);
-RankGroup all_seated(const Roster& roster, const std::function<RankPlace(Position)>& place_of);
 
 // Runs the groups side by side. No two may share a member. The ranks stay connected for tasks.
 std::vector<GroupRun> run_groups(Inquiry& inquiry, const std::vector<RankGroup>& groups);

@@ -43,13 +43,8 @@ void draw_stripes(Random& random, Slope slope, const ImageShape& shape, std::uin
   }
 }
 
-}  // namespace
-
-void Dataset::copy_image(std::size_t index, std::span<float> to) const {
-  std::ranges::transform(std::span(pixels).subspan(index * to.size(), to.size()), to.begin(),
-                         [](std::uint8_t pixel) { return static_cast<float>(pixel - 128) / 64; });
-}
-
+// Stripes, whose direction and spacing give the class. Their shift, colours and noise are drawn regardless of it, so an
+// image's brightness or mean colour says nothing.
 Dataset generate_dataset(const DataView& view, std::uint32_t seed) {
   const auto count = static_cast<std::size_t>(view.images) + static_cast<std::size_t>(view.held_out);
   Dataset data{view, std::vector<std::uint8_t>(count * view.shape.size()), std::vector<std::uint8_t>(count)};
@@ -59,6 +54,13 @@ Dataset generate_dataset(const DataView& view, std::uint32_t seed) {
     draw_stripes(random, slopes.at(data.labels[i]), view.shape, &data.pixels[i * view.shape.size()]);
   }
   return data;
+}
+
+}  // namespace
+
+void Dataset::copy_image(std::size_t index, std::span<float> to) const {
+  std::ranges::transform(std::span(pixels).subspan(index * to.size(), to.size()), to.begin(),
+                         [](std::uint8_t pixel) { return static_cast<float>(pixel - 128) / 64; });
 }
 
 Dataset load_dataset(const Training& training, int ranks) {

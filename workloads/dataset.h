@@ -32,8 +32,4 @@ Dataset load_dataset(const Training& training, int ranks);
 // torchvision put them below it. Throws DataError.
 Dataset read_dataset(const std::string& folder);
 
-// Stripes, whose direction and spacing give the class. Their shift, colours and noise are drawn regardless of it, so an
-// image's brightness or mean colour says nothing.
-Dataset generate_dataset(const DataView& view, std::uint32_t seed);
-
 }  // namespace ddpdoctor

@@ -6,7 +6,7 @@
 
 #include "facts/train/round.h"
 #include "workloads/dataset.h"
-#include "workloads/network.h"
+#include "workloads/neural_net.h"
 #include "workloads/reducer.h"
 #include "workloads/schedule.h"
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "cluster/ssh/heartbeat.h"
-#include "cluster/ssh/ssh.h"
 #include "probes/network/greeting.h"
 #include "system/codec.h"
 #include "system/files.h"

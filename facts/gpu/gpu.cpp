@@ -1,6 +1,5 @@
 #include "facts/gpu/gpu.h"
 
-#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>

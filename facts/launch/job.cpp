@@ -1,7 +1,6 @@
 #include "facts/launch/job.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <utility>
 

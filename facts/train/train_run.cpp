@@ -1,7 +1,6 @@
 #include "facts/train/train_run.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "facts/limits.h"

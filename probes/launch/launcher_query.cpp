@@ -3,8 +3,6 @@
 #include <pmix.h>
 #include <unistd.h>
 
-#include <array>
-
 #include "probes/network/lookup.h"
 #include "system/containers.h"
 #include "system/files.h"

@@ -45,8 +45,6 @@ std::string origin_of(const Report& report) {
   return fmt::format("{}, on {:%Y-%m-%d at %H:%M} UTC.", origin, fmt::gmtime(time));
 }
 
-}  // namespace
-
 Section finding_section(const Finding& finding) {
   constexpr std::array tones{Tone::bad, Tone::warn, Tone::quiet};
   Section section{title_of(finding),
@@ -65,6 +63,8 @@ Section finding_section(const Finding& finding) {
   if (!finding.symptoms.empty()) append(blocks, {Paragraph{"Symptoms", Tone::quiet}, Bullets{finding.symptoms}});
   return section;
 }
+
+}  // namespace
 
 Document document_of(const Report& report) {
   constexpr std::array tones{Tone::good, Tone::warn, Tone::bad, Tone::warn};

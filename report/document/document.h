@@ -78,7 +78,6 @@ struct Document {
 };
 
 Document document_of(const Report& report);
-Section finding_section(const Finding& finding);
 
 // Its parts. Each is empty where the run has no such thing.
 std::vector<Section> node_sections(const Report& report);

@@ -1,6 +1,5 @@
 #include "system/text/phrases.h"
 
-#include <algorithm>
 #include <map>
 
 #include <fmt/format.h>

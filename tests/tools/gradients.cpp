@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "workloads/network.h"
+#include "workloads/neural_net.h"
 
 namespace ddpdoctor {
 namespace {

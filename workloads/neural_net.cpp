@@ -1,4 +1,4 @@
-#include "workloads/network.h"
+#include "workloads/neural_net.h"
 
 #include <algorithm>
 #include <cmath>

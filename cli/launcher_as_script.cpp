@@ -1,4 +1,4 @@
-#include "cli/script_word.h"
+#include "cli/launcher_as_script.h"
 
 #include <algorithm>
 #include <span>
