@@ -290,7 +290,7 @@ class SeparationRules {
          .nodes = others.size() > 1 ? nodes : node_names(roster_),
          .summary =
              fmt::format("{} is not the same file on {} and on {}", shown(path), host_list(others), host_list(nodes)),
-         .evidence = {"Their doctors waited at the same time, and did not see each other's peer files beside it"},
+         .evidence = {"Their doctors waited at the same time, and did not see each other's cards beside it"},
          .fix = {.text = "Use a path on a file system that all nodes share, or tcp:// or env://."}});
   }
 
