@@ -11,7 +11,8 @@ Watchdog::Watchdog(Duration limit, std::function<void()> on_stall)
         std::unique_lock lock(mutex);
         std::condition_variable_any alarm;
         while (!alarm.wait_for(lock, stop, limit, [&] { return stop.stop_requested(); })) {
-          if (!is_fed_.exchange(false)) return on_stall();
+          // A stop that comes just as the wait begins looks like a timeout.
+          if (!stop.stop_requested() && !is_fed_.exchange(false)) return on_stall();
         }
       }) {}
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "probes/process/identity.h"
+#include "system/process/watchdog.h"
 #include "tests/unit/sample.h"
 
 namespace ddpdoctor {
@@ -86,6 +87,17 @@ TEST(CommandSummary, NoFormOfPythonsOptionsShowsCodeOrAnArgument) {
   EXPECT_EQ(summary("python - secret"), "python");
   EXPECT_EQ(summary("python -mserver secret"), "python -m server");
   EXPECT_EQ(summary("python -W ignore -um torch.distributed.run secret"), "python -m torch.distributed.run");
+}
+
+TEST(Watchdog, EndingItIsNeverTakenForAStall) {
+  std::atomic<int> stalls = 0;
+  for (int round = 0; round < 30000; ++round) {
+    const Watchdog watchdog(1h, [&] { ++stalls; });
+    // Ends it at each moment of its thread's start.
+    for (const auto until = Clock::now() + std::chrono::nanoseconds(round % 1000 * 30); Clock::now() < until;) {
+    }
+  }
+  EXPECT_EQ(stalls, 0);
 }
 
 }  // namespace
