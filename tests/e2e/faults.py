@@ -84,6 +84,21 @@ def keep_cpus_busy(host: Host) -> None:
         host.start("timeout", 600, "sh", "-c", "while :; do :; done")
 
 
+def feign_cpu_load(host: Host) -> None:
+    """The host looks busy for a minute. Real load would slow the other hosts too, which share its cores."""
+    script = """
+import os, sys, time
+names = ["cpu ", *(f"cpu{number}" for number in range(os.cpu_count()))]
+file = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
+for ticks in range(6000):
+    os.pwrite(file, "".join(f"{name} {ticks:09} 0 0 0 0 0 0 0 0 0\\n" for name in names).encode(), 0)
+    time.sleep(0.01)"""
+    stat = host.lab.new_file("stat")
+    host.start(sys.executable, "-c", script, stat)
+    wait_for(lambda: stat.exists() and stat.stat().st_size)
+    host.sh(f"mount --bind {stat} /proc/stat")
+
+
 def hide_cpu_load(hosts: list[Host]) -> None:
     """The hosts look idle, whatever else this machine does."""
     frozen = hosts[0].lab.new_file("stat")

@@ -55,6 +55,9 @@ class Kit:
     def pytest_report_teststatus(self):
         return "", "", ""  # the results print their own lines
 
+    def pytest_keyboard_interrupt(self):
+        signal.alarm(0)
+
     def pytest_collectreport(self, report):
         if report.failed:
             self.results.end(report.nodeid, "FAILED", 0, report.longreprtext)
@@ -116,10 +119,16 @@ def read_options():
     return options
 
 
+def interrupt(*_):
+    """Python drops an exception in a fork's hook or a finaliser, so it is raised again until pytest has it."""
+    signal.alarm(1)
+    raise KeyboardInterrupt
+
+
 def main():
     options = read_options()
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
+        signal.signal(number, interrupt)
     os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="", PYTEST_PLUGINS="")
     with tempfile.TemporaryDirectory(prefix="gpu-kit-") as scratch:
         try:

@@ -78,6 +78,7 @@ def test_every_part_passes(lab, kit, torch_python):
     assert any(".child" in name for name in logs_of_nccl) and any("/01-pytorch-" in name for name in logs_of_nccl)
 
 
+@pytest.mark.slow
 def test_a_slow_gpu_fails_and_the_rest_still_runs(lab, kit, torch_python):
     env = one_gpu(lab, python=torch_python, CUBLAS_DOUBLE="product=slow")
     run = KitRun(lab, kit, "devices", "-k", "product or more_ranks", env=env)

@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, gloo_rank, rank_env, wait_for_listener
+from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, gloo_rank, rank_env, slow, wait_for_listener
 from faults import block_ephemeral_ports
 from lab import wait_for
 
@@ -47,7 +47,7 @@ def held_in_idle(hosts):
 
 @pytest.mark.parametrize("victim", [0, 2], ids=["coordinator", "follower"])
 @pytest.mark.parametrize(("number", "code"), SIGNALS, ids=["ctrl-c", "killed", "frozen"])
-@pytest.mark.parametrize("hold", [held_while_waiting, held_in_paths, held_in_gloo, held_in_idle])
+@pytest.mark.parametrize("hold", [held_while_waiting, slow(held_in_paths), held_in_gloo, slow(held_in_idle)])
 def test_losing_a_node_ends_the_others_with_its_name(lab, hold, number, code, victim):
     hosts = lab.cluster(3)
     doctors = hold(hosts)

@@ -136,6 +136,7 @@ def test_mpirun_with_a_fault_words_the_fix_for_it(lab):
     assert fitness(report) == ("gpu1,gpu2", "gpu3", "")
 
 
+@pytest.mark.slow
 def test_smoke_under_torchrun(lab, torch_python):
     hosts = lab.cluster(2)
     faults.shape_all(hosts)

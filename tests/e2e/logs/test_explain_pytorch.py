@@ -16,6 +16,7 @@ PATIENT = 60
 BRIEF = 4
 
 
+@pytest.mark.slow
 def test_a_healthy_job(lab, torch_python):
     agents = torchrun(lab.cluster(2), torch_python, "none", 0, 20, PATIENT, flags=["--tee=3"])
     folder = save_logs(agents)
@@ -98,6 +99,7 @@ def test_ipv6_on_one_node(lab, torch_python):
     assert "gpu3" in report["findings"][0]["summary"]
 
 
+@pytest.mark.slow
 def test_hostnames_on_loopback(lab, torch_python):
     hosts = lab.cluster(2)
     for host in hosts:

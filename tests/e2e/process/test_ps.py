@@ -74,6 +74,7 @@ def test_a_job_that_cant_be_looked_at_is_no_pass(lab, torch_python):
         assert (report["verdict"], words in report["summary"]) == ("incomplete", True), report
 
 
+@pytest.mark.slow
 def test_a_rank_that_is_stuck_in_the_kernel(lab, torch_python):
     (host,) = lab.cluster(1)
     start([host], torch_python, "blocked", 0)
@@ -99,6 +100,7 @@ def test_a_rank_at_another_collective_needs_stacks(lab, torch_python, py_spy):
     assert answer(report) == ("warn", [("collective-mismatch", [2], ["gpu1"])]), report
 
 
+@pytest.mark.slow
 def test_a_py_spy_without_permission_is_told_to_try_sudo(lab, torch_python, py_spy, tmp_path):
     (host,) = lab.cluster(1)
     start([host], torch_python, "asleep", 0)
@@ -121,6 +123,7 @@ def test_a_rank_that_left(lab, torch_python):
     assert (finding["ranks"], finding["nodes"]) == ([1], ["gpu1"])
 
 
+@pytest.mark.slow
 def test_a_node_that_was_never_started(lab, torch_python):
     (host,) = lab.cluster(1)
     torchrun([host], torch_python, "none", 0, 1, PATIENT, nodes=2)
@@ -159,6 +162,7 @@ def test_across_the_group(lab, torch_python):
     assert [agent.popen.poll() for agent in agents] == [None] * 3
 
 
+@pytest.mark.slow
 def test_over_ssh(lab, torch_python):
     hosts = lab.cluster(2)
     ssh = Ssh(lab, hosts).serve(*hosts)

@@ -184,7 +184,7 @@ def test_slow_compute_condemns_only_an_idle_node(lab, is_busy, code):
     hosts = shaped(lab, 3)
     faults.hide_cpu_load([hosts[0], hosts[2]] if is_busy else hosts)
     if is_busy:
-        faults.keep_cpus_busy(hosts[1])
+        faults.feign_cpu_load(hosts[1])
     report = smoke(hosts, "--only", "compute", odd={hosts[1]: {"ONEDNN_MAX_CPU_ISA": "SSE41"}})
     assert [(each["code"], each["nodes"]) for each in report["findings"]] == [(code, ["gpu2"])]
 
@@ -270,6 +270,7 @@ def test_every_stage_on_gpu_doubles(lab):
 @pytest.mark.parametrize(
     ("product", "code"), [("wrong", "gpu-hardware"), ("hang", "gpu-hardware"), ("slow", "slow-compute")]
 )
+@pytest.mark.quiet
 def test_a_faulty_gpu(lab, product, code):
     hosts = lab.cluster(2)
     odd = {hosts[1]: gpus(CUBLAS_DOUBLE=f"product={product}")}
@@ -277,6 +278,7 @@ def test_a_faulty_gpu(lab, product, code):
     assert report.found("error") == [(code, ["gpu2"])], report
 
 
+@pytest.mark.quiet
 def test_a_gpu_that_another_job_uses_is_not_condemned(lab):
     hosts = lab.cluster(2)
     odd = {hosts[1]: gpus("free=9000", CUBLAS_DOUBLE="product=slow")}

@@ -84,7 +84,7 @@ def test_check_can_go_on_to_train(lab):
     assert report["launch"]
 
 
-@pytest.mark.parametrize(("model", "parameters"), [("resnet18", 11_689_512), slow("ResNet-50", 25_557_032)])
+@pytest.mark.parametrize(("model", "parameters"), [("resnet18", 11_689_512), ("ResNet-50", 25_557_032)])
 def test_the_large_models_are_torchvisions(lab, model, parameters):
     train = alone(lab, "--model", model, "--steps", "2", "--batch-size", "4")["train"]
     assert (train["parameters"], train["steps"], train["replicas_identical"]) == (parameters, 2, True)

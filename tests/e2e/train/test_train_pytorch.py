@@ -62,6 +62,7 @@ def test_pytorch_builds_the_bottleneck_network_too(lab, torch_python):
     assert torch["loss_last"] == pytest.approx(native["loss_last"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_its_store_is_its_own_even_under_torchrun(lab, torch_python):
     (host,) = lab.cluster(1)
     launcher = [torch_python, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-port=29500", "--no-python"]
@@ -105,7 +106,7 @@ def test_a_missed_broadcast_is_named(lab, torch_python):
     assert "after rank 0's were broadcast" in report.blames("replicas-diverged", "gpu2")["summary"]
 
 
-@pytest.mark.parametrize(("size", "nodes"), [slow(3, ["gpu2"]), (2, [])])
+@pytest.mark.parametrize(("size", "nodes"), [(3, ["gpu2"]), (2, [])])
 def test_only_the_recomputation_shows_a_rank_that_computes_wrongly(lab, torch_python, size, nodes):
     report = with_fault(lab, torch_python, "miscomputes", "--engine", "torch", size=size)
     report.blames("replicas-diverged", *nodes)
@@ -115,7 +116,7 @@ def test_only_the_recomputation_shows_a_rank_that_computes_wrongly(lab, torch_py
 
 @pytest.mark.parametrize(
     ("fault", "code", "words"),
-    [("exception", "rank-exception", r"a broken \x1b[31m install"), slow("crash", "peer-died", "signal 11")],
+    [("exception", "rank-exception", r"a broken \x1b[31m install"), ("crash", "peer-died", "signal 11")],
 )
 def test_a_native_pass_beside_a_pytorch_failure_points_at_the_install(lab, torch_python, fault, code, words):
     report = with_fault(lab, torch_python, fault, "--engine", "both")
