@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import shlex
@@ -36,6 +37,12 @@ def sharing_a_gpu(count, distinct_hosts=True):
     return [{**group, "RANK": i, "NCCL_HOSTID": f"host{i * distinct_hosts}"} for i in range(count)]
 
 
+def die_with(parent):
+    LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:  # it has died since the fork
+        os._exit(1)
+
+
 class Process:
     def __init__(self, stem, command, variables):
         self.stem, self.log = stem, Path(f"{stem}.log")
@@ -52,7 +59,7 @@ class Process:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                preexec_fn=lambda: LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+                preexec_fn=functools.partial(die_with, os.getpid()),
             )
         self.pid = self.popen.pid
         self.child_outputs = {}

@@ -86,6 +86,7 @@ def test_a_slow_gpu_fails_and_the_rest_still_runs(lab, kit, torch_python):
     assert re.search(r"the ratio 0\.[0-4]\d must be", run.summary)
 
 
+@pytest.mark.quiet
 def test_a_hang_ends_at_its_deadline_and_what_needs_pytorch_is_not_run(lab, kit):
     env = one_gpu(lab, CUBLAS_DOUBLE="product=hang")
     run = KitRun(lab, kit, "devices", "--deadline=4", "-k", "product or host_copy or more_ranks", env=env)
@@ -93,6 +94,7 @@ def test_a_hang_ends_at_its_deadline_and_what_needs_pytorch_is_not_run(lab, kit)
     assert "still waiting for 01-smoke" in run.summary and "no working PyTorch with CUDA" in run.summary
 
 
+@pytest.mark.quiet
 def test_a_part_that_spends_its_budget_leaves_the_next_its_own(lab, kit):
     env = one_gpu(lab, CUBLAS_DOUBLE="product=hang")
     words = ["devices", "collectives", "--budget=8", "-k", "product or more_ranks or may_not_share"]

@@ -10,6 +10,7 @@ from explaining import JOB, answer, torchrun
 from lab import SEARCH_PATH, wait_for
 from launchers import AS_USER, Ssh
 
+pytestmark = pytest.mark.quiet  # it sees other tests' jobs, and may not read them
 FOREVER = 10**9
 PATIENT = 300
 
@@ -33,7 +34,6 @@ def pid_of(report, rank):
     return pid
 
 
-@pytest.mark.quiet
 def test_nothing_runs(lab):
     report = ps(lab.cluster(1)[0])
     assert (report["verdict"], report["processes"], report["findings"]) == ("pass", [], [])
