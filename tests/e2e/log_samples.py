@@ -98,6 +98,8 @@ LINES = [
     ("Exception: Current loss scale already at minimum - cannot decrease scale anymore. Exiting run.", "not-converged"),
     ("RuntimeError: [Rank 0]: Ranks 3 failed to pass monitoredBarrier in 2000 ms", "rank-stalled"),
     ("job.sh: line 14: 4711 Killed                  python train.py", "host-out-of-memory"),
+    ("RuntimeError: Expected to have finished reduction in the prior iteration before starting a new one.", "unused-parameters"),
+    ("RuntimeError: Expected to mark a variable ready only once. This error is caused by one of the following reasons:", "marked-ready-twice"),
     ("Killed", "host-out-of-memory"),
     ("YOUR APPLICATION TERMINATED WITH THE EXIT STRING: Killed (signal 9)", "host-out-of-memory"),
     ("Bus error (core dumped)", "shm-too-small"),

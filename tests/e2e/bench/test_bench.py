@@ -9,7 +9,7 @@ import sys
 
 import faults
 import pytest
-from doctor import BINARY, BRIEF, Doctor, Job, agreed, assert_nothing_left, gloo_rank, rank_env
+from doctor import BINARY, BRIEF, Doctor, Job, agreed, assert_nothing_left, gloo_rank, rank_env, slow
 from lab import wait_for
 
 QUICK = ["-b", "4K", "-e", "4K", "-n", 2]
@@ -95,7 +95,7 @@ def test_unequal_ranks_on_nodes_that_only_name_the_master(lab):
     assert report["bench"]["ranks"] == 3
 
 
-@pytest.mark.parametrize("blocking", [0, 3])
+@pytest.mark.parametrize("blocking", [0, slow(3)])
 @pytest.mark.quiet
 def test_no_figure_exceeds_what_a_shaped_link_carries(lab, blocking):
     hosts = lab.cluster(2)

@@ -83,6 +83,7 @@ def test_a_rank_that_is_stuck_in_the_kernel(lab, torch_python):
     assert states(report) == {0: "blocked", 1: "waiting"}
 
 
+@pytest.mark.slow
 def test_a_rank_that_is_busy_while_the_others_wait(lab, torch_python, py_spy):
     (host,) = lab.cluster(1)
     start([host], torch_python, "busy", 1, ranks=3)
@@ -92,6 +93,7 @@ def test_a_rank_that_is_busy_while_the_others_wait(lab, torch_python, py_spy):
     assert "in misbehave" in report["findings"][0]["evidence"][0]
 
 
+@pytest.mark.slow
 def test_a_rank_at_another_collective_needs_stacks(lab, torch_python, py_spy):
     (host,) = lab.cluster(1)
     start([host], torch_python, "barrier", 2, ranks=3)
@@ -132,6 +134,7 @@ def test_a_node_that_was_never_started(lab, torch_python):
     assert "node rank 1 of 2" in report.blames("missing-ranks")["summary"]
 
 
+@pytest.mark.slow
 def test_a_rank_that_was_never_started(lab, torch_python):
     (host,) = lab.cluster(1)
     env = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": host.address, "MASTER_PORT": "29500"}
@@ -152,6 +155,7 @@ def test_workers_that_outlived_their_launcher(lab, torch_python):
     ps(host).assert_passed()
 
 
+@pytest.mark.slow
 def test_across_the_group(lab, torch_python):
     hosts = lab.cluster(3)
     agents = start(hosts, torch_python, "stopped", 2, ranks=1)

@@ -82,6 +82,7 @@ def test_a_node_that_is_slow_inbound(lab):
 
 
 @pytest.mark.quiet
+@pytest.mark.slow
 def test_a_slow_pair(lab):
     hosts = shaped(lab, 8)
     faults.slow_pair(hosts[1], hosts[5], "50mbit")
@@ -127,6 +128,7 @@ def test_the_rest_are_tested_without_a_dead_node(lab, size, victim, number, code
 
 
 @pytest.mark.quiet
+@pytest.mark.slow
 def test_the_rest_are_tested_without_a_node_that_fails_the_check(lab):
     hosts = shaped(lab, 3)
     faults.advertise_ipv6(hosts[0])
