@@ -58,7 +58,7 @@ add_layer(cluster USES probes)
 add_layer(agent COLD USES cluster)
 
 # What judges and shows them.
-add_layer(diagnosis COLD USES predict PRIVATE Re2::Re2)
+add_layer(diagnosis USES predict PRIVATE Re2::Re2)
 add_layer(logs USES diagnosis PRIVATE Re2::Re2 ZLIB::ZLIB)
 add_layer(report COLD USES diagnosis PRIVATE Re2::Re2)
 embed_text(ddpdoctor_report report/document/page.css)
