@@ -92,7 +92,7 @@ class Turn {
     loop_.run_until([&] { return over() || in_vain(); }, deadline);
   }
 
-  // With no folder to leave a peer file in and no master address, nobody can find this doctor_.
+  // With no folder to leave a peer file in and no master address, nobody can find this doctor.
   bool has_no_file_store(const RunFacts& facts) const {
     const auto& views = facts.exam.file_views;
     return views.size() == 1 && !views.front().folder_error.empty() && !group_.self().launch.has_master();

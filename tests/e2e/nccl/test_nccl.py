@@ -109,7 +109,7 @@ def test_the_prediction_equals_each_librarys_choice_on_random_layouts(lab, host,
             seen[version].append(json.dumps(expected))
     # The layouts must tell the versions apart, and reach many answers.
     assert len({tuple(answers) for answers in seen.values()}) >= (len(seen) if layouts == 100 else 2)
-    assert layouts < 100 or all(each.count("null") > 5 for each in seen.values())
+    assert layouts < 100 or all(5 < each.count("null") < 50 for each in seen.values())
     assert all(len(set(each)) > layouts / 5 and each.count("null") < layouts * 0.6 for each in seen.values())
 
 
