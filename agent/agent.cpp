@@ -6,8 +6,10 @@
 #include "cluster/launch/url.h"
 #include "facts/limits.h"
 #include "probes/host/host.h"
+#include "probes/network/lookup.h"
 #include "probes/network/profile.h"
 #include "probes/network/reach.h"
+#include "probes/network/route.h"
 #include "probes/process/process_probe.h"
 #include "probes/rendezvous/port_holder.h"
 #include "system/containers.h"
@@ -62,7 +64,20 @@ void Agent::start(std::function<void(Result)> done, Arguments&&... arguments) {
 }
 
 void Agent::run(const ProfileRequest& request, const Respond& respond) {
-  start<ProfileProbe, Profile>(respond, host_, group_->self().launch, bounded(request.limit));
+  auto launch = group_->self().launch;
+  if (request.without_ifname) launch.variables.erase("GLOO_SOCKET_IFNAME");
+  start<ProfileProbe, Profile>(respond, host_, launch, bounded(request.limit));
+}
+
+void Agent::run(const ReverseLookupRequest& request, const Respond& respond) {
+  const auto is_its = [&](const Member& member) { return member.outside_address == request.address; };
+  const auto& roster = group_->roster();
+  if (!request.address.is_loopback() && !has_address(roster, request.address) && std::ranges::none_of(roster, is_its))
+    return respond(Nothing{});
+  const auto limit = bounded(request.limit);
+  start<ChildTask<Lookup>, Lookup>(
+      respond, limit, [&] { return look_up_name(request.address); },
+      Lookup{.addresses = {request.address}, .timed_out = true, .took = limit});
 }
 
 void Agent::run(const OpenPortRequest& request, const Respond& respond) {
@@ -135,6 +150,12 @@ void Agent::run(const PathRequest& request, const Respond& respond) {
       request.ports.size() > ports_across_range || queued_paths_.size() >= most_queued_paths) {
     return respond(Nothing{});
   }
+  // A job dials from no particular address, and answers from its own, for which a host can have other routes.
+  const auto with_route = [respond,
+                           interface = route_to(request.address, request.answers_from).interface](Answer answer) {
+    std::get<PathResult>(answer).leaves_by = interface;
+    respond(std::move(answer));
+  };
   queued_paths_.emplace_back(PathTarget{{request.address, request.ports.front()},
                                         {request.ports.begin() + 1, request.ports.end()},
                                         request.member,
@@ -142,7 +163,7 @@ void Agent::run(const PathRequest& request, const Respond& respond) {
                                         bounded(request.patience),
                                         bounded(request.limit),
                                         std::min(request.idle, limits::longest_wait)},
-                             respond);
+                             with_route);
   start_queued_paths();
 }
 

@@ -30,6 +30,7 @@ class Agent final : public Responder {
  private:
   static void run(const RollCall& /*request*/, const Respond& respond) { respond(Nothing{}); }
   void run(const ProfileRequest& request, const Respond& respond);
+  void run(const ReverseLookupRequest& request, const Respond& respond);
   void run(const OpenPortRequest& request, const Respond& respond);
   void run(const ReachRequest& request, const Respond& respond);
   void run(const FileViewRequest& request, const Respond& respond);

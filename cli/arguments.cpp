@@ -8,6 +8,7 @@
 #include "cli/flag_spelling.h"
 #include "cli/launcher_as_script.h"
 #include "cluster/launch/torchrun.h"
+#include "diagnosis/catalogue.h"
 #include "system/containers.h"
 #include "system/usage_error.h"
 
@@ -55,7 +56,8 @@ bool add_flag(const Command& command, const std::string& word, const std::string
   }
   if (!is_attached && (next == nullptr || (is_torchruns ? looks_like_flag(*next) : next->starts_with("--"))))
     throw UsageError(fmt::format("{} needs a value: {}", name, flag->value));
-  value = is_attached ? word.substr(word[end] == '=' ? end + 1 : end) : *next;
+  const auto given = is_attached ? word.substr(word[end] == '=' ? end + 1 : end) : *next;
+  value = flag->accumulates && !value.empty() ? value + "," + given : given;
   if (is_torchruns) require_convertible(flag->name(), value);
   return !is_attached;
 }
@@ -102,6 +104,23 @@ std::string script_note(const ReadLine& line) {
       shown(clash->substr(0, clash->find('='))));
 }
 
+Strings codes_to_ignore(const std::string& list) {
+  Strings known;
+  for (const auto& entry : catalogue()) known.emplace_back(entry.id);
+  Strings codes;
+  for (const auto& word : split(list, ',')) {
+    const std::string id(trim(word));
+    if (id.empty()) continue;
+    const auto code = code_with_id(id);
+    if (code == Code::not_tested) refuse("--ignore", id, "what was not tested can't pass");
+    if (const auto meant = code ? std::nullopt : closest_spelling(id, known))
+      refuse("--ignore", id, fmt::format("did you mean {}?", *meant));
+    if (!code) refuse("--ignore", id, "expected the code of a finding, as in warning[slow-link]");
+    add_unique(codes, id);
+  }
+  return codes;
+}
+
 Arguments collect(const Command& command, ReadLine line) {
   Arguments arguments{.command = &command,
                       .flags = line.flags[FlagUse::doctor],
@@ -110,6 +129,7 @@ Arguments collect(const Command& command, ReadLine line) {
                       .operands = line.operands,
                       .script = line.script};
   refuse_launch_line(arguments);
+  arguments.ignored_codes = codes_to_ignore(arguments.value("--ignore").value_or(""));
   for (const auto& [flag, text] : arguments.other_flags) arguments.ignored.push_back(flag);
   if (!line.script.empty()) arguments.ignored.push_back(script_note(line));
   if (arguments.has("--hosts") && arguments.has("--hostfile")) throw UsageError("give --hosts or --hostfile, not both");

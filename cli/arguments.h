@@ -22,6 +22,7 @@ struct Arguments {
   Strings operands;
   Strings script;   // and its arguments
   Strings ignored;  // torchrun's other flags, and the script
+  Strings ignored_codes;
   Duration timeout = 30s;
   // For a doctor that ssh started.
   std::optional<int> slots;  // from a host file

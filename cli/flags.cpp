@@ -54,6 +54,7 @@ constexpr auto ignored_flags = std::to_array<Flag>({
 
 constexpr auto report_flags = std::to_array<Flag>({
     {"--strict", "", "Exit 1 on a warning too"},
+    {"--ignore", "CODE,...", "Show findings that you have accepted as notes", "", true},
     {"--verbose,-v", "", "Show every node, path, line and setting"},
     {"--no-color", "", "Plain text (or NO_COLOR)"},
 });

@@ -21,6 +21,8 @@ struct Flag {
   std::string_view help;
   std::string_view file;  // where it names one: output_file, or what the input is called, which no output may replace
 
+  bool accumulates = false;  // given again, it adds to its list
+
   std::string name() const { return std::string(names.substr(0, names.find(','))); }
 };
 

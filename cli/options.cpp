@@ -41,6 +41,7 @@ Launch launch_from(const Arguments& arguments, const Environment& environment, c
   note_doubtful_script(arguments, environment, launch);
   launch.command = arguments.command->name;
   launch.ignored = arguments.ignored;
+  launch.ignored_codes = arguments.ignored_codes;
   return launch;
 }
 

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/ignoring.h"
 #include "report/formats.h"
 #include "report/json/json_report.h"
 #include "report/terminal/bench_table.h"
@@ -63,7 +64,8 @@ bool write_output(const std::string& path, std::string content, const Replacemen
   return false;
 }
 
-ExitCode deliver(const Report& report, const Arguments& arguments, int fd, const TerminalStyle& style) {
+ExitCode deliver(Report report, const Arguments& arguments, int fd, const TerminalStyle& style) {
+  ignore(report.diagnosis, arguments.ignored_codes);
   bool is_saved = true;
   for (const auto format : all_values<Format>()) {
     if (const auto file = arguments.value(flag_for(format)))

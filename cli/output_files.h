@@ -25,7 +25,7 @@ bool check_output_files(const Arguments& arguments);
 bool write_output(const std::string& path, std::string content, const Replacement& how);
 std::string rendered(const Report& report, Format format);
 // Saves it, and shows it on `fd`.
-ExitCode deliver(const Report& report, const Arguments& arguments, int fd, const TerminalStyle& style);
+ExitCode deliver(Report report, const Arguments& arguments, int fd, const TerminalStyle& style);
 
 // Ends the process with a message unless it is fed within each `timeout`: a read from a dead mount has no deadline.
 std::unique_ptr<Watchdog> watch_file_system(Duration timeout, std::string_view contents);

@@ -60,20 +60,28 @@ FINDING(join_refused, "join-refused",
   "A doctor answered, but has another token, version, user, job or master. An info for the group that turned one away",
   "[The same on every node](network.md#who-may-join), or another port", "")
 FINDING(one_sided_view, "one-sided-view", "What a doctor that met nobody could see", "Run on every node", "")
+FINDING(slow_reverse_lookup, "slow-reverse-lookup", "DNS takes 2 s or more to give the name of the master's address",
+  "Repair DNS, or name the address in `/etc/hosts`",
+  R"(a slow start, with "The hostname of the client socket cannot be retrieved")")
 
 SECTION("Addresses and paths", "These apply to NCCL's addresses too, with `NCCL_SOCKET_IFNAME` as the fix.")
 FINDING(address_family_mismatch, "address-family-mismatch", "Gloo will use IPv4 on some nodes and IPv6 on others",
   "`GLOO_SOCKET_IFNAME`", R"("address family mismatch" or "ss1.ss_family == ss2.ss_family")")
 FINDING(loopback_address, "loopback-address", "A hostname resolves to loopback, as on Debian and Ubuntu",
   "`GLOO_SOCKET_IFNAME`", R"("Gloo connectFullMesh failed" with "Connection refused")")
-FINDING(hostname_unresolved, "hostname-unresolved", "A node can't resolve its own name, or does so slowly",
+FINDING(hostname_unresolved, "hostname-unresolved",
+  "A node can't resolve its own name, does so slowly, or has one that is too long for PyTorch",
   "`GLOO_SOCKET_IFNAME`, or `/etc/hosts`", R"x("Unable to resolve hostname to a (local) address" or a gaierror)x")
 FINDING(interface_not_found, "interface-not-found",
   "`GLOO_SOCKET_IFNAME` names no interface with an address, or a different number of them", "The right name",
   R"("Unable to find address for")")
 FINDING(unreachable_address, "unreachable-address",
-  "Gloo will advertise a container bridge, a link-local address or an unshared network", "`GLOO_SOCKET_IFNAME`",
+  "Gloo will advertise a container bridge, a link-local address, one behind NAT or an unshared network, or a proxy "
+  "takes the connections", "`GLOO_SOCKET_IFNAME`, or a network without NAT or the proxy",
   R"("Gloo connectFullMesh failed" or "Connect timeout")")
+FINDING(route_mismatch, "route-mismatch",
+  "The route to other nodes leaves by another card than the one that the job chose, as when subnets overlap",
+  "A route over that card, or a subnet for each", "a slow job, or a hang where rp_filter is strict")
 FINDING(mtu_black_hole, "mtu-black-hole", "Small packets pass and full-sized ones vanish",
   "Another network, or the MTU that passed", "a hang at the first large collective")
 FINDING(data_corruption, "data-corruption",

@@ -1,6 +1,7 @@
 #include "diagnosis/judge.h"
 
 #include "diagnosis/bench/rules.h"
+#include "diagnosis/ignoring.h"
 #include "diagnosis/launch/rules.h"
 #include "diagnosis/process/running_jobs.h"
 #include "diagnosis/smoke/link_outcome.h"
@@ -117,7 +118,7 @@ Findings all_findings(const RunFacts& facts) {
   auto findings = merged_by_cause(stage_findings(facts));
   word_for_launcher(facts, findings);
   if (!facts.fit_part.empty()) add_new_errors(all_findings(facts.team()), findings);
-  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  ignore(findings, codes_ignored_by_all(facts.roster));
   return findings;
 }
 
@@ -163,21 +164,35 @@ void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_
                       : !gap.empty() ? Verdict::incomplete
                       : warnings > 0 ? Verdict::warn
                                      : Verdict::pass;
-  diagnosis.summary = errors > 0 ? count_of(errors, "error") : !gap.empty() ? gap : summary_of_pass;
+  diagnosis.summary = errors > 0                                                  ? count_of(errors, "error")
+                      : !gap.empty()                                              ? gap
+                      : std::ranges::any_of(diagnosis.findings, is_ignored_error) ? "no other error was found"
+                                                                                  : summary_of_pass;
   if (warnings > 0 && diagnosis.verdict != Verdict::incomplete)
     diagnosis.summary += ", with " + count_of(warnings, "warning");
+  Strings ignored;
+  for (const auto& finding : diagnosis.findings) {
+    if (finding.ignored_as) add_unique(ignored, std::string(entry_for(finding.code).id));
+  }
+  if (!ignored.empty()) diagnosis.summary += "; ignored: " + list_of(ignored, ignored.size());
 }
 
 Diagnosis judge(const RunFacts& facts) {
   if (facts.roster.empty()) return judge_absentees(facts);
   const auto& launch = facts.launch();
-  if (launch.watch) return judge_processes(facts);
+  if (launch.watch) {
+    auto diagnosis = judge_processes(facts);
+    ignore(diagnosis, codes_ignored_by_all(facts.roster));
+    return diagnosis;
+  }
   Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);
   diagnosis.support = support_matrix(facts);
   if (facts.bench && !facts.bench->rows.empty()) diagnosis.speed = speed_of(facts);
   conclude(diagnosis, gap_in(facts, diagnosis.stages), summary_of_pass(facts, diagnosis));
-  if (diagnosis.verdict < Verdict::fail && launch.is_check()) diagnosis.launch = launch_lines(facts);
+  if (diagnosis.verdict < Verdict::fail && launch.is_check() &&
+      std::ranges::none_of(diagnosis.findings, is_ignored_error))
+    diagnosis.launch = launch_lines(facts);
   if (launch.smoke) diagnosis.fitness = fitness_of(facts, diagnosis);
   if (diagnosis.verdict == Verdict::incomplete) return diagnosis;
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {

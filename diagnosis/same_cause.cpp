@@ -10,8 +10,9 @@ std::string cause_of(const Finding& finding) {
   using enum Code;
   if (finding.is_about_ephemeral_ports) return "a firewall";  // which trips torchrun, Gloo and NCCL alike
   if (finding.code == data_corruption) return "damage";       // the path names the node, and the sweep the element
-  const bool can_recur = is_one_of(finding.code, {hostname_unresolved, loopback_address, unreachable_address,
-                                                  address_family_mismatch, mtu_black_hole, port_blocked, slow_link});
+  const bool can_recur =
+      is_one_of(finding.code, {hostname_unresolved, loopback_address, unreachable_address, address_family_mismatch,
+                               mtu_black_hole, port_blocked, slow_link, route_mismatch});
   const bool is_of_paths =
       is_one_of(finding.stage, {Stage::addresses, Stage::nccl}) || finding.code == hostname_unresolved;
   return can_recur && is_of_paths ? fmt::format("{} {}", name_of(finding.severity), join(finding.nodes, ",")) : "";

@@ -57,7 +57,7 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
       {Stage::rendezvous,
        true,
        rendezvous_stage,
-       {join_findings, store_findings, c10d_findings, file_store_findings, add_absent_ranks}},
+       {join_findings, store_findings, c10d_findings, file_store_findings, reverse_lookup_findings, add_absent_ranks}},
       {Stage::addresses, tests_gloo(run.roster), address_stage, {address_findings}},
       {Stage::collectives, tests_gloo(run.roster), collective_stage, {collective_findings}},
       {Stage::idle, run.idle > 0s, idle_stage, {idle_findings}},

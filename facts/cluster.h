@@ -25,8 +25,9 @@ struct Examination {
   std::vector<NcclView> nccl;    // by member
   std::optional<Survey> nccl_addresses;
   std::optional<NcclRemedy> nccl_remedy;
+  std::vector<Lookup> reverse_lookups;  // by member, of the master's address
   DDPDOCTOR_FIELDS(profiles, store, store_remedy, published, published_remedy, file_views, addresses, address_remedy,
-                   after_idle, torch, nccl, nccl_addresses, nccl_remedy)
+                   after_idle, torch, nccl, nccl_addresses, nccl_remedy, reverse_lookups)
 
   // The trial in which the ranks completed Gloo's collectives, as they are or with the remedy, or null.
   const AddressTrial* working_addresses() const {

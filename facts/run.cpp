@@ -14,10 +14,10 @@ bool fits(const StoreTrial& trial, std::size_t size) {
 }
 
 bool fits(const Survey& survey, std::size_t size) {
+  const auto has_known_ends = [&](const auto& each) { return std::max(each.path.from, each.path.to) < size; };
   return survey.plan.size() == size &&
          std::ranges::all_of(survey.plan, [](const auto& devices) { return devices.size() <= limits::meshes; }) &&
-         std::ranges::all_of(survey.faults,
-                             [&](const PathFault& f) { return std::max(f.path.from, f.path.to) < size; });
+         std::ranges::all_of(survey.faults, has_known_ends) && std::ranges::all_of(survey.misroutes, has_known_ends);
 }
 
 bool fits(const GroupRun& run, std::size_t size) {
@@ -107,13 +107,13 @@ bool is_consistent(const RunFacts& facts) {
   const bool probed = exam.store || exam.published || exam.addresses || exam.address_remedy || exam.after_idle;
   return facts.coordinator < size && size <= limits::members && std::ranges::all_of(facts.roster, is_plausible) &&
          (exam.profiles.size() == size || (exam.profiles.empty() && !probed)) &&
-         is_one_a_member(exam.file_views, size) && is_one_a_member(exam.torch, size) &&
-         is_one_a_member(exam.nccl, size) && (!exam.nccl_addresses || !exam.nccl.empty()) &&
-         (!exam.nccl_remedy || exam.nccl_addresses) && fits(exam.nccl_addresses, size) &&
-         fits(exam.nccl_remedy, size) && fits(facts.devices, facts) && fits(exam.store, size) &&
-         fits(exam.store_remedy, size) && fits(exam.published, size) && fits(exam.published_remedy, size) &&
-         fits(exam.addresses, size) && fits(exam.address_remedy, size) && fits(exam.after_idle, size) &&
-         (!facts.bench || fits(*facts.bench, facts)) &&
+         is_one_a_member(exam.file_views, size) && is_one_a_member(exam.reverse_lookups, size) &&
+         is_one_a_member(exam.torch, size) && is_one_a_member(exam.nccl, size) &&
+         (!exam.nccl_addresses || !exam.nccl.empty()) && (!exam.nccl_remedy || exam.nccl_addresses) &&
+         fits(exam.nccl_addresses, size) && fits(exam.nccl_remedy, size) && fits(facts.devices, facts) &&
+         fits(exam.store, size) && fits(exam.store_remedy, size) && fits(exam.published, size) &&
+         fits(exam.published_remedy, size) && fits(exam.addresses, size) && fits(exam.address_remedy, size) &&
+         fits(exam.after_idle, size) && (!facts.bench || fits(*facts.bench, facts)) &&
          (!facts.smoke || (facts.launch().smoke && ddpdoctor::fits(*facts.smoke, facts.roster))) &&
          is_one_a_member(facts.processes, size) && std::ranges::all_of(facts.processes, is_plausible_list) &&
          facts.fit_part.size() <= 1 && std::ranges::all_of(facts.fit_part, is_a_sound_part) &&

@@ -1,5 +1,7 @@
 #include "predict/gloo_addresses.h"
 
+#include <climits>
+
 #include "facts/limits.h"
 #include "system/containers.h"
 
@@ -29,6 +31,8 @@ GlooChoice choose_by_names(const Host& host, const Strings& names) {
 
 GlooChoice choose_by_hostname(const Host& host, const Lookup& own_name,
                               const std::function<bool(const IpAddress&)>& bindable) {
+  // PyTorch's buffer for the name has HOST_NAME_MAX bytes, which leaves none to end it.
+  if (host.hostname.size() >= HOST_NAME_MAX) return {.basis = Basis::name_too_long};
   if (own_name.timed_out) return {};
   const IpAddress* usable = first_where(own_name.addresses, bindable);
   const auto address = usable != nullptr ? *usable : IpAddress::loopback();

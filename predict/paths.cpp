@@ -83,6 +83,16 @@ bool leads_home(const Roster& roster, const Path& path) {
          from.host.is_local(path.to_address);
 }
 
+bool is_misrouted(const Roster& roster, const Path& path, const std::string& leaves_by) {
+  const auto& host = roster.at(path.from).host;
+  const Interface* chosen = host.interface_with(path.from_address);
+  if (chosen == nullptr || path.use == PathUse::nccl_spare || !path.from_address.is_routable() ||
+      !path.to_address.is_routable() || host.is_local(path.to_address))
+    return false;
+  // Routed hosts keep their address on lo or a dummy, which has no speed and no neighbours.
+  return !leaves_by.empty() && leaves_by != chosen->device() && (chosen->speed || chosen->is_on_link(path.to_address));
+}
+
 bool is_too_slow(const Survey& survey) {
   return std::ranges::any_of(survey.faults,
                              [](const PathFault& f) { return f.result.outcome == PathOutcome::too_slow; });

@@ -10,6 +10,9 @@ namespace ddpdoctor {
 std::vector<Path> paths_of(const Roster& roster, const AddressPlan& plan, Backend backend = Backend::gloo);
 bool is_sampled(const Roster& roster, const AddressPlan& plan);
 bool leads_home(const Roster& roster, const Path& path);
+
+// Whether a path between nodes that leaves by that interface should have left by the card that has its address.
+bool is_misrouted(const Roster& roster, const Path& path, const std::string& leaves_by);
 // Whether the library would make its connections, if only by luck.
 bool job_can_connect(const Survey& survey);
 // Whether Gloo would only time out on a path that works slowly, and so show a fault that the job doesn't have.

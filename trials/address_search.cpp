@@ -25,6 +25,24 @@ bool AddressSearch::is_sound() { return current_.has_passed() && link_local_memb
 void AddressSearch::hedge() {
   if (is_sound() || std::exchange(hedged_, true)) return;
   for (auto& plan : candidate_plans(inquiry_.roster(), plan_)) others_.emplace_back(inquiry_, std::move(plan));
+  try_without_ifname();
+}
+
+// A hostname can lead to an address that no interface's name selects, such as a second one on lo.
+void AddressSearch::try_without_ifname() {
+  const auto names_one = [](const Member& member) { return member.launch.variables.contains("GLOO_SOCKET_IFNAME"); };
+  if (std::ranges::none_of(inquiry_.roster(), names_one)) return;
+  // A name that takes longer is no cure.
+  auto plan = gloo_plan(inquiry_.collect(inquiry_.ask_all(ProfileRequest{.limit = 1s, .without_ifname = true})));
+  const auto is_usable = [](const auto& devices) {
+    return devices.size() == 1 && devices.front().address.is_routable();
+  };
+  const auto has_it = [&](const SurveyAttempt& attempt) { return attempt.plan() == plan; };
+  if (plan == plan_ || !std::ranges::all_of(plan, is_usable) || !job_can_connect({.plan = plan}) ||
+      std::ranges::any_of(others_, has_it))
+    return;
+  others_.emplace_back(inquiry_, plan);
+  without_ifname_ = std::move(plan);
 }
 
 void AddressSearch::finish(Examination& exam) {
@@ -34,6 +52,7 @@ void AddressSearch::finish(Examination& exam) {
     await_first_success(inquiry_, others_);
     exam.address_remedy = fastest_proven();
     if (!exam.address_remedy) exam.address_remedy = least_faulty();
+    if (auto& remedy = exam.address_remedy) remedy->unsets_ifname = remedy->survey.plan == without_ifname_;
   }
   // One rank that is waiting for others has nobody to run a collective with.
   const bool has_company = total_ranks(inquiry_.roster()) > 1 || has_quorum(inquiry_.roster());

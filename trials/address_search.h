@@ -17,6 +17,7 @@ class AddressSearch {
 
  private:
   bool is_sound();
+  void try_without_ifname();
   std::optional<AddressTrial> fastest_proven();
   std::optional<AddressTrial> least_faulty();
 
@@ -25,6 +26,7 @@ class AddressSearch {
   SurveyAttempt current_;
   bool hedged_ = false;
   std::vector<SurveyAttempt> others_;
+  AddressPlan without_ifname_;  // empty unless it is among the others
 };
 
 }  // namespace ddpdoctor

@@ -59,6 +59,21 @@ std::vector<FileView> settled_file_views(Inquiry& inquiry, std::vector<Pending<F
   return inquiry.collect(looks);
 }
 
+// Of the address at which each member reached the master.
+std::vector<Pending<Lookup>> ask_reverse_lookups(Inquiry& inquiry, const std::optional<StoreTrial>& store) {
+  const auto& launch = inquiry.roster()[inquiry.coordinator()].launch;
+  if (!store || !launch.is_check() || launch.launcher == Launcher::alone) return {};
+  constexpr Duration slow_enough = 2500ms;
+  std::vector<Pending<Lookup>> lookups;
+  for (Position member = 0; member < store->reaches.size(); ++member) {
+    const auto* connection = store->reaches[member].decisive();
+    const bool has_arrived = connection != nullptr && connection->was_accepted();
+    lookups.push_back(has_arrived ? inquiry.ask(member, ReverseLookupRequest{connection->to.address, slow_enough})
+                                  : std::make_shared<std::optional<Lookup>>(Lookup{}));
+  }
+  return lookups;
+}
+
 }  // namespace
 
 std::optional<Examination> examine(Inquiry& inquiry) {
@@ -93,11 +108,13 @@ std::optional<Examination> examine(Inquiry& inquiry) {
   if (nccl) nccl->hedge();
 
   if (master) master->finish(exam.store, exam.store_remedy);
+  const auto reverse_lookups = ask_reverse_lookups(inquiry, exam.store);
   if (published) published->finish(exam.published, exam.published_remedy);
   exam.file_views = settled_file_views(inquiry, std::move(file_views));
   libraries.collect(exam);
   if (nccl) nccl->finish(exam);
   if (addresses) addresses->finish(exam);
+  exam.reverse_lookups = inquiry.collect(reverse_lookups);
   if (!inquiry.confirm()) return std::nullopt;
   return exam;
 }

@@ -44,6 +44,7 @@ void NcclSearch::finish(Examination& exam) {
   auto& survey = exam.nccl_addresses.emplace(current_->result());
   survey.backend = Backend::nccl;
   for (auto& fault : survey.faults) fault.path.use = own_ ? fault.path.use : PathUse::nccl;
+  for (auto& misroute : survey.misroutes) misroute.path.use = PathUse::nccl;
   if (is_sound()) return;
   hedge();
   await_first_success(inquiry_, others_);

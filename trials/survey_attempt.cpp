@@ -53,7 +53,9 @@ SurveyAttempt::SurveyAttempt(Inquiry& inquiry, AddressPlan plan, Duration idle, 
       const auto outcome = listener.error.empty() ? PathOutcome::not_connected : PathOutcome::cannot_listen;
       survey_.faults.push_back({path, {.outcome = outcome, .error = listener.error}});
     } else {
-      const PathRequest request{roster[path.to].id, path.to_address, listener.ports, patience, timing.timeout, idle};
+      PathRequest request{roster[path.to].id, path.to_address, listener.ports, patience, timing.timeout, idle};
+      if (!path.is_dialled() && path.from_address.ipv6 == path.to_address.ipv6)
+        request.answers_from = path.from_address;
       pending_.emplace_back(path, inquiry.ask(path.from, request));
     }
   }
@@ -64,6 +66,10 @@ bool SurveyAttempt::has_ended() {
     auto& [path, answer] = pending_.front();
     auto& result = *answer;
     if (!result) return false;
+    const auto is_of_its_node = [from = path.from](const Misroute& known) { return known.path.from == from; };
+    if (is_misrouted(inquiry_->roster(), path, result->leaves_by) &&
+        std::ranges::none_of(survey_.misroutes, is_of_its_node))
+      survey_.misroutes.push_back({path, result->leaves_by});
     if (result->outcome != PathOutcome::passed) survey_.faults.push_back({path, std::move(*result)});
   }
   return true;

@@ -6,6 +6,26 @@
 #include "system/containers.h"
 
 namespace ddpdoctor {
+namespace {
+
+// Each end of a control channel, as the other end saw it.
+void note_addresses(const ControlChannel& channel, Member& self, Member& guest) {
+  const auto seen = channel.far_end().address;
+  if (seen.is_routable()) guest.control_address = seen;
+  if (const auto own = channel.near_end().address; !self.control_address && own.is_routable())
+    self.control_address = own;
+
+  const auto dialled = guest.coordinator_address.value_or(IpAddress{});
+  const bool is_forwarded = dialled.is_routable() && !self.host.is_local(dialled);
+  if (is_forwarded && !self.outside_address) self.outside_address = dialled;
+  // Docker and WSL forward a port by a proxy next door, whose address says nothing about the guest.
+  const auto is_next_door = [&](const Interface& interface) { return interface.is_on_link(seen); };
+  const bool is_of_a_proxy = is_forwarded && std::ranges::any_of(self.host.interfaces, is_next_door);
+  guest.outside_address =
+      seen.is_routable() && !guest.host.is_local(seen) && !is_of_a_proxy ? std::optional(seen) : std::nullopt;
+}
+
+}  // namespace
 
 Coordinator::Coordinator(Member& self, Responder& own_responder, Duration silence)
     : self_(self), own_responder_(own_responder), silence_(silence) {}
@@ -14,12 +34,10 @@ void Coordinator::admit(std::unique_ptr<ControlChannel> channel, Member member) 
   const auto id = member.id;
   if (this->member(id) != nullptr || guests_.size() + 1 >= limits::members) return;
   if (std::ranges::any_of(dropouts_, [&](const Dropout& each) { return each.departure.member == id; })) return;
-  if (const auto address = channel->far_end().address; address.is_routable()) member.control_address = address;
+  const auto known = std::pair(self_.control_address, self_.outside_address);
+  note_addresses(*channel, self_, member);
   Arrivals news{{member}};
-  if (const auto own = channel->near_end().address; !self_.control_address && own.is_routable()) {
-    self_.control_address = own;
-    news.members.push_back(self_);
-  }
+  if (known != std::pair(self_.control_address, self_.outside_address)) news.members.push_back(self_);
   broadcast(news);
   channel->set_handlers({[this, id](Message message) { on_message(id, std::move(message)); },
                          [this, id](Leaving how) { lose(id, how); }});

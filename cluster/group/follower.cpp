@@ -24,7 +24,9 @@ Follower::Follower(EventLoop& loop, std::unique_ptr<ControlChannel> channel, std
       {[this](Message message) { on_message(std::move(message)); }, [this](Leaving how) { lose(how); }});
   channel_->set_limit(frame_limits::from_coordinator);
   channel_->keep_alive(silence);
-  channel_->send(Introduce{self});
+  Introduce introduction{self};
+  introduction.member.coordinator_address = coordinator_at_.address;
+  channel_->send(introduction);
   await_next_message();
 }
 

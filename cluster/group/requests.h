@@ -22,7 +22,15 @@ struct RollCall {
 struct ProfileRequest {
   using Answer = Profile;
   Duration limit{};
-  DDPDOCTOR_FIELDS(limit)
+  bool without_ifname = false;  // as if GLOO_SOCKET_IFNAME were unset
+  DDPDOCTOR_FIELDS(limit, without_ifname)
+};
+
+struct ReverseLookupRequest {
+  using Answer = Lookup;
+  IpAddress address;  // in the group
+  Duration limit{};
+  DDPDOCTOR_FIELDS(address, limit)
 };
 
 // Listen as the store would. Port 0 is any ephemeral one.
@@ -70,7 +78,8 @@ struct PathRequest {
   Duration patience{};
   Duration limit{};
   Duration idle{};
-  DDPDOCTOR_FIELDS(member, address, ports, patience, limit, idle)
+  std::optional<IpAddress> answers_from;  // where the job only answers on this path, and so is bound to its address
+  DDPDOCTOR_FIELDS(member, address, ports, patience, limit, idle, answers_from)
 };
 
 struct OpenRanksRequest {
@@ -188,13 +197,14 @@ struct ProcessRequest {
   DDPDOCTOR_FIELDS(limit)
 };
 
-using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
-                             PathRequest, OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest,
-                             NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest,
-                             VitalsRequest, LinkListenRequest, LinkRequest, ProductRequest, ProcessRequest>;
+using Request =
+    std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest, PathRequest,
+                 OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest, NcclRequest, GpuRequest,
+                 RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest, VitalsRequest, LinkListenRequest, LinkRequest,
+                 ProductRequest, ProcessRequest, ReverseLookupRequest>;
 using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, RanksOpened, GroupRun,
                             std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews, Vitals,
-                            LinkResult, Product, ProcessList>;
+                            LinkResult, Product, ProcessList, Lookup>;
 
 // A limit that a peer asked for, made fit to wait on.
 inline Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }

@@ -57,7 +57,7 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
   auto [diagnosis, logs] = explain(read_in_time(paths, arguments.timeout));
   Report report{.command = "explain", .diagnosis = std::move(diagnosis), .logs = std::move(logs)};
   mask_secrets(report);
-  return deliver(report, arguments, fd, style);
+  return deliver(std::move(report), arguments, fd, style);
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ class PsCommand final : public GroupCommand {
         !options.launch.problems.empty())
       options.launch = read_launch({}, {}, options.host);
     options.launch.command = arguments().command->name;
+    options.launch.ignored_codes = arguments().ignored_codes;
     options.launch.watch = interval_;
     options.examines = false;
     return options;

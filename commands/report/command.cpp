@@ -64,11 +64,11 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
   if (paths.size() > limits::members)
     throw UsageError(fmt::format("at most {} reports can be merged", limits::members));
   const int fd = check_output_files(arguments) ? STDERR_FILENO : STDOUT_FILENO;
-  const auto report = outcome_of(read_reports(paths, arguments.timeout), arguments);
+  auto report = outcome_of(read_reports(paths, arguments.timeout), arguments);
   // What has changed is the whole point of a comparison, so its lists are never cut.
   const auto style =
       style_for(fd, may_use_colour(arguments, environment), arguments.has("--verbose") || arguments.has("--compare"));
-  return deliver(report, arguments, fd, style);
+  return deliver(std::move(report), arguments, fd, style);
 }
 
 }  // namespace

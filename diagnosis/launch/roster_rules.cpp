@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "diagnosis/launch/rules.h"
+#include "diagnosis/network/rules.h"
 #include "system/text/host_ranges.h"
 
 namespace ddpdoctor {
@@ -148,6 +149,14 @@ Strings absence_evidence(const ClusterFacts& facts) {
       evidence.emplace_back("torchrun ignores MASTER_ADDR: it needs --master-addr or --rdzv-endpoint");
     }
   }
+  if (launch.uses_tcp_store() && launch.port.value >= member.host.first_ephemeral_port &&
+      launch.port.value <= member.host.last_ephemeral_port) {
+    evidence.push_back(fmt::format(
+        "Port {} looks like one that was picked as free; if each rank picks its own, the rest wait at another port",
+        launch.port.value));
+  }
+  if (const auto overlap = overlap_text(member); !overlap.empty() && node_names(facts.roster).size() == 1)
+    evidence.push_back(overlap);
   if (!facts.exam.file_views.empty() && !facts.exam.file_views.front().file_system.empty() && !launch.has_master()) {
     evidence.push_back(fmt::format("{} is on {}, which other hosts can't see; add --master HOST to test that",
                                    shown(launch.store_file), facts.exam.file_views.front().file_system));

@@ -9,10 +9,14 @@ namespace {
 void add_remedy(const Roster& roster, const AddressPlan& current, const AddressTrial& remedy, Finding& finding) {
   const auto& plan = remedy.survey.plan;
   for (Position i = 0; i < roster.size(); ++i) {
-    if (plan[i] != current[i]) finding.fix.change(roster[i].node, "GLOO_SOCKET_IFNAME", ifname_value(plan[i]));
+    if (plan[i] == current[i]) continue;
+    finding.fix.change(roster[i].node, "GLOO_SOCKET_IFNAME",
+                       remedy.unsets_ifname ? std::nullopt : std::optional(ifname_value(plan[i])));
   }
-  finding.fix.text = is_about_choice(finding) ? "Name the interface that Gloo should use."
-                                              : "Move Gloo to another network, or repair this one. " + finding.fix.text;
+  finding.fix.text = !is_about_choice(finding) ? "Move Gloo to another network, or repair this one. " + finding.fix.text
+                     : remedy.unsets_ifname
+                         ? "Unset GLOO_SOCKET_IFNAME, so that Gloo takes the address of each hostname."
+                         : "Name the interface that Gloo should use.";
   if (remedy.gloo && remedy.gloo_passed()) finding.fix.mark_tried(gloo_proof(*remedy.gloo));
 }
 
@@ -24,7 +28,9 @@ void suggest_route(const ClusterFacts& facts, Finding& finding) {
     const Interface* own = self.host.interface_with(address);
     const ConnectAttempt* connection = facts.join_attempt->job_port->decisive();
     const auto name = own != nullptr ? own->name : connection != nullptr ? connection->route.interface : "";
-    if (name.empty() || address.is_loopback()) continue;
+    // A name selects the interface's first address, which on lo is of no use to others.
+    const Interface* named = self.host.interface_named(name);
+    if (named == nullptr || named->addresses.empty() || !named->addresses.front().address.is_routable()) continue;
     finding.fix.text = "Name the interface toward the master.";
     return finding.fix.change(self.node, "GLOO_SOCKET_IFNAME", ifname_value({{name}}));
   }
@@ -33,7 +39,8 @@ void suggest_route(const ClusterFacts& facts, Finding& finding) {
 }  // namespace
 
 bool is_about_choice(const Finding& finding) {
-  return !is_one_of(finding.code, {Code::port_blocked, Code::mtu_black_hole, Code::data_corruption, Code::slow_link});
+  return !is_one_of(finding.code, {Code::port_blocked, Code::mtu_black_hole, Code::data_corruption, Code::slow_link,
+                                   Code::route_mismatch});
 }
 
 Findings address_findings(const ClusterFacts& facts) {

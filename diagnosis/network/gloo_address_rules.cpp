@@ -25,6 +25,7 @@ class ChoiceRules {
 
   Findings findings() {
     check_names();
+    check_hostname_length();
     check_mesh_counts();
     check_families();
     check_loopback();
@@ -53,6 +54,8 @@ class ChoiceRules {
       const auto& name = profile.gloo.not_found.front();
       return fmt::format("{}: {} {}", node, shown(name), why_not_found(host, name));
     }
+    if (profile.gloo.basis == Basis::name_too_long)
+      return fmt::format("The name {} has {} bytes", host.hostname, host.hostname.size());
     const auto variable = value_of(roster_[member].launch.variables, "GLOO_SOCKET_IFNAME");
     if (profile.gloo.basis == Basis::variable || !profile.own_name) {
       std::vector<IpAddress> addresses;
@@ -75,6 +78,15 @@ class ChoiceRules {
     add(Code::interface_not_found, true, members,
         fmt::format("Gloo will find no interface for {} on {}",
                     shown(profiles_[members.front()].gloo.not_found.front()), hosts(members)));
+  }
+
+  void check_hostname_length() {
+    const auto members =
+        positions_where(roster_, [&](Position i) { return profiles_[i].gloo.basis == Basis::name_too_long; });
+    if (members.empty()) return;
+    add(Code::hostname_unresolved, true, members,
+        "PyTorch can't read a hostname of over 63 bytes, by which Gloo would choose its address")
+        .symptom = R"("File name too long")";
   }
 
   void check_mesh_counts() {

@@ -10,12 +10,15 @@ namespace ddpdoctor {
 namespace {
 
 // Whether the address is known to lead to that host, so that only the port can be in the way.
-bool host_answers(const Member& target, const PathFault& fault) {
+bool host_answers(const Roster& roster, const PathFault& fault) {
+  const auto& target = roster.at(fault.path.to);
   const auto& connection = fault.result.connection;
   if (!is_one_of(connection.contact, {Contact::silent, Contact::refused, Contact::unreachable})) return false;
+  if (roster.at(fault.path.from).node == target.node) return true;
   const auto& mac = connection.route.neighbour_mac;
   const Interface* interface = target.host.interface_with(fault.path.to_address);
   if (!mac.empty() && interface != nullptr && interface->mac == mac) return true;
+  if (target.outside_address) return false;  // which is the one that is known to work
   // The control channel shows that the address works for the coordinator, but not that it is on this host's link.
   const bool absent_from_link = !connection.route.gateway && mac.empty() && connection.contact != Contact::refused;
   return target.control_address == fault.path.to_address && !absent_from_link;
@@ -65,7 +68,7 @@ Code cause_of(const Roster& roster, const PathFault& fault) {
     case PathOutcome::stalled:
       return fault.result.passing_mtu > 0 ? Code::mtu_black_hole : Code::unreachable_address;
     case PathOutcome::not_connected:
-      return host_answers(roster.at(fault.path.to), fault) ? Code::port_blocked : Code::unreachable_address;
+      return host_answers(roster, fault) ? Code::port_blocked : Code::unreachable_address;
     default:
       return Code::unreachable_address;
   }

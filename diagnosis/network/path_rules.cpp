@@ -41,7 +41,8 @@ class Charges {
     // Failures to connect are blamed together, since one bad address looks different from different nodes.
     std::map<std::optional<Code>, Faults> kinds;
     for (const auto& fault : survey.faults) {
-      if (fault.was_not_tried() || !is_about_the_path(roster, fault.path)) continue;
+      if (fault.was_not_tried() || !is_about_the_path(roster, fault.path) || is_due_to_a_route(roster, survey, fault))
+        continue;
       kinds[never_connected(fault) ? std::nullopt : std::optional(cause_of(roster, fault))].push_back(&fault);
     }
     for (const auto& [code, faults] : kinds) blame(code, faults);
@@ -106,6 +107,43 @@ std::string firewall_note(const Roster& roster, const Charge& charge) {
       host_list(names_at(roster, sources)), first, last, host_list(names_at(roster, targets)), charge.library());
 }
 
+// False where none of those to blame is behind NAT.
+bool word_translation(const Roster& roster, const Charge& charge, Finding& finding) {
+  Positions translated;
+  Strings evidence;
+  for (const auto* fault : charge.faults) {
+    const auto& target = roster[fault->path.to];
+    if (!target.outside_address || !contains(charge.members, fault->path.to) || !never_connected(*fault)) continue;
+    translated.push_back(fault->path.to);
+    add_unique(evidence, fmt::format("Others know {} as {}, which is none of its own addresses", target.node,
+                                     target.outside_address->text()));
+  }
+  if (translated.empty()) return false;
+  finding.summary = fmt::format("{} will advertise addresses from behind NAT on {}, which other nodes can't reach",
+                                charge.library(), host_list(names_at(roster, translated)));
+  finding.evidence.insert(finding.evidence.begin(), evidence.begin(), evidence.end());
+  finding.fix.text =
+      "Forwarding the master port is not enough, since each node is dialled at its own address. Run containers with "
+      "the host's network (--network=host), and WSL with networkingMode=mirrored. Join machines in different networks "
+      "by a VPN, a tunnel or peering, and use that network's addresses.";
+  return true;
+}
+
+// The doctor holds those ports, so whatever else answers on them has had the connections redirected to it.
+bool word_interception(const Charge& charge, Finding& finding) {
+  const auto was_taken = [](const PathFault* fault) {
+    return fault->result.outcome == PathOutcome::not_connected && fault->result.connection.contact == Contact::opened;
+  };
+  if (!std::ranges::all_of(charge.faults, was_taken)) return false;
+  finding.summary = fmt::format(
+      "A sidecar or proxy takes the connections {} {}, and doesn't pass them on to the address at which {} listens",
+      charge.all_outbound ? "from" : "to", host_list(finding.nodes), charge.library());
+  finding.fix.text =
+      "Run the job without it. Under Kubernetes, label its pods sidecar.istio.io/inject=false for Istio, or annotate "
+      "them linkerd.io/inject=disabled for Linkerd.";
+  return true;
+}
+
 void word_unreachable(const Roster& roster, const Charge& charge, Finding& finding) {
   const auto hosts = host_list(finding.nodes);
   const auto& fault = *charge.faults.front();
@@ -132,17 +170,19 @@ void word_unreachable(const Roster& roster, const Charge& charge, Finding& findi
     finding.summary = fmt::format("{} will advertise {}addresses on {} that other nodes can't reach", charge.library(),
                                   bridges ? "container bridges' " : "", hosts);
   }
-  if (target.control_address && !target.host.is_local(*target.control_address)) {
-    finding.evidence.insert(finding.evidence.begin(), fmt::format("Others see {} as {}: it is behind NAT", target.node,
-                                                                  target.control_address->text()));
-    finding.fix.text =
-        "Run containers with the host's network (--network=host): publishing the master port is not enough.";
-  }
 }
 
 void word(const Roster& roster, const Charge& charge, Finding& finding) {
   const auto hosts = host_list(finding.nodes);
-  if (finding.code == Code::port_blocked) {
+  const auto stays_home = [&](const PathFault* fault) {
+    return roster[fault->path.from].node == roster[fault->path.to].node;
+  };
+  if (finding.code == Code::port_blocked && std::ranges::all_of(charge.faults, stays_home)) {
+    finding.summary = fmt::format(
+        "The firewall of {} stops connections to that node's own address, by which its ranks reach each other", hosts);
+    finding.fix.text = "Ask the administrator to accept all TCP that arrives on lo, whatever its address.";
+    finding.is_about_ephemeral_ports = true;
+  } else if (finding.code == Code::port_blocked) {
     const auto is_inbound = [&](const PathFault* fault) { return contains(charge.members, fault->path.to); };
     const auto* direction = charge.all_outbound                              ? "from"
                             : std::ranges::all_of(charge.faults, is_inbound) ? "to"
@@ -172,7 +212,7 @@ void word(const Roster& roster, const Charge& charge, Finding& finding) {
     finding.summary = fmt::format("The network of {} is too slow to move the test payload within the timeout", hosts);
     finding.fix.text =
         "Ask the administrator to look for packet loss, congestion or a link that negotiated a low speed.";
-  } else {
+  } else if (!word_interception(charge, finding) && !word_translation(roster, charge, finding)) {
     word_unreachable(roster, charge, finding);
   }
 }
@@ -182,7 +222,7 @@ void word(const Roster& roster, const Charge& charge, Finding& finding) {
 Findings path_findings(const ClusterFacts& facts, const Survey& survey) {
   const auto& roster = facts.roster;
   const Charges charges(roster, survey);
-  Findings findings;
+  auto findings = route_findings(roster, survey);
   for (auto [cause, charge] : charges.by_cause()) {
     const Code code = cause.first;
     const auto harmless = std::ranges::stable_partition(charge.faults, &PathFault::breaks_the_job);
@@ -195,7 +235,7 @@ Findings path_findings(const ClusterFacts& facts, const Survey& survey) {
     }
     word(roster, charge, finding);
     if (!breaks && code != Code::slow_link) {
-      finding.summary += ". The job works only by luck: Gloo dials from the greater address, which spares these paths";
+      finding.summary += ". Only luck spares the job these paths: Gloo dials from the greater address";
     }
     findings.push_back(std::move(finding));
   }
@@ -205,6 +245,7 @@ Findings path_findings(const ClusterFacts& facts, const Survey& survey) {
 Findings idle_findings(const ClusterFacts& facts) {
   if (!facts.exam.after_idle) return {};
   auto survey = *facts.exam.after_idle;
+  survey.misroutes.clear();
   std::erase_if(survey.faults,
                 [](const PathFault& fault) { return fault.result.outcome != PathOutcome::dropped_when_idle; });
   auto findings = path_findings(facts, survey);

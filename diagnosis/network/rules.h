@@ -10,6 +10,12 @@ Findings address_findings(const ClusterFacts& facts);
 Findings choice_findings(const ClusterFacts& facts, const Survey& survey);
 // Faults on the way between addresses.
 Findings path_findings(const ClusterFacts& facts, const Survey& survey);
+Findings route_findings(const Roster& roster, const Survey& survey);
+// Whether one of those accounts for the fault.
+bool is_due_to_a_route(const Roster& roster, const Survey& survey, const PathFault& fault);
+std::string route_advice(const std::string& interface);
+// Empty where each of the member's cards has subnets of its own.
+std::string overlap_text(const Member& member);
 Findings idle_findings(const ClusterFacts& facts);
 // Whether another interface is the whole cure, rather than a way around a fault that remains.
 bool is_about_choice(const Finding& finding);

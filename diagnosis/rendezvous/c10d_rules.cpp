@@ -84,8 +84,9 @@ Finding published_finding(const Roster& roster, const StoreTrial& trial, const P
       if (finding.code != Code::master_unresolved) finding.code = Code::master_not_local;
       text += ", which doesn't lead to " + publisher.node;
     } else {
-      const bool host_answers =
-          publisher.control_address == connection->to.address || !connection->route.neighbour_mac.empty();
+      const bool host_answers = roster[i].node == publisher.node ||
+                                publisher.control_address == connection->to.address ||
+                                !connection->route.neighbour_mac.empty();
       if (finding.code == Code::port_blocked && !host_answers) finding.code = Code::master_unreachable;
       text += fmt::format(": the connection to port {} {}", connection->to.port, contact_text(connection->contact));
     }

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "diagnosis/network/path_faults.h"
+#include "diagnosis/network/rules.h"
 #include "diagnosis/rendezvous/rules.h"
 
 namespace ddpdoctor {
@@ -58,6 +59,14 @@ Finding one_sided_view(const Member& self, std::string summary, Strings evidence
                                            shell_word(self.launch.master()))}}};
 }
 
+// A doctor contacts no other port, so it can only suspect this.
+std::string same_port_advice(const Launch& launch) {
+  return fmt::format(
+      "If rank 0 is running, it may have another master port than {}: all ranks need the same port, so none may pick a "
+      "free one for itself.",
+      launch.port.value);
+}
+
 // Without a count, no doctor is promised at the other end, so its absence is no error.
 Finding master_finding(const Member& self, const JoinAttempt& join_attempt, const Lookup& lookup,
                        const ConnectAttempt* connection) {
@@ -71,9 +80,22 @@ Finding master_finding(const Member& self, const JoinAttempt& join_attempt, cons
         .summary = fmt::format("The master's name {} doesn't resolve on {}", shown(lookup.name), self.node),
         .fix = {.text = "Use the master's IP address, or add its name to DNS or /etc/hosts. " + master_advice(self)}};
   }
+  const bool heard_nothing = is_one_of(connection->contact, {Contact::silent, Contact::unreachable});
+  const auto* rival = first_where(self.host.interfaces, [&](const Interface& each) {
+    return each.device() != connection->route.interface && each.is_on_link(connection->to.address);
+  });
+  if (heard_nothing && rival != nullptr && !self.host.is_local(connection->to.address)) {
+    return {.code = Code::master_unreachable,
+            .severity = if_promised(Severity::warning),
+            .summary = fmt::format("Nothing answers at {} over {}, where the route leads, but {} is on that subnet "
+                                   "too: this may be the wrong card",
+                                   master, connection->route.interface, rival->name),
+            .fix = {.text = "See that the master is up. If it is, and on the other card's network: " +
+                            route_advice(rival->name)}};
+  }
   const bool side_refused = std::ranges::count(join_attempt.side_port, Contact::refused, &ConnectAttempt::contact) > 0;
   const bool host_is_there = side_refused || !connection->route.neighbour_mac.empty();
-  if (host_is_there && is_one_of(connection->contact, {Contact::silent, Contact::unreachable})) {
+  if (host_is_there && heard_nothing) {
     return {
         .code = Code::port_blocked,
         .severity = if_promised(Severity::warning),
@@ -93,7 +115,7 @@ Finding master_finding(const Member& self, const JoinAttempt& join_attempt, cons
         connection->contact == Contact::refused
             ? fmt::format("Nothing listens at {}, or a firewall there rejects the connection", master)
             : fmt::format("{} is open, but no doctor answers: a job, a leftover process or a proxy has it", master);
-    finding.fix.text = "Start the check on that node too. " + finding.fix.text;
+    finding.fix.text = "Start the check on that node too. " + finding.fix.text + " " + same_port_advice(self.launch);
   } else {
     finding.severity = if_promised(Severity::warning);
     finding.summary =
@@ -185,11 +207,12 @@ Findings join_findings(const ClusterFacts& facts) {
       return {
           {.code = Code::master_not_local,
            .nodes = {self.node},
-           .summary = fmt::format("The master address {} leads to {} itself, where rank 0 is not running",
-                                  launch.host.value, self.node),
+           .summary = fmt::format("The master address {} leads to {} itself, where no rank 0 listens on port {}",
+                                  launch.host.value, self.node, launch.port.value),
            .evidence = view_from_here(facts, reach, nullptr),
            .fix = {.text = "If rank 0 runs on another node, use that node's address as the master everywhere. If it "
-                           "belongs on this one, start it."}}};
+                           "belongs on this one, start it. " +
+                           same_port_advice(launch)}}};
     }
     if (launch.count.value || !launch.problems.empty()) return {};
     return {one_sided_view(self, fmt::format("{} leads to this node, and no other doctor came", launch.master()),

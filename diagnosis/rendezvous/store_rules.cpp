@@ -57,6 +57,11 @@ class StoreRules {
     return answerer && roster_[*answerer].node == server_.node;
   }
 
+  bool dials_own_outside_address(Position member) const {
+    const ConnectAttempt* connection = trial_.reaches[member].decisive();
+    return connection != nullptr && connection->to.address == server_.outside_address;
+  }
+
   std::optional<Code> cause_for(Position member) const {
     const auto& reach = trial_.reaches[member];
     if (arrived(roster_, trial_, member) || reach.lookup.timed_out) return std::nullopt;
@@ -106,6 +111,10 @@ class StoreRules {
                                      trial_.port.port, server_.node);
       if (all_others_fail) finding.nodes.clear();
       add_unique(finding.nodes, server_.node);
+    } else if (finding.nodes == Strings{server_.node} && dials_own_outside_address(members.front())) {
+      finding.summary = fmt::format("{} is behind NAT that doesn't lead its own connections to {} back to it",
+                                    server_.node, launch.host.value);
+      finding.fix.text = fmt::format("On {} alone, give one of its own addresses for the master.", server_.node);
     } else {
       finding.summary = fmt::format("{} can't reach the store on {} at {}", failing, server_.node, launch.master());
       if (server_.launch.agent_store) {

@@ -25,6 +25,11 @@ const Interface* Host::interface_with(const IpAddress& address) const {
   return first_where(interfaces, [&](const Interface& each) { return std::ranges::any_of(each.addresses, matches); });
 }
 
+bool Interface::is_on_link(const IpAddress& address) const {
+  const auto covers_it = [&](const InterfaceAddress& own) { return own.covers(address); };
+  return running && address.is_routable() && std::ranges::any_of(addresses, covers_it);
+}
+
 bool Host::is_local(const IpAddress& address) const {
   return address.is_loopback() || address.is_unspecified() || interface_with(address) != nullptr;
 }

@@ -27,7 +27,13 @@ struct Interface {
   int mtu = 0;
   std::optional<Rate> speed;
   std::string mac;
-  DDPDOCTOR_FIELDS(name, addresses, running, mtu, speed, mac)
+  bool strict_rp_filter = false;  // it drops a packet whose sender the routes would reach by another interface
+  DDPDOCTOR_FIELDS(name, addresses, running, mtu, speed, mac, strict_rp_filter)
+
+  // As routes name it, without the label of an alias such as eth0:1.
+  std::string device() const { return name.substr(0, name.find(':')); }
+  // Whether it is up, and one of its subnets holds that address.
+  bool is_on_link(const IpAddress& address) const;
 
   // By the names that Docker, Podman, libvirt and Kubernetes give their host-local networks.
   bool is_container_bridge() const;
@@ -103,7 +109,8 @@ struct NetDevice {
 };
 
 // How Gloo came to its devices. `fallback` is PyTorch's loopback; `unknown` means that the lookup never ended.
-DDPDOCTOR_ENUM(Basis, unknown, variable, hostname, fallback)
+// name_too_long: PyTorch fails to read the hostname.
+DDPDOCTOR_ENUM(Basis, unknown, variable, hostname, fallback, name_too_long)
 
 struct GlooChoice {
   Basis basis = Basis::unknown;

@@ -77,11 +77,12 @@ struct Launch {
 
   std::vector<LaunchProblem> problems;
   Strings ignored;        // torchrun's flags that don't bear on the check, and the script
+  Strings ignored_codes;  // of findings that the user has accepted
   Environment variables;  // only those of reported_variables()
   DDPDOCTOR_FIELDS(launcher, index, count, least_count, local_ranks, local_rank, host, port, init_method, store_file,
                    under_agent, agent_store, rdzv_id, rdzv_conf, local_addr, is_host, backend, device, python,
                    nccl_library, sweep, training, problems, ignored, variables, smoke, started_by STORED_AS(starter),
-                   listed_as, node_list, watch, task_launcher, command NOT_STORED)
+                   listed_as, node_list, watch, task_launcher, ignored_codes, command NOT_STORED)
 
   bool is_check() const { return command == "check"; }
   bool tests_support() const { return smoke ? smoke->has(SmokeStage::check) : is_check(); }

@@ -13,9 +13,12 @@ struct Member {
   std::string node;  // the hostname, made unique
   Host host;
   Launch launch;
-  std::string master_led_to;                 // the id of the doctor that answered at this member's master address
-  std::optional<IpAddress> control_address;  // its end of the control channel, as the other end saw it
-  DDPDOCTOR_FIELDS(id, node, host, launch, master_led_to, control_address)
+  std::string master_led_to;                     // the id of the doctor that answered at this member's master address
+  std::optional<IpAddress> control_address;      // its end of the control channel, as the other end saw it
+  std::optional<IpAddress> outside_address;      // what others see or dial in place of its own, behind NAT
+  std::optional<IpAddress> coordinator_address;  // as this member dialled it
+  DDPDOCTOR_FIELDS(id, node, host, launch, master_led_to, control_address, outside_address,
+                   coordinator_address NOT_STORED)
 
   // What a list of hosts to use or to leave out must call it.
   const std::string& listed_name() const { return launch.listed_as.empty() ? host.hostname : launch.listed_as; }

@@ -43,7 +43,9 @@ struct PathResult {
   int mtu = 0;          // what the dialler believed
   int passing_mtu = 0;  // after a stall, the largest smaller packet size that got through
   std::string error;
-  DDPDOCTOR_FIELDS(outcome, connection STORED_AS(knock), on_return, first_bad_byte, mtu, passing_mtu, error)
+  std::string leaves_by;  // the interface by which the job's packets would go this way
+  DDPDOCTOR_FIELDS(outcome, connection STORED_AS(knock), on_return, first_bad_byte, mtu, passing_mtu, error,
+                   leaves_by NOT_STORED)
 };
 
 struct PathFault {
@@ -61,18 +63,27 @@ struct PathFault {
   }
 };
 
+// A path that leaves by another interface than the one that has its address.
+struct Misroute {
+  Path path;
+  std::string interface;
+  DDPDOCTOR_FIELDS(path, interface)
+};
+
 // Every path of paths_of() was tried; those that are not among the faults passed.
 struct Survey {
   AddressPlan plan;
   std::vector<PathFault> faults;
   Backend backend = Backend::gloo;
-  DDPDOCTOR_FIELDS(plan, faults, backend)
+  std::vector<Misroute> misroutes;  // the first of each member
+  DDPDOCTOR_FIELDS(plan, faults, backend, misroutes)
 };
 
 struct AddressTrial {
   Survey survey;
   std::optional<GroupRun> gloo;  // run only where the paths allow it
-  DDPDOCTOR_FIELDS(survey, gloo)
+  bool unsets_ifname = false;    // the addresses are those that Gloo takes without GLOO_SOCKET_IFNAME
+  DDPDOCTOR_FIELDS(survey, gloo, unsets_ifname)
 
   bool gloo_passed() const { return gloo && gloo->failures.empty(); }
 };

@@ -35,6 +35,10 @@ Interface describe(const ifaddrs& entry, const Fd& socket) {
   if (::ioctl(socket.get(), SIOCGIFMTU, &request) == 0) interface.mtu = request.ifr_mtu;
   const auto megabits = parse_integer(trim(read_file("/sys/class/net/" + interface.name + "/speed").value_or("")));
   if (megabits && *megabits > 0) interface.speed = Rate::from_megabits(static_cast<double>(*megabits));
+  const auto rp_filter = [](const std::string& device) {
+    return parse_integer(trim(read_file("/proc/sys/net/ipv4/conf/" + device + "/rp_filter").value_or(""))).value_or(0);
+  };
+  interface.strict_rp_filter = std::max(rp_filter("all"), rp_filter(interface.device())) == 1;
   return interface;
 }
 

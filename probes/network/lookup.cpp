@@ -1,5 +1,6 @@
 #include "probes/network/lookup.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 
 #include "facts/limits.h"
@@ -24,6 +25,16 @@ Lookup resolve(const std::string& name) {
     if (endpoint && lookup.addresses.size() < limits::addresses) add_unique(lookup.addresses, endpoint->address);
   }
   return lookup;
+}
+
+Lookup look_up_name(const IpAddress& address) {
+  const auto start = Clock::now();
+  // Its sockets are IPv6 ones, so an IPv4 line of /etc/hosts doesn't spare it DNS.
+  sockaddr_in6 mapped{.sin6_family = AF_INET6};
+  ::inet_pton(AF_INET6, ((address.ipv6 ? "" : "::ffff:") + address.text()).c_str(), &mapped.sin6_addr);
+  std::array<char, NI_MAXHOST> name{};
+  ::getnameinfo(reinterpret_cast<const sockaddr*>(&mapped), sizeof mapped, name.data(), name.size(), nullptr, 0, 0);
+  return {.addresses = {address}, .took = since(start)};
 }
 
 std::string fully_qualified_name(const Lookup& own_name) {

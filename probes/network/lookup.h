@@ -5,8 +5,10 @@
 
 namespace ddpdoctor {
 
-// These two block for as long as the resolver likes: call them in a child process.
+// These three block for as long as the resolver likes: call them in a child process.
 Lookup resolve(const std::string& name);
+// Times the search for an address's name, as c10d makes it for each of its sockets.
+Lookup look_up_name(const IpAddress& address);
 // What Python's socket.getfqdn() gives, from the lookup of this host's own name.
 std::string fully_qualified_name(const Lookup& own_name);
 

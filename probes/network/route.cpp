@@ -20,11 +20,14 @@ std::optional<IpAddress> address_in(std::string_view bytes) {
 
 }  // namespace
 
-Route route_to(const IpAddress& destination) {
+Route route_to(const IpAddress& destination, const std::optional<IpAddress>& source) {
   const auto raw = raw_bytes(destination);
+  const auto bits = static_cast<std::uint8_t>(raw.size() * 8);
   auto body =
-      bytes_of(rtmsg{.rtm_family = family_of(destination), .rtm_dst_len = static_cast<std::uint8_t>(raw.size() * 8)}) +
+      bytes_of(rtmsg{
+          .rtm_family = family_of(destination), .rtm_dst_len = bits, .rtm_src_len = source ? bits : std::uint8_t{}}) +
       attribute(RTA_DST, raw);
+  if (source) body += attribute(RTA_SRC, raw_bytes(*source));
   if (destination.scope != 0) body += attribute(RTA_OIF, bytes_of(destination.scope));
   Route route;
   ask_kernel(NETLINK_ROUTE, RTM_GETROUTE, 0, body, [&](std::string_view answer) {

@@ -28,7 +28,11 @@ std::string cells_text(const SupportBlock& block) {
   std::erase(typed, Collective::barrier);
   const auto collectives = choice_text(block.collectives, typed, name_of<Collective>);
   const auto types = choice_text(block.types, all_values<DataType>(), type_name);
-  return types.empty() ? collectives : collectives.empty() ? types : fmt::format("{} in {}", types, collectives);
+  if (types.empty() || collectives.empty()) return types + collectives;
+  const auto spared = those(typed, [&](Collective each) { return !contains(block.collectives, each); });
+  return spared.size() < block.collectives.size()
+             ? fmt::format("{}, except in {}", types, choice_text(spared, typed, name_of<Collective>))
+             : fmt::format("{} in {}", types, collectives);
 }
 
 std::string_view source_text(Source source) {
@@ -39,7 +43,7 @@ std::string gap_text(const SupportBlock& block, bool is_whole) {
   const auto& [works, source, reason] = block.support;
   const auto cells = is_whole ? "" : cells_text(block);
   if (!works) return cells.empty() ? "not tested" : "not tested: " + cells;
-  return fmt::format("{}: {} ({})", is_whole ? "no" : "not " + (cells.empty() ? "the rest" : cells), reason,
+  return fmt::format("{}: {} ({})", is_whole ? "no" : "not for " + (cells.empty() ? "the rest" : cells), reason,
                      source_text(source));
 }
 

@@ -84,12 +84,11 @@ void write_verdict(Page& page, const Diagnosis& diagnosis) {
 
 void write_measurements(Page& page, const RunFacts& facts, const Diagnosis& diagnosis, bool verbose) {
   if (facts.smoke) write_surroundings(page, facts, verbose);
-  // A failed run keeps its screen for the fault, unless the matrix shows the alternative.
+  // The matrix is worth its lines where it shows the alternative to what failed.
   const auto is_of_support = [](const Finding& finding) {
     return is_one_of(finding.code, {Code::backend_unavailable, Code::tensor_unsupported});
   };
-  const bool has_passed = is_one_of(diagnosis.verdict, {Verdict::pass, Verdict::warn}) && !diagnosis.fitness;
-  if (!diagnosis.support.empty() && (has_passed || verbose || std::ranges::any_of(diagnosis.findings, is_of_support))) {
+  if (!diagnosis.support.empty() && (verbose || std::ranges::any_of(diagnosis.findings, is_of_support))) {
     page.blank();
     write_support(page, diagnosis.support);
   }
