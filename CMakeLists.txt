@@ -31,6 +31,7 @@ find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Pmix REQUIRED)
 find_package(Re2 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_layer(system PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE Asio::Asio OpenSSL::Crypto ZLIB::ZLIB
@@ -52,8 +53,9 @@ add_layer(workloads USES collectives PRIVATE OneDnn::OneDnn OpenMP::OpenMP_CXX Z
 # Replicas must stay equal to the bit on CPUs with and without fused multiply-add.
 target_compile_options(ddpdoctor_workloads PRIVATE -ffp-contract=off -fno-trapping-math)
 add_layer(probes COLD USES workloads PRIVATE Pmix::Headers)
-embed_text(ddpdoctor_probes probes/torch/torch_probe.py)
-embed_text(ddpdoctor_probes probes/torch/torch_rank.py)
+foreach(script torch/torch_probe torch/torch_rank job/job_probe job/rehearsal)
+  embed_text(ddpdoctor_probes probes/${script}.py)
+endforeach()
 add_layer(cluster USES probes)
 add_layer(agent COLD USES cluster)
 
@@ -66,14 +68,15 @@ embed_text(ddpdoctor_report report/document/page.css)
 # What needs both.
 add_layer(trials COLD USES cluster diagnosis)
 add_layer(session COLD USES trials agent)
-add_layer(cli COLD USES session report PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn WITHOUT cli/main.cpp)
+add_layer(cli COLD USES session report logs PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn ${YAML_CPP_LIBRARIES}
+  WITHOUT cli/main.cpp)
 
 # Each command is a layer by itself, so none can use another's insides.
 add_library(ddpdoctor_commands INTERFACE)
 file(GLOB commands RELATIVE "${PROJECT_SOURCE_DIR}/commands" CONFIGURE_DEPENDS commands/*/command.cpp)
 foreach(command ${commands})
   get_filename_component(command ${command} DIRECTORY)
-  add_layer(commands/${command} COLD USES cli logs)
+  add_layer(commands/${command} COLD USES cli)
   target_link_libraries(ddpdoctor_commands INTERFACE ddpdoctor_commands_${command})
 endforeach()
 

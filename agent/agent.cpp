@@ -47,6 +47,7 @@ void Agent::drop_work() {
   other_probes_ = 0;
   devices_.drop_work();
   smoke_.drop_work();
+  job_.drop_work();
 }
 
 template <class Probe, class Result, class... Arguments>

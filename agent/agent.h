@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "agent/device_agent.h"
+#include "agent/job_agent.h"
 #include "agent/smoke_agent.h"
 #include "cluster/group/group.h"
 #include "probes/network/path_listener.h"
@@ -15,15 +16,21 @@ namespace ddpdoctor {
 class Agent final : public Responder {
  public:
   // `host` is unabridged.
-  Agent(EventLoop& loop, Host host, std::string token)
-      : loop_(loop), host_(std::move(host)), token_(std::move(token)), devices_(loop), smoke_(loop, token_) {}
+  Agent(EventLoop& loop, Host host, std::string token, JobCommand command)
+      : loop_(loop),
+        host_(std::move(host)),
+        token_(std::move(token)),
+        devices_(loop),
+        smoke_(loop, token_),
+        job_(loop, std::move(command)) {}
 
   void serve(Group& group) {
     group_ = &group;
     devices_.serve(group);
     smoke_.serve(group);
+    job_.serve(group);
   }
-  std::string_view activity() const { return devices_.activity(); }
+  std::string_view activity() const { return job_.activity().empty() ? devices_.activity() : job_.activity(); }
   void handle(const Request& request, Respond respond) override;
   void drop_work() override;
 
@@ -44,6 +51,9 @@ class Agent final : public Responder {
   void run(const ProductRequest& request, const Respond& respond) {
     smoke_.run(request, devices_.nccl_path(), respond);
   }
+  void run(const JobRequest& request, const Respond& respond) { job_.run(request, respond); }
+  void run(const RehearsalRequest& request, const Respond& respond) { job_.run(request, respond); }
+  void run(const StopRehearsalRequest& request, const Respond& respond) { job_.run(request, respond); }
   template <class DeviceRequest>
   void run(const DeviceRequest& request, const Respond& respond) {
     devices_.run(request, respond);
@@ -69,6 +79,7 @@ class Agent final : public Responder {
   std::map<std::uint64_t, Timer> path_slots_;
   DeviceAgent devices_;
   SmokeAgent smoke_;
+  JobAgent job_;
   std::shared_ptr<bool> current_work_ = std::make_shared<bool>();
 };
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/flag_spelling.h"
+#include "cli/job/job.h"
 #include "cli/launcher_as_script.h"
 #include "cluster/launch/torchrun.h"
 #include "diagnosis/catalogue.h"
@@ -21,6 +22,11 @@ void declare(CLI::App& app, const Command& command) {
   if (const auto& operand = command.operand; !operand.value.empty()) {
     const std::string help(operand.help);
     subcommand.add_option(std::string(operand.value), help)->expected(-1)->type_name("");
+  }
+  if (command.takes_job) {
+    subcommand.add_option("COMMAND", "The job's launch line: torchrun, accelerate, deepspeed or python")
+        ->expected(-1)
+        ->type_name("");
   }
   for (const auto& group : command.groups) {
     for (const auto& flag : group.flags) {
@@ -128,12 +134,18 @@ Arguments collect(const Command& command, ReadLine line) {
                       .other_flags = line.flags[FlagUse::ignored],
                       .operands = line.operands,
                       .script = line.script};
+  if (command.takes_job && arguments.other_flags.empty()) arguments.job = split_command(line.script);
+  if (arguments.job) {
+    refuse_flags_beside_launcher(arguments);
+    arguments.script.clear();
+  }
   refuse_launch_line(arguments);
   arguments.ignored_codes = codes_to_ignore(arguments.value("--ignore").value_or(""));
   for (const auto& [flag, text] : arguments.other_flags) arguments.ignored.push_back(flag);
-  if (!line.script.empty()) arguments.ignored.push_back(script_note(line));
+  if (!arguments.script.empty()) arguments.ignored.push_back(script_note(line));
   if (arguments.has("--hosts") && arguments.has("--hostfile")) throw UsageError("give --hosts or --hostfile, not both");
-  if (arguments.has("--copy") && !arguments.lists_hosts()) throw UsageError("--copy needs --hosts or --hostfile");
+  if (arguments.has("--copy") && !arguments.lists_hosts() && !(arguments.job && arguments.job->tool > Tool::torchrun))
+    throw UsageError("--copy needs --hosts or --hostfile");
   if (const auto text = arguments.value("--timeout"); text && !(command.ignores_zero_timeout && text == "0"))
     arguments.timeout = parse_seconds("--timeout", *text);
   if (const auto device = arguments.job_flags.find("--device");

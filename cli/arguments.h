@@ -1,9 +1,10 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "cluster/launch/settings.h"
+#include "cluster/launch/read_launch.h"
 #include "facts/smoke/smoke.h"
 #include "facts/train/training.h"
+#include "probes/job/job_command.h"
 #include "system/units.h"
 
 namespace ddpdoctor {
@@ -13,6 +14,13 @@ DDPDOCTOR_ENUM(Format, json, html, markdown, junit, prometheus)
 
 inline std::string flag_for(Format format) { return "--" + std::string(name_of(format)); }
 
+// What the starter tells a doctor that it has started over ssh.
+struct RemotePlace {
+  std::string listed_as;
+  int index = 0;
+  std::string first_address;  // of the first host
+};
+
 struct Arguments {
   const Command* command = nullptr;
   std::string answer;  // without a command: the help or version text
@@ -20,11 +28,15 @@ struct Arguments {
   JobFlags job_flags;
   JobFlags other_flags;  // torchrun's that don't bear on who meets whom
   Strings operands;
-  Strings script;   // and its arguments
-  Strings ignored;  // torchrun's other flags, and the script
+  Strings script;  // and its arguments
+  // In place of the script. Its launcher's flags are still among its arguments.
+  std::optional<JobCommand> job;
+  std::optional<Style> style;  // once that has been read, if it tells
+  Strings ignored;             // torchrun's other flags, and the script
   Strings ignored_codes;
   Duration timeout = 30s;
   // For a doctor that ssh started.
+  std::optional<RemotePlace> place;
   std::optional<int> slots;  // from a host file
   std::string input;         // the starter's GroupCommand::input_for_remotes()
 

@@ -77,6 +77,10 @@ constexpr auto reading_flags = std::to_array<Flag>({
     {"--timeout,-T", "SECONDS", "The longest wait for a silent pipe or file system (30)"},
 });
 
+constexpr auto job_test_flags = std::to_array<Flag>({
+    {"--no-rehearsal", "", "With a command or --python: don't start the real launcher"},
+});
+
 constexpr auto ssh_flags = std::to_array<Flag>({
     {"--hosts", "LIST", "Start a doctor on each of these, such as n100,n[101-104]"},
     {"--hostfile", "FILE", "The same from a file, as for Open MPI, DeepSpeed or MPICH", "host file"},
@@ -93,6 +97,7 @@ constexpr FlagGroup doctor_group{"The doctor", FlagUse::doctor, doctor_flags};
 constexpr FlagGroup report_group{doctor_group.title, FlagUse::doctor, report_flags};
 constexpr FlagGroup formats_group{"Saving the report (- is standard output)", FlagUse::doctor, format_flags};
 constexpr FlagGroup reading_group{doctor_group.title, FlagUse::doctor, reading_flags};
+constexpr FlagGroup job_test_group{job_group.title, FlagUse::doctor, job_test_flags};
 constexpr FlagGroup ssh_group{"Over ssh, from one machine", FlagUse::doctor, ssh_flags};
 
 std::vector<const Flag*> Command::listed_flags() const {

@@ -40,6 +40,7 @@ struct FlagGroup {
 extern const FlagGroup job_group, torchrun_group, ignored_group, ssh_group, doctor_group;  // for a group of doctors
 extern const FlagGroup reading_group;  // for a command that reads files
 extern const FlagGroup report_group, formats_group;
+extern const FlagGroup job_test_group;  // for a command that takes the job's
 
 struct Arguments;
 class GroupCommand;
@@ -54,6 +55,7 @@ struct Command {
   ExitCode (*run_here)(const Arguments&, const Environment&) = nullptr;
   std::unique_ptr<GroupCommand> (*run_on_group)(const Arguments&) = nullptr;
   bool ignores_zero_timeout = false;
+  bool takes_job = false;  // the job's whole command may follow its flags
 
   // Those that help shows.
   std::vector<const Flag*> listed_flags() const;

@@ -2,8 +2,17 @@
 
 #include "cli/options.h"
 #include "cli/presenter.h"
+#include "cluster/ssh/host_file.h"
 
 namespace ddpdoctor {
+
+// Hosts that the job's own command names, and starts over ssh.
+struct JobHosts {
+  std::vector<ListedHost> hosts;
+  Port port = 0;
+  Strings variables;  // "NAME=value", of all that it passes on
+  std::string folder;
+};
 
 // What a command does on a group of doctors. Meeting, ssh, judging and the shared outputs are done for it.
 class GroupCommand {
@@ -12,6 +21,8 @@ class GroupCommand {
   explicit GroupCommand(const Arguments& arguments) : arguments_(arguments) {}
   virtual ~GroupCommand() = default;
 
+  // Before all else, wherever it runs. It may run programs and change this process's variables. Throws UsageError.
+  virtual void prepare() {}
   // On each node, before it joins: what it is asked to do. Throws UsageError.
   virtual SessionOptions options(const Environment& environment, Instant deadline) const {
     return options_from(arguments_, environment, deadline);
@@ -26,6 +37,8 @@ class GroupCommand {
 
   // With --hosts: what the remote doctors need from files that only this machine may have. Throws UsageError.
   virtual std::string input_for_remotes() const { return ""; }
+  // In place of --hosts.
+  virtual std::optional<JobHosts> job_hosts() const { return std::nullopt; }
   // Whether it sorts nodes into good and bad, rather than judging a job, and so can do without any of them.
   virtual bool tests_nodes() const { return false; }
 

@@ -14,23 +14,6 @@ namespace {
 
 using Words = std::span<const std::string>;
 
-std::string program_name(std::string_view word) { return std::string(word.substr(word.rfind('/') + 1)); }
-
-bool is_python_file(std::string_view word) {
-  return word.ends_with(".py") || word.ends_with(".pyc") || word.ends_with(".pyz");
-}
-
-bool is_interpreter(std::string_view word) {
-  const auto name = program_name(word);
-  return name.substr(0, name.find_last_not_of("0123456789.") + 1) == "python";
-}
-
-bool is_torchrun_word(std::string_view word) {
-  const auto endings = words("distributed.run distributed.launch distributed/run.py distributed/launch.py");
-  return program_name(word) == "torchrun" ||
-         std::ranges::any_of(endings, [&](const std::string& ending) { return word.ends_with(ending); });
-}
-
 // Also as a module of that package, or under a name such as mpirun.openmpi.
 bool is_named(std::string_view word, std::string_view names) {
   const auto name = program_name(word);
@@ -78,6 +61,17 @@ std::string line_instead(const std::string& command, Words line) {
   return std::string(trim(fmt::format("{} ddpdoctor {} {}", before, command, after)));
 }
 
+// The doctor before the command that it can read, behind whatever started that. Empty where there is none.
+std::string line_before_job(const std::string& command, Words line) {
+  const auto place = std::ranges::find_if(line, [](const std::string& word) {
+    return is_interpreter(word) || is_python_file(word) ||
+           contains(words("torchrun accelerate deepspeed"), program_name(word));
+  });
+  if (place == line.end()) return "";
+  return std::string(trim(fmt::format("{} ddpdoctor {} {}{}", line_of({line.begin(), place}), command,
+                                      is_python_file(*place) ? "python " : "", line_of({place, line.end()}))));
+}
+
 // A slip in a pasted line, such as an en dash or a space after a backslash, hides all the flags that follow it.
 bool is_stray_word(Words script) {
   const auto& word = script.front();
@@ -91,6 +85,23 @@ bool is_stray_word(Words script) {
 }
 
 }  // namespace
+
+std::string program_name(std::string_view word) { return std::string(word.substr(word.rfind('/') + 1)); }
+
+bool is_python_file(std::string_view word) {
+  return word.ends_with(".py") || word.ends_with(".pyc") || word.ends_with(".pyz");
+}
+
+bool is_interpreter(std::string_view word) {
+  const auto name = program_name(word);
+  return name.substr(0, name.find_last_not_of("0123456789.") + 1) == "python";
+}
+
+bool is_torchrun_word(std::string_view word) {
+  const auto endings = words("distributed.run distributed.launch distributed/run.py distributed/launch.py");
+  return program_name(word) == "torchrun" ||
+         std::ranges::any_of(endings, [&](const std::string& ending) { return word.ends_with(ending); });
+}
 
 bool starts_jobs(std::string_view word) {
   return is_torchrun_word(word) || is_framework_launcher(word) || is_wrapper(word);
@@ -109,13 +120,19 @@ void refuse_launch_line(const Arguments& arguments) {
   const auto framework_places = leads_on ? ahead : ahead.first(1);
   const auto* framework = first_where(framework_places, is_framework_launcher);
   const auto* launcher = first_where(ahead, is_torchrun_word);
-  const auto cure =
-      launcher == nullptr && framework != nullptr
-          ? fmt::format("On each node, run: ddpdoctor {} --master HOST --nnodes N", arguments.command->name)
-          : "Run: " + line_instead(std::string(arguments.command->name), line);
+  const std::string name(arguments.command->name);
+  const bool is_foreign = framework != nullptr && !is_named(*framework, "accelerate deepspeed");
+  const auto whole = arguments.command->takes_job && !is_foreign && !names_worker ? line_before_job(name, line) : "";
+  const auto cure = !whole.empty() ? "Run: " + whole
+                    : launcher == nullptr && framework != nullptr
+                        ? fmt::format("On each node, run: ddpdoctor {} --master HOST --nnodes N", name)
+                        : "Run: " + line_instead(name, line);
   if (launcher == nullptr) launcher = framework;
   if (launcher == nullptr && !names_worker && is_wrapper(first)) launcher = &first;
   if (launcher == nullptr) return;
+  if (!whole.empty())
+    throw UsageError(fmt::format("the doctor can't read this command from {} on. {}",
+                                 shown(first.substr(0, first.find('='))), cure));
   throw UsageError(
       fmt::format("{} starts the job, and the doctor doesn't read the settings behind it. {}", shown(*launcher), cure));
 }
@@ -134,6 +151,12 @@ void note_doubtful_script(const Arguments& arguments, const Environment& environ
   const bool is_torchruns = (launch.is_torchrun() && !runs_others && !is_stray_word(script)) ||
                             is_switched_on(settings, "--module") || is_switched_on(settings, "--no-python");
   if (is_python || is_torchruns) return;
+  if (arguments.command->takes_job && !launch.is_torchrun()) {
+    throw UsageError(fmt::format(
+        "the doctor can't read how {} starts the job. Put it before the line in there that does, as in: ddpdoctor {} "
+        "torchrun --nnodes=2 ... train.py",
+        shown(word.substr(0, word.find_first_of(" ="))), arguments.command->name));
+  }
   launch.problems.push_back(
       {.flaw = Flaw::not_understood,
        .setting = "The script",

@@ -35,8 +35,9 @@ ExitCode run_command(const Strings& line) {
   }
   if (command->run_here != nullptr) return command->run_here(arguments, process_environment());
   const auto work = command->run_on_group(arguments);
-  return arguments.lists_hosts() ? ssh_start(*work, line, process_environment())
-                                 : run_as_member(*work, process_environment());
+  work->prepare();
+  return arguments.lists_hosts() || work->job_hosts() ? ssh_start(*work, line, process_environment())
+                                                      : run_as_member(*work, process_environment());
 }
 
 std::string cause_of(const std::exception& error) {

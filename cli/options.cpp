@@ -37,7 +37,7 @@ Launch launch_from(const Arguments& arguments, const Environment& environment, c
   auto flags = arguments.job_flags;
   flags.insert(arguments.other_flags.begin(), arguments.other_flags.end());
   auto launch = read_launch(flags, environment, host, ask_launcher,
-                            arguments.command->name == "check" ? Subject::launch : Subject::nodes);
+                            arguments.command->name == "check" ? Subject::launch : Subject::nodes, arguments.style);
   note_doubtful_script(arguments, environment, launch);
   launch.command = arguments.command->name;
   launch.ignored = arguments.ignored;

@@ -8,6 +8,7 @@
 
 #include "cli/group_command.h"
 #include "diagnosis/launch/rules.h"
+#include "logs/read_logs.h"
 #include "report/formats.h"
 #include "report/saved/saved.h"
 #include "system/printing.h"
@@ -81,8 +82,9 @@ void Presenter::save(const std::string& flag, const std::function<std::string()>
 }
 
 void Presenter::conclude(const RunFacts& facts, Position self) {
-  Report report{
-      .command = std::string(arguments_.command->name), .diagnosis = judge(facts), .groups = {{facts, wall_clock()}}};
+  Report report{.command = std::string(arguments_.command->name),
+                .diagnosis = judge(facts, read_rehearsal_logs(facts)),
+                .groups = {{facts, wall_clock()}}};
   mask_secrets(report);
   auto& diagnosis = report.diagnosis;
   if (!command_.tests_nodes()) diagnosis.fitness.reset();

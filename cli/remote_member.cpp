@@ -48,6 +48,11 @@ std::string own_address(const Environment& environment) {
   return (usable.empty() ? IpAddress::loopback() : usable.front()).text();
 }
 
+std::string first_address() {
+  const auto listed = words(output_of({"hostname", "-I"}, Clock::now() + 2s));
+  return !listed.empty() && IpAddress::parse(listed.front()) ? listed.front() : "";
+}
+
 void take_on_surroundings(const Orders& orders) {
   Changes changes;
   for (const auto& variable : orders.variables) {
@@ -76,6 +81,7 @@ Arguments arguments_in(const Orders& orders, const std::vector<Command>& command
   flags["--master"] = orders.master;
   flags["--nnodes"] = std::to_string(orders.nodes);
   arguments.slots = orders.slots;
+  arguments.place = {orders.listed_as, orders.index, orders.first_address};
   return arguments;
 }
 
@@ -117,7 +123,7 @@ Observer forward_over_ssh(const Orders& orders, Instant& last_sent, bool& has_ss
 
 ExitCode remote_member(const std::vector<Command>& commands) {
   print(STDOUT_FILENO, std::string(remote_opening), Printout::progress);
-  tell(Ready{std::string(doctor_version()), own_address(process_environment())});
+  tell(Ready{std::string(doctor_version()), own_address(process_environment()), first_address()});
   const auto orders = await_orders();
   if (!orders) return ExitCode::incomplete;
   try {
@@ -126,6 +132,7 @@ ExitCode remote_member(const std::vector<Command>& commands) {
     bool has_ssh = true;
     const auto arguments = arguments_in(*orders, commands);
     const auto command = arguments.command->run_on_group(arguments);
+    command->prepare();
     const auto options = options_for(*command, *orders);
     run_session(options, forward_over_ssh(*orders, last_sent, has_ssh), [&](const Lead& lead) { command->lead(lead); });
     reap_children(1s);

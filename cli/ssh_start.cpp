@@ -125,7 +125,7 @@ class Starting {
     if (is_interrupted_) return std::nullopt;
     for (const auto& remote : pool_.remotes()) {
       if (!remote.ready || remote.has_ended) continue;
-      ++orders.nodes;
+      if (++orders.nodes == 1) orders.first_address = remote.ready->first_address;
       if (master.host.empty()) master.host = remote.ready->address;
     }
     orders.master = host_and_port(master.host, *master.port);
@@ -158,13 +158,14 @@ class Starting {
 ExitCode ssh_start(GroupCommand& command, const Strings& words, const Environment& environment) {
   const auto& arguments = command.arguments();
   Presenter presenter(command, environment);
-  auto hosts = listed_hosts(arguments);
-  const auto master = chosen_master(command, environment);
+  const auto own = command.job_hosts();
+  auto hosts = own ? own->hosts : listed_hosts(arguments);
+  const auto master = own ? HostPort{.port = own->port} : chosen_master(command, environment);
   std::error_code unknown;
   const Orders orders{.words = words,
                       .token = random_id(),
-                      .variables = job_variables(environment),
-                      .folder = std::filesystem::current_path(unknown).string(),
+                      .variables = own ? own->variables : job_variables(environment),
+                      .folder = own ? own->folder : std::filesystem::current_path(unknown).string(),
                       .input = command.input_for_remotes()};
   allow_many_sockets();
   const auto observer = presenter.observer({}, {});
@@ -175,6 +176,11 @@ ExitCode ssh_start(GroupCommand& command, const Strings& words, const Environmen
     const auto& lonely = facts->roster.front().launch.listed_as;
     std::ranges::stable_partition(hosts, [&](const ListedHost& host) { return host.name != lonely; });
     facts = Starting(arguments, hosts, observer).run(orders, master);
+  }
+  // The doctors meet where ssh led, so that they can judge the job's master. But only that may join the nodes.
+  if (facts && facts->roster.size() == 1 && facts->departures.empty() && !has_quorum(facts->roster) &&
+      !facts->launch().meeting_host.empty()) {
+    facts = Starting(arguments, hosts, observer).run(orders, {facts->launch().host.value, master.port});
   }
   reap_children(1s);
   if (!facts) return ExitCode::incomplete;

@@ -35,6 +35,19 @@ FINDING(tensor_unsupported, "tensor-unsupported",
   "NCCL with CPU tensors, or the job's PyTorch can't reduce or broadcast its tensors", "Use Gloo, or another build",
   R"("No backend type associated with device type")")
 
+SECTION("The job", "With [the job's command](job.md), or `--python`.")
+FINDING(environment_mismatch, "environment-mismatch",
+  "Nodes differ in Python, PyTorch, the launcher, the script or a package that it imports. An error where one is absent",
+  "Install the same on every node", "a ModuleNotFoundError on one node, and a hang on the rest")
+FINDING(path_missing, "path-missing",
+  "The script or a program is absent (an error), or a path among the arguments or a host file (a warning)",
+  "Copy or mount it there", R"("No such file or directory")")
+FINDING(invalid_file, "invalid-file", "Python can't compile the script, or a launcher can't read a file of its own",
+  "Correct that line, and save it as plain UTF-8", "")
+FINDING(rehearsal_failed, "rehearsal-failed",
+  "The real launcher or PyTorch failed with the doctor's script, and its output shows no known cause",
+  "Read its message", "")
+
 SECTION("Rendezvous", "")
 FINDING(master_unresolved, "master-unresolved",
   "The master's name, or the name that c10d publishes, doesn't resolve or does so slowly", "Use an address",
@@ -88,7 +101,8 @@ FINDING(data_corruption, "data-corruption",
   "Data arrives changed and the network doesn't notice, or a collective or a matrix product gives wrong values",
   "Keep jobs off that node", "wrong values, with no error")
 FINDING(slow_link, "slow-link",
-  "A path can't move its payload within the timeout, or in a sweep or a smoke test has under half the rate of the "
+  "A path can't move its payload within the timeout, the group gets a twentieth of its cards' stated speed, "
+  "or in a sweep or a smoke test a path has under half the rate of the "
   "others", "Look for loss or congestion", "")
 
 SECTION("Collectives and lost peers", "")
@@ -172,7 +186,7 @@ FINDING(slow_compute, "slow-compute",
   "A rank computes 2.5 times slower than the others, or in a smoke test a device has under half the speed of its model",
   "Look for other work, a CPU limit or heat there", "")
 
-SECTION("The user's program", "Only [`explain`](explain.md) and [`ps`](ps.md) give these.")
+SECTION("The user's program", "From [`explain`](explain.md) and [`ps`](ps.md).")
 FINDING(index_out_of_range, "index-out-of-range", "A token id, a label or another index is past the end of its table",
   "Compare the largest with the embedding's size or the number of classes",
   "a device-side assertion, then any CUDA, cuBLAS or cuDNN error")
@@ -185,7 +199,8 @@ FINDING(hangup, "hangup", "The job's terminal closed, which ends torchrun even u
   "Use tmux, setsid or a scheduler", "")
 FINDING(job_cancelled, "job-cancelled", "A person, a time limit or the scheduler ended a job that had not failed",
   "Ask for more time, or resume from a checkpoint", "")
-FINDING(orphan_process, "orphan-process", "Workers outlived their launcher, and keep their GPUs and ports",
+FINDING(orphan_process, "orphan-process", 
+  "Workers outlived their launcher, and keep their GPUs and ports. To `check`, the ranks of any other job (an info)",
   "End them by pid", R"("Address already in use", or GPU memory that is taken, in the next job)")
 
 SECTION("Smoke tests", "[The manual](smoke.md#naming-a-node) has the thresholds.")

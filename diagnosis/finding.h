@@ -12,8 +12,8 @@ namespace ddpdoctor {
 DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
-DDPDOCTOR_ENUM(Stage, launch, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support, bench, links,
-               compute, collective, train, logs, processes, compare)
+DDPDOCTOR_ENUM(Stage, launch, environment, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support,
+               rehearsal, bench, links, compute, collective, train, logs, processes, compare)
 
 struct Fix {
   std::string text;
@@ -22,7 +22,8 @@ struct Fix {
   Strings commands;
   std::string tried;      // what passed with the changes in place
   bool verified = false;  // it passed, and `env` alone is the whole change
-  DDPDOCTOR_FIELDS(text, env, flags, commands, tried, verified)
+  std::string env_file;   // where `env` belongs, if an export would not reach the ranks
+  DDPDOCTOR_FIELDS(text, env, flags, commands, tried, verified, env_file)
 
   // `setting` is a variable's name or a flag. A fix that changes is no longer the one that was tried.
   void change(const std::string& node, const std::string& setting, std::optional<std::string> value);

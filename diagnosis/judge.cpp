@@ -2,6 +2,7 @@
 
 #include "diagnosis/bench/rules.h"
 #include "diagnosis/ignoring.h"
+#include "diagnosis/job/rules.h"
 #include "diagnosis/launch/rules.h"
 #include "diagnosis/process/running_jobs.h"
 #include "diagnosis/smoke/link_outcome.h"
@@ -40,14 +41,17 @@ bool has_tried_pytorch(const RunFacts& facts) {
   return !views.empty() && std::ranges::none_of(views, [](const TorchView& torch) { return torch.version.empty(); });
 }
 
+bool was_rehearsed(const RunFacts& facts) { return facts.rehearsal && facts.rehearsal->has_passed(); }
+
 std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto& launch = facts.launch();
   if (launch.smoke) return "no node is unfit" + slowest_path_text(facts);
   if (!launch.is_check()) return diagnosis.stages.back().detail;
+  const auto* trains = facts.training.empty() ? "" : ", and a model converges";
+  if (was_rehearsed(facts)) return fmt::format("shown to work: {}{}", rehearsal_proof(facts), trains);
   return fmt::format("{} and communicate over {}{}",
                      has_tried_pytorch(facts) ? "the job can start" : "the ranks can meet",
-                     uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo",
-                     facts.training.empty() ? "" : ", and a model converges");
+                     uses_nccl(facts.roster) && !has_only_cpu_pytorch(facts) ? "NCCL and Gloo" : "Gloo", trains);
 }
 
 // What a pass says nothing about.
@@ -59,8 +63,14 @@ Strings not_looked_at(const RunFacts& facts) {
   }
   if (!uses_cuda(facts.roster) && std::ranges::any_of(facts.roster, has_gpu)) parts.emplace_back("the GPUs");
   if (launch.sweep) return parts;
-  if (!has_tried_pytorch(facts)) parts.emplace_back("PyTorch (give --python on every node)");
-  if (launch.is_check()) parts.emplace_back("your script");
+  const bool has_job = launch.job_test != JobTest::none;
+  if (!has_tried_pytorch(facts) && !was_rehearsed(facts)) {
+    parts.emplace_back(!launch.is_check() ? "PyTorch (give --python on every node)"
+                       : has_job          ? "whether PyTorch runs"
+                                          : "PyTorch (add your launch command, or --python, on every node)");
+  }
+  if (launch.is_fanned_out()) parts.emplace_back("the start of the nodes by pdsh");
+  if (launch.is_check()) parts.emplace_back(launch.tool != Tool::none ? "what your script does" : "your script");
   return parts;
 }
 
@@ -83,7 +93,8 @@ std::vector<LaunchLine> launch_lines(const RunFacts& facts) {
   std::vector<LaunchLine> lines;
   for (Position i = 0; i < roster.size(); ++i) {
     auto launch = roster[i].launch;
-    if (launch.under_agent) return {};  // the line is torchrun's own, which its workers are not told
+    // The user has the line, or it is torchrun's own, which its workers are not told.
+    if (launch.under_agent || launch.tool != Tool::none) return {};
     if (facts.exam.store) launch.port.value = facts.exam.store->port.port;
     lines.push_back({roster[i].node, launch_line(launch, indexes[i], static_cast<int>(roster.size()))});
     if (lines.back().line.empty()) return {};
@@ -114,9 +125,11 @@ Strings notes_on(const RunFacts& facts) {
 
 }  // namespace
 
-Findings all_findings(const RunFacts& facts) {
+Findings all_findings(const RunFacts& facts, LogFacts rehearsal_logs) {
   auto findings = merged_by_cause(stage_findings(facts));
+  name_cause_of_rehearsal(facts, std::move(rehearsal_logs), findings);
   word_for_launcher(facts, findings);
+  note_rehearsed_fixes(facts, findings);
   if (!facts.fit_part.empty()) add_new_errors(all_findings(facts.team()), findings);
   ignore(findings, codes_ignored_by_all(facts.roster));
   return findings;
@@ -177,7 +190,7 @@ void conclude(Diagnosis& diagnosis, std::string gap, const std::string& summary_
   if (!ignored.empty()) diagnosis.summary += "; ignored: " + list_of(ignored, ignored.size());
 }
 
-Diagnosis judge(const RunFacts& facts) {
+Diagnosis judge(const RunFacts& facts, LogFacts rehearsal_logs) {
   if (facts.roster.empty()) return judge_absentees(facts);
   const auto& launch = facts.launch();
   if (launch.watch) {
@@ -185,7 +198,7 @@ Diagnosis judge(const RunFacts& facts) {
     ignore(diagnosis, codes_ignored_by_all(facts.roster));
     return diagnosis;
   }
-  Diagnosis diagnosis{.findings = all_findings(facts), .notes = notes_on(facts)};
+  Diagnosis diagnosis{.findings = all_findings(facts, std::move(rehearsal_logs)), .notes = notes_on(facts)};
   diagnosis.stages = stage_results(facts, diagnosis.findings);
   diagnosis.support = support_matrix(facts);
   if (facts.bench && !facts.bench->rows.empty()) diagnosis.speed = speed_of(facts);

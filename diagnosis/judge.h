@@ -2,6 +2,7 @@
 
 #include "diagnosis/bench/speed.h"
 #include "diagnosis/finding.h"
+#include "diagnosis/logs/log_facts.h"
 #include "diagnosis/torch/support_matrix.h"
 #include "facts/run.h"
 
@@ -51,8 +52,9 @@ struct GroupRecord {
   DDPDOCTOR_FIELDS(time, facts)
 };
 
-// The facts must be consistent, or have only absentees.
-Diagnosis judge(const RunFacts& facts);
+// The facts must be consistent, or have only absentees. Without what was read from its logs, a rehearsal that failed
+// has no cause.
+Diagnosis judge(const RunFacts& facts, LogFacts rehearsal_logs = {});
 
 // Sets the verdict and its summary from the findings. `gap` is why no error would be no proof; it is empty if there is
 // none. A `not-tested` finding is such a gap too.
@@ -64,7 +66,7 @@ Findings stage_findings(const RunFacts& facts);
 std::vector<StageResult> stage_results(const RunFacts& facts, const Findings& findings);
 
 // All that the rules find, root causes first.
-Findings all_findings(const RunFacts& facts);
+Findings all_findings(const RunFacts& facts, LogFacts rehearsal_logs = {});
 // Empty where the group has a sweep and can run it.
 std::string why_no_sweep(const RunFacts& facts);
 

@@ -2,6 +2,7 @@
 #include "diagnosis/bench/rules.h"
 #include "diagnosis/gpu/rules.h"
 #include "diagnosis/host/rules.h"
+#include "diagnosis/job/rules.h"
 #include "diagnosis/judge.h"
 #include "diagnosis/launch/rules.h"
 #include "diagnosis/nccl/rules.h"
@@ -46,6 +47,8 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
   const auto train = [&found, is_smoke](const RunFacts& facts) {
     return is_smoke ? smoke_stage(facts, SmokeStage::train) : training_stage(facts, found);
   };
+  const bool has_job =
+      std::ranges::any_of(run.roster, [](const Member& each) { return each.launch.job_test != JobTest::none; });
   const bool has_nccl_error =
       std::ranges::any_of(found, [](const Finding& each) { return each.trips(Stage::nccl) && each.is_error(); });
   return {
@@ -53,7 +56,8 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
        true,
        launch_stage,
        {absentee_findings, departure_findings, setting_findings, backend_findings, workload_setting_findings,
-        roster_findings}},
+        roster_findings, launcher_file_findings}},
+      {Stage::environment, has_job, environment_stage, {environment_findings, job_path_findings}},
       {Stage::rendezvous,
        true,
        rendezvous_stage,
@@ -69,6 +73,10 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
        nccl_stage,
        {nccl_library_findings, nccl_address_findings, nccl_setting_findings, add_nccl_outcome}},
       {Stage::support, launch.tests_support(), support_stage, {support_findings}},
+      {Stage::rehearsal,
+       has_job,
+       [&found](const RunFacts& facts) { return rehearsal_stage(facts, found); },
+       {rehearsal_findings}},
       {Stage::bench, launch.sweep.has_value(), bench_stage, {bench_findings}},
       {Stage::links, is_smoke, smoke(SmokeStage::links),
        if_measured({link_findings, baseline_findings, counter_findings})},

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "facts/devices.h"
+#include "facts/job/job_view.h"
+#include "facts/job/rehearsal.h"
 #include "facts/launch/absence.h"
 #include "facts/launch/job.h"
 #include "facts/limits.h"
@@ -42,6 +44,8 @@ struct ClusterFacts {
   Position coordinator = 0;
   Examination exam;
   DeviceExam devices;
+  JobViews job;  // empty without a command or --python
+  std::optional<Rehearsal> rehearsal;
   std::optional<JoinAttempt> join_attempt;
   std::vector<Departure> departures;
   Strings turned_away;  // "ADDRESS: reason" for doctors that could not join

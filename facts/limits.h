@@ -30,6 +30,9 @@ constexpr int image_side = 256;
 constexpr Bytes data_set = Bytes{2} << 30U;  // unpacked
 constexpr int job_ranks = 1 << 18;           // a larger rank or world size in a log or a process is not believed
 constexpr std::size_t processes = 1024;      // listed for one host
+constexpr std::size_t packages = 4096;       // listed for one interpreter
+constexpr std::size_t arguments = 256;       // of a script, that are looked up as paths
+constexpr Bytes launcher_file = 4 << 20;     // a configuration, a host file or .deepspeed_env
 constexpr Duration least_budget = 5s;
 constexpr Duration longest_wait = std::chrono::hours(1);  // --timeout, --idle and --budget
 

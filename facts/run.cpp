@@ -51,6 +51,10 @@ bool fits(const std::optional<RdmaSurvey>& survey, const Roster& roster) {
          });
 }
 
+bool fits(const Rehearsal& rehearsal, std::size_t size) {
+  return rehearsal.parts.size() == size && rehearsal.fixes.size() == size;
+}
+
 template <class Fact>
 bool is_one_a_member(const std::vector<Fact>& facts, std::size_t size) {
   return facts.empty() || facts.size() == size;
@@ -115,6 +119,7 @@ bool is_consistent(const RunFacts& facts) {
          fits(exam.published_remedy, size) && fits(exam.addresses, size) && fits(exam.address_remedy, size) &&
          fits(exam.after_idle, size) && (!facts.bench || fits(*facts.bench, facts)) &&
          (!facts.smoke || (facts.launch().smoke && ddpdoctor::fits(*facts.smoke, facts.roster))) &&
+         is_one_a_member(facts.job.members, size) && fits(facts.rehearsal, size) &&
          is_one_a_member(facts.processes, size) && std::ranges::all_of(facts.processes, is_plausible_list) &&
          facts.fit_part.size() <= 1 && std::ranges::all_of(facts.fit_part, is_a_sound_part) &&
          std::ranges::all_of(facts.training, [&](const TrainRun& run) { return ddpdoctor::fits(run, facts.roster); });

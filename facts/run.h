@@ -17,7 +17,8 @@ struct RunFacts : ClusterFacts {
   std::vector<RunFacts> fit_part;
   std::vector<ProcessList> processes;  // with `ps`, by member; one member a node has them
   DDPDOCTOR_FIELDS(roster, coordinator, exam, devices, bench, training, join_attempt STORED_AS(approach), departures,
-                   turned_away, waited, patience, idle, smoke, dropouts, absentees, fit_part, processes, other_users)
+                   turned_away, waited, patience, idle, smoke, dropouts, absentees, fit_part, processes, other_users,
+                   job, rehearsal)
 
   // Where the tests of the whole group are.
   const RunFacts& team() const { return fit_part.empty() ? *this : fit_part.front(); }

@@ -81,11 +81,32 @@ class Reading {
   Strings empty_files_;
 };
 
+LogMatcher& shared_matcher() {
+  static LogMatcher matcher(LogReader::keys());
+  return matcher;
+}
+
 }  // namespace
 
+LogFacts read_rehearsal_logs(const ClusterFacts& facts) {
+  if (!facts.rehearsal) return {};
+  SightingCounter counter;
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto& part = facts.rehearsal->parts[i];
+    if (part.log.empty() || part.end == RehearsalEnd::stopped) continue;
+    LogReader reader(shared_matcher(), counter, facts.roster[i].node);
+    reader.feed(part.log);
+    reader.finish();
+  }
+  auto logs = counter.take();
+  for (auto& sighting : logs.sightings) sighting.speaker.host = logs.files[sighting.file].name;
+  for (auto& [file, speaker] : logs.speakers) speaker.host = logs.files[file].name;
+  logs.is_abridged = true;  // the ranks that were stopped wrote nothing
+  return logs;
+}
+
 LogFacts read_logs(const Strings& paths, Duration patience, const std::function<void()>& on_progress) {
-  static LogMatcher matcher(LogReader::keys());
-  return Reading(matcher, patience, on_progress).read(find_logs(paths, on_progress));
+  return Reading(shared_matcher(), patience, on_progress).read(find_logs(paths, on_progress));
 }
 
 }  // namespace ddpdoctor

@@ -3,12 +3,16 @@
 #include <functional>
 
 #include "diagnosis/logs/log_facts.h"
+#include "facts/cluster.h"
 
 namespace ddpdoctor {
 
 // Reads files, folders and "-". `on_progress` comes with each piece. Throws UsageError where one that was named can't
 // be read, or none is a log.
 LogFacts read_logs(const Strings& paths, Duration patience, const std::function<void()>& on_progress);
+
+// What the ranks of a rehearsal that failed have written, as a log of each node.
+LogFacts read_rehearsal_logs(const ClusterFacts& facts);
 
 // Which files under the given paths are to be read, and which may be logs that can't be.
 struct FoundLogs {

@@ -1,4 +1,6 @@
 // What probes pass between a doctor and its child processes, or leave in a peer file.
+#include "facts/job/job_view.h"
+#include "facts/job/rehearsal.h"
 #include "facts/process/process.h"
 #include "facts/smoke/smoke_run.h"
 #include "probes/ranks/rank_process.h"
@@ -6,7 +8,7 @@
 #include "probes/rendezvous/store_watcher.h"
 #include "probes/torch/torch_rank.h"
 #include "system/codec.h"
-#include "system/json.h"
+#include "system/sparse_json.h"
 
 namespace ddpdoctor {
 
@@ -32,5 +34,9 @@ DDPDOCTOR_CODEC(Vitals)
 DDPDOCTOR_CODEC(LinkResult)
 DDPDOCTOR_CODEC(Product)
 DDPDOCTOR_CODEC(ProcessList)
+DDPDOCTOR_CODEC(PythonView)
+// These have fields that no report stores.
+DDPDOCTOR_WIRE_CODEC(JobView)
+DDPDOCTOR_WIRE_CODEC(RehearsalPart)
 
 }  // namespace ddpdoctor

@@ -48,8 +48,9 @@ std::string env_script(const Roster& roster, const Findings& findings) {
   };
   for (const auto& finding : included) {
     const auto& fix = finding.fix;
-    const auto* state = fix.env.empty()      ? "not fixed here; see the report"
-                        : !fix.flags.empty() ? "a flag must change too; see the report"
+    const auto* state = fix.env.empty()         ? "not fixed here; see the report"
+                        : !fix.flags.empty()    ? "a flag must change too; see the report"
+                        : !fix.env_file.empty() ? "DeepSpeed's ranks get this only if it is the --venv_script"
                         : fix.verified && std::ranges::all_of(fix.env, is_kept) ? "fixed here, and tried"
                                                                                 : "fixed here, but not tried";
     script += fmt::format("# {}: {}\n", entry_for(finding.code).id, state);

@@ -63,7 +63,14 @@ Strings remarks_on(const Finding& finding) {
 std::vector<LaunchLine> changes_of(const Fix& fix) {
   std::vector<LaunchLine> lines;
   lines.reserve(fix.env.size() + fix.flags.size());
-  for (const auto& [node, changes] : fix.env) lines.push_back({node, shell_commands(changes)});
+  for (const auto& [node, changes] : fix.env) {
+    Strings edits;
+    for (const auto& [name, value] : changes)
+      edits.push_back(value ? fmt::format("put the line {}={}", name, printable(*value)) : "leave out " + name);
+    lines.push_back({node, fix.env_file.empty()
+                               ? shell_commands(changes)
+                               : fmt::format("in {}, {}", printable(fix.env_file), list_of(edits, edits.size()))});
+  }
   for (const auto& [node, changes] : fix.flags) {
     Strings flags;
     for (const auto& [flag, value] : changes) flags.push_back(shell_word(flag + "=" + value.value_or("")));

@@ -18,14 +18,16 @@ Member member_for(const SessionOptions& options) {
 
 bool is_as_complete_as_it_gets(const Roster& roster) {
   if (const auto count = expected_count(roster)) return std::cmp_greater_equal(roster.size(), *count);
-  const auto lacks_its_count = [](const Member& member) { return member.launch.is_numbered(); };
+  const auto lacks_its_count = [](const Member& member) {
+    return member.launch.is_numbered() && member.launch.launcher != Launcher::nodes;
+  };
   return std::ranges::all_of(roster, lacks_its_count) && store_server(roster);
 }
 
 Doctor::Doctor(const SessionOptions& options, const Affiliation& affiliation, const Observer& own_observer)
     : observer(own_observer),
       timing{options.timeout, options.idle},
-      agent(loop, options.host, options.token),
+      agent(loop, options.host, options.token, options.command),
       group(loop, member_for(options),
             {options.token, affiliation, options.timeout, timing.silence(), (4 * options.timeout) + options.idle + 60s},
             agent),

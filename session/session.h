@@ -10,6 +10,7 @@ namespace ddpdoctor {
 struct SessionOptions {
   Host host;  // unabridged
   Launch launch;
+  JobCommand command;
   std::string token;
   Duration timeout{};
   Duration idle{};

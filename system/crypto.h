@@ -16,4 +16,6 @@ constexpr std::size_t signature_length = 64;
 std::string sign(std::string_view secret, std::string_view message);
 bool signature_matches(std::string_view signature, std::string_view secret, std::string_view message);
 
+std::string to_base64(std::string_view bytes);
+
 }  // namespace ddpdoctor

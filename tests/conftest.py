@@ -39,6 +39,15 @@ def torch_python():
 
 
 @pytest.fixture(scope="session")
+def launchers(torch_python):
+    """Variables with which python, torchrun, accelerate, deepspeed and uv are found, as in an activated venv."""
+    python = os.environ.get("LAUNCHER_PYTHON")
+    if not python:
+        skip_outside_ci("LAUNCHER_PYTHON does not name the Python that scripts/launcher-python prints")
+    return {"PATH": f"{Path(python).parent}:{Path(torch_python).parent}:{SEARCH_PATH}"}
+
+
+@pytest.fixture(scope="session")
 def nccl_wheels():
     """NVIDIA's libraries by version."""
     folder = os.environ.get("NCCL_WHEELS")

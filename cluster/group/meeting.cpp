@@ -19,6 +19,10 @@ Fd try_group_lock(Port job_port, const Affiliation& affiliation) {
   return try_host_lock(fmt::format("ddpdoctor {} {}", job_port, affiliation.group_name()));
 }
 
+const std::string& meeting_host(const Launch& launch) {
+  return launch.meeting_host.empty() ? launch.host.value : launch.meeting_host;
+}
+
 std::string short_name(const std::string& name) { return lower_case(name.substr(0, name.find('.'))); }
 
 bool is_on_link(const Host& host, const IpAddress& address) {
@@ -48,7 +52,7 @@ Meeting::Meeting(EventLoop& loop, const Member& self, const std::string& token, 
   if (!launch.store_file.empty()) watch_store();
   if (!launch.has_master() || launch.launcher == Launcher::alone) return;
   listen();
-  lookup_.emplace(loop_, launch.host.value, timeout_, [this](Lookup lookup) { on_lookup(std::move(lookup)); });
+  lookup_.emplace(loop_, meeting_host(launch), timeout_, [this](Lookup lookup) { on_lookup(std::move(lookup)); });
 }
 
 void Meeting::on_lookup(Lookup lookup) {
@@ -62,7 +66,7 @@ void Meeting::on_lookup(Lookup lookup) {
   }
   // The name of a pod or a container may appear, or move, only once that has started.
   lookup_timer_.start(master_->addresses.empty() ? 500ms : 2s, [this] {
-    lookup_.emplace(loop_, self_.launch.host.value, timeout_, [this](Lookup next) { on_lookup(std::move(next)); });
+    lookup_.emplace(loop_, meeting_host(self_.launch), timeout_, [this](Lookup next) { on_lookup(std::move(next)); });
   });
 }
 

@@ -7,6 +7,7 @@
 #include "facts/limits.h"
 #include "facts/run.h"
 #include "facts/smoke/smoke_run.h"
+#include "probes/job/rehearsal.h"
 #include "probes/ranks/rank_pool.h"
 #include "probes/rdma/rdma_probe.h"
 
@@ -197,14 +198,32 @@ struct ProcessRequest {
   DDPDOCTOR_FIELDS(limit)
 };
 
-using Request =
-    std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest, PathRequest,
-                 OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest, NcclRequest, GpuRequest,
-                 RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest, VitalsRequest, LinkListenRequest, LinkRequest,
-                 ProductRequest, ProcessRequest, ReverseLookupRequest>;
+// These are declined unless the member itself was given a command or --python. What is run is its own.
+struct JobRequest {
+  using Answer = JobView;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(limit)
+};
+
+struct RehearsalRequest {
+  using Answer = RehearsalPart;
+  RehearsalPlan plan;
+  DDPDOCTOR_FIELDS(plan)
+};
+
+// Has that request answered now.
+struct StopRehearsalRequest {
+  using Answer = Nothing;
+};
+
+using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachRequest, FileViewRequest, ListenRequest,
+                             PathRequest, OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest,
+                             NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest,
+                             VitalsRequest, LinkListenRequest, LinkRequest, ProductRequest, ProcessRequest,
+                             ReverseLookupRequest, JobRequest, RehearsalRequest, StopRehearsalRequest>;
 using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, RanksOpened, GroupRun,
                             std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews, Vitals,
-                            LinkResult, Product, ProcessList, Lookup>;
+                            LinkResult, Product, ProcessList, Lookup, JobView, RehearsalPart>;
 
 // A limit that a peer asked for, made fit to wait on.
 inline Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }

@@ -14,8 +14,6 @@
 namespace ddpdoctor {
 namespace {
 
-enum class Style : std::uint8_t { alone, assigned, ranks, scheduled, torchrun };
-
 constexpr std::string_view rendezvous_flags =
     "--node-rank --rdzv-backend --rdzv-endpoint --rdzv-id --rdzv-conf --local-addr --standalone";
 
@@ -60,6 +58,10 @@ bool leaves_group_open(const Settings& settings, Subject subject) {
          (subject == Subject::nodes || !settings.has_flag("--nnodes"));
 }
 
+bool numbers_only_nodes(const Settings& settings) {
+  return any_variable(settings, "NODE_RANK GROUP_RANK") && !any_variable(settings, "RANK");
+}
+
 Style style_of(const Settings& settings, bool is_placed, Subject subject) {
   if (!any_flag(settings, "--rank --world-size").empty()) return Style::ranks;
   const bool has_rank = any_variable(settings, "RANK") && any_variable(settings, "WORLD_SIZE");
@@ -84,6 +86,7 @@ Style style_of(const Settings& settings, bool is_placed, Subject subject) {
     return Style::torchrun;
   }
   if (is_placed && !any_variable(settings, "RANK")) return Style::scheduled;
+  if (numbers_only_nodes(settings)) return Style::nodes;
   if (any_variable(settings, "RANK WORLD_SIZE MASTER_ADDR MASTER_PORT")) return Style::ranks;
   // With nothing else to go by, even an empty variable shows that torchrun is meant.
   const bool has_option = !any_option(settings, rendezvous_flags).empty() ||
@@ -169,6 +172,20 @@ void read_rank(Settings& settings, const InitMethod& method, Launch& launch) {
   launch.agent_store = settings.variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
 }
 
+// Each node starts its own ranks. Lightning and mp.spawn have the counts in the script.
+void read_numbered_node(Settings& settings, const Host& host, Launch& launch) {
+  const auto rank = settings.find("--node-rank", any_variable(settings, "NODE_RANK") ? "NODE_RANK" : "GROUP_RANK");
+  launch.launcher = Launcher::nodes;
+  launch.index = {settings.index(rank), rank.name};
+  launch.local_ranks = std::clamp(host.gpus, 1, limits::ranks_a_node);
+  launch.count.name = "num_nodes";
+  if (settings.has_flag("--nproc-per-node")) read_ranks_a_node(settings, host, launch);
+  if (settings.has_flag("--nnodes")) return read_node_count(settings, launch);
+  const auto size = parse_integer(trim(settings.variable("WORLD_SIZE"))).value_or(0);
+  if (size > 0 && size <= limits::job_ranks) launch.world_size = static_cast<int>(size);
+  if (size == 1) launch.count.value = 1;
+}
+
 void read_task(Settings& settings, const Placement& placement, const Host& host, Launch& launch) {
   const auto& launcher = placement.launcher;
   const std::string size_name(launcher.size.empty() ? "The number of tasks" : launcher.size);
@@ -242,7 +259,7 @@ void note_other_transports(const Settings& settings, Launch& launch) {
 }  // namespace
 
 Launch read_launch(const JobFlags& flags, const Environment& environment, const Host& host,
-                   const AskLauncher& ask_launcher, Subject subject) {
+                   const AskLauncher& ask_launcher, Subject subject, std::optional<Style> known_style) {
   Launch launch;
   Settings settings(flags, environment, launch);
   for (const auto& name : reported_variables()) {
@@ -262,17 +279,24 @@ Launch read_launch(const JobFlags& flags, const Environment& environment, const 
   auto placement = read_placement(environment);
   if (placement && ask_launcher) {
     const bool lacks_host = needs_host && !any_variable(settings, "MASTER_ADDR") && !placement->is_on_one_node() &&
-                            style_of(settings, true, subject) == Style::scheduled;
+                            !known_style && style_of(settings, true, subject) == Style::scheduled;
     if (lacks_host || !placement->size) ask_launcher(*placement);
     if (placement->size == 1) placement.reset();
   }
-  const auto style = style_of(settings, placement && placement->size, subject);
+  const auto style = known_style.value_or(style_of(settings, placement && placement->size, subject));
   switch (style) {
     case Style::alone:
       launch.count.value = 1;
       launch.local_ranks = host.gpus > 0 ? std::min(host.gpus, limits::ranks_a_node) : 2;
       launch.host.value = IpAddress::loopback().text();
       launch.port.value = default_master_port;
+      if (settings.has_flag("--nproc-per-node")) read_ranks_a_node(settings, host, launch);
+      if (const auto port = settings.find("--master-port", ""); settings.is_given(port))
+        launch.port = {settings.port(port).value_or(default_master_port), port.name};
+      break;
+    case Style::nodes:
+      read_numbered_node(settings, host, launch);
+      read_master(settings, method, launch);
       break;
     case Style::assigned:
       launch.launcher = Launcher::assigned;

@@ -8,20 +8,11 @@
 #include "facts/limits.h"
 #include "system/containers.h"
 #include "system/text/host_ranges.h"
+#include "system/text/saved_text.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
 namespace {
-
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  std::string changed;
-  std::size_t done = 0;
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
-    changed.append(text, done, at - done).append(to);
-    done = at + from.size();
-  }
-  text = changed + text.substr(done);
-}
 
 int slots_in(std::string_view text) {
   const auto count = parse_integer(text).value_or(0);
@@ -85,11 +76,7 @@ std::vector<ListedHost> hosts_in(std::string line) {
 }  // namespace
 
 std::vector<ListedHost> read_hosts(std::string_view text, const std::string& source) {
-  std::string plain(text);
-  // Line ends of other systems, and the spaces that come with a paste from a web page.
-  for (const auto& [odd, usual] : {std::pair{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}, {"\xEF\xBB\xBF", ""}})
-    replace_all(plain, odd, usual);
-  const auto lines = split(plain, '\n');
+  const auto lines = split(with_plain_spacing(std::string(text)), '\n');
   std::vector<ListedHost> hosts;
   std::map<std::string, std::size_t> known;
   for (std::size_t number = 0; number < lines.size(); ++number) {

@@ -10,6 +10,7 @@ struct ListedHost {
   std::string name;
   std::string user;  // empty where ssh's configuration decides
   std::optional<int> slots;
+  std::optional<int> ssh_port;
 
   // As ssh takes it, and as a host file does.
   std::string destination() const { return user.empty() ? name : user + "@" + name; }

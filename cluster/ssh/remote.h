@@ -16,8 +16,9 @@ constexpr std::string_view remote_opening = "\nddpdoctor is here\n";
 
 struct Ready {
   std::string version;
-  std::string address;  // at which the other nodes are most likely to reach it
-  DDPDOCTOR_FIELDS(version, address)
+  std::string address;        // at which the other nodes are most likely to reach it
+  std::string first_address;  // of `hostname -I`, which DeepSpeed takes for the master
+  DDPDOCTOR_FIELDS(version, address, first_address)
 };
 
 struct Orders {
@@ -27,11 +28,13 @@ struct Orders {
   std::string folder;
   std::string master;
   int nodes = 0;
+  int index = 0;              // among those
+  std::string first_address;  // the first one's
   std::string listed_as;
   std::optional<int> slots;
   Duration spent{};
   std::string input;  // what the command has read from the starter's files
-  DDPDOCTOR_FIELDS(words, token, variables, folder, master, nodes, listed_as, slots, spent, input)
+  DDPDOCTOR_FIELDS(words, token, variables, folder, master, nodes, index, first_address, listed_as, slots, spent, input)
 };
 
 struct Alive {};

@@ -45,6 +45,7 @@ Strings ssh_command(const ListedHost& host, const std::string& script, Duration 
                                     "ClearAllForwardings=yes"}) {
     append(command, {"-o", option});
   }
+  if (host.ssh_port) append(command, {"-p", std::to_string(*host.ssh_port)});
   // The login shell may be any, and all of them read one line in single quotes alike.
   append(command, {"--", host.destination(), "exec sh -c " + shell_word(script)});
   return command;

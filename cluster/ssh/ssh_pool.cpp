@@ -133,6 +133,7 @@ void SshPool::order(Orders orders) {
     orders.listed_as = remote.host.name;
     orders.slots = remote.host.slots;
     remote.ssh->send(encode(orders));
+    ++orders.index;
     remote.has_orders = true;
     watch(remote);
   }

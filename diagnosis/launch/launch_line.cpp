@@ -86,7 +86,9 @@ std::string task_line(const Launch& launch, const TaskLauncher& launcher, int co
 std::string rank_line(const Launch& launch, int index, int count) {
   auto line = assignments(launch, !meets_by_url(launch));
   const auto interfaces = std::ssize(assignments(launch, false));
-  line.insert(line.begin() + interfaces, fmt::format("RANK={} WORLD_SIZE={}", index, count));
+  line.insert(line.begin() + interfaces, launch.launcher == Launcher::nodes
+                                             ? fmt::format("NODE_RANK={}", index)
+                                             : fmt::format("RANK={} WORLD_SIZE={}", index, count));
   line.push_back(python_command(launch));
   return join(line, " ");
 }
@@ -94,6 +96,7 @@ std::string rank_line(const Launch& launch, int index, int count) {
 }  // namespace
 
 std::string launch_line(const Launch& launch, int index, int count) {
+  if (launch.tool > Tool::torchrun) return "";
   // Only torchrun starts several ranks from one line, and it takes no URL.
   if (meets_by_url(launch) && launch.local_ranks > 1) return "";
   const auto url = meets_by_url(launch) ? fmt::format("  # with init_method={}, and rank= and world_size= from these",
@@ -101,7 +104,8 @@ std::string launch_line(const Launch& launch, int index, int count) {
                                         : "";
   if (const auto* launcher = task_launcher_named(launch.task_launcher))
     return task_line(launch, *launcher, count) + url;
-  if (launch.launcher == Launcher::ranks || meets_by_url(launch)) return rank_line(launch, index, count) + url;
+  if (is_one_of(launch.launcher, {Launcher::ranks, Launcher::nodes}) || meets_by_url(launch))
+    return rank_line(launch, index, count) + url;
   auto line = assignments(launch, false);
   line.push_back(torchrun_command(launch, std::to_string(index), count));
   return join(line, " ");

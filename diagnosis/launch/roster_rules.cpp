@@ -18,7 +18,8 @@ std::string indexes_text(const Launch& launch, const std::set<int>& indexes) {
 Fix renumbering(const ClusterFacts& facts, std::string text) {
   const auto& roster = facts.roster;
   Fix fix{.text = std::move(text)};
-  if (!has_quorum(roster)) return fix;
+  const bool has_waited_for_all = facts.launch().launcher == Launcher::nodes && !expected_count(roster);
+  if (!has_quorum(roster) && !has_waited_for_all) return fix;
   const auto indexes = repaired_indexes(roster);
   const auto size = static_cast<int>(roster.size());
   for (Position i = 0; i < roster.size(); ++i) {
@@ -91,6 +92,17 @@ void check_indexes(const ClusterFacts& facts, std::optional<int> count, Findings
       Code::rank_out_of_range,
       [&](int index, const Positions& /*own*/) { return index < 0 || (count && index >= *count); },
       count ? fmt::format("outside 0 to {}", *count - 1) : "negative", "Count from 0 to one less than the total.");
+}
+
+// Beside NODE_RANK it counts nodes or ranks. Without GPUs, a node may start any number of those.
+void check_world_size(const Roster& roster, Findings& findings) {
+  const auto world_size = roster.front().launch.world_size;
+  if (!world_size || roster.size() == 1) return;
+  if (std::ranges::none_of(roster, has_gpu) && *world_size % std::ssize(roster) == 0) return;
+  findings.push_back(not_tested(
+      fmt::format("WORLD_SIZE is {}, but {} came with {} in all, so some may be missing", *world_size,
+                  count_of(roster.size(), "node"), count_of(static_cast<std::size_t>(total_ranks(roster)), "rank")),
+      "Give the doctor the script's counts, as --nnodes and --nproc-per-node."));
 }
 
 void check_hostnames(const Roster& roster, Findings& findings) {
@@ -227,7 +239,7 @@ void add_absent_ranks(const ClusterFacts& facts, Findings& findings) {
 Findings roster_findings(const ClusterFacts& facts) {
   Findings findings;
   const auto count = likeliest_count(facts.roster);
-  if (count) check_counts(facts, *count, findings);
+  count ? check_counts(facts, *count, findings) : check_world_size(facts.roster, findings);
   check_indexes(facts, count, findings);
   check_hostnames(facts.roster, findings);
   return findings;

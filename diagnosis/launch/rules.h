@@ -21,8 +21,6 @@ Findings workload_setting_findings(const ClusterFacts& facts);
 
 // Ranks and counts that contradict each other.
 Findings roster_findings(const ClusterFacts& facts);
-// Says how a changed variable gets to the ranks under the launcher in use.
-void word_for_launcher(const ClusterFacts& facts, Findings& findings);
 // PyTorch's.
 const Strings& known_backends();
 // One that a member asked for and the doctor can't run, such as mpi; empty if there is none.

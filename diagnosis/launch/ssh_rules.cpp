@@ -1,6 +1,5 @@
 
 #include "diagnosis/launch/rules.h"
-#include "facts/launch/task_launchers.h"
 
 namespace ddpdoctor {
 
@@ -38,18 +37,6 @@ Findings absentee_findings(const ClusterFacts& facts) {
     findings.push_back(std::move(finding));
   }
   return findings;
-}
-
-void word_for_launcher(const ClusterFacts& facts, Findings& findings) {
-  const auto& launch = facts.launch();
-  for (auto& finding : findings) {
-    if (finding.fix.env.empty() || launch.started_by == StartedBy::user) continue;
-    const auto* how = launch.task_launcher == open_mpi_name
-                          ? " An export doesn't reach mpirun's remote ranks, and -x does."
-                      : launch.started_by == StartedBy::slurm ? " srun hands one environment to all nodes."
-                                                              : "";
-    finding.fix.text += fmt::format("{} Where nodes differ, source the --emit-env script on each before the job.", how);
-  }
 }
 
 }  // namespace ddpdoctor

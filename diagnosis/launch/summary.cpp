@@ -7,7 +7,8 @@ StageSummary launch_stage(const ClusterFacts& facts) {
   const auto& roster = facts.roster;
   const auto& launch = facts.launch();
   const auto count = expected_count(roster);
-  if (launch.launcher == Launcher::alone) return {true, "no launcher settings: this machine alone"};
+  if (launch.launcher == Launcher::alone)
+    return {true, launch.tool > Tool::python ? "this machine alone" : "no launcher settings: this machine alone"};
   const auto* noun = launch.launcher == Launcher::ranks ? "rank" : "node";
   if (!count) return {true, fmt::format("{} present; no count was given", count_of(roster.size(), noun))};
   // The count leaves out those that ssh could not start, and those that a smoke test went on without.

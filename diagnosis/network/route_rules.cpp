@@ -43,7 +43,11 @@ Findings route_findings(const Roster& roster, const Survey& survey) {
     });
     const bool is_filtered = std::ranges::any_of(
         survey.faults, [&](const PathFault& fault) { return is_dropped_for(roster, misroute, fault); });
-    if (chosen == nullptr || (!is_filtered && !is_unwanted(member, *chosen, misroute))) continue;
+    // Where nobody reaches the address, that is the fault, and the route only follows from it.
+    const bool is_unreached = std::ranges::any_of(survey.faults, [&](const PathFault& fault) {
+      return fault.path.to == misroute.path.from && fault.path.to_address == misroute.path.from_address;
+    });
+    if (chosen == nullptr || (!is_filtered && (is_unreached || !is_unwanted(member, *chosen, misroute)))) continue;
     Finding finding{.code = Code::route_mismatch,
                     .severity = dropped != nullptr ? Severity::error : Severity::warning,
                     .nodes = {member.node},

@@ -2,11 +2,41 @@
 #include "diagnosis/ranks/rules.h"
 
 namespace ddpdoctor {
+namespace {
+
+// One short allreduce is a rough measure, so only a gross lack counts, and only where no rank was short of a CPU.
+Findings slow_group_findings(const ClusterFacts& facts, const AddressTrial& trial) {
+  constexpr double least_share = 0.05;
+  const auto& run = *trial.gloo;
+  if (!facts.launch().is_check() || node_names(facts.roster).size() == 1 || run.cpu_demand.value_or(1) > 0.5) return {};
+  std::optional<Rate> stated;
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto& devices = trial.survey.plan[i];
+    const Interface* card = devices.empty() ? nullptr : facts.roster[i].host.interface_with(devices.front().address);
+    if (card == nullptr || !card->speed) return {};
+    keep_least(stated, card->speed);
+  }
+  // Gloo's one connection a pair can't fill a faster card.
+  if (run.bus_bandwidth >= std::min(*stated, Rate::from_megabits(10000)) * least_share) return {};
+  return {{.code = Code::slow_link,
+           .severity = Severity::warning,
+           .summary = fmt::format("The allreduce ran at {}, although the cards state {} and the CPUs were mostly idle",
+                                  rate_text(run.bus_bandwidth), rate_text(*stated)),
+           .fix = {.text = "Look for a slow hop, a rate limit, loss or a long way between the nodes. With the same "
+                           "hosts, `ddpdoctor smoke --only links` measures each path."},
+           .is_undetermined = true}};
+}
+
+}  // namespace
 
 Findings collective_findings(const ClusterFacts& facts) {
   const auto& exam = facts.exam;
   const auto& trial = exam.addresses && exam.addresses->gloo ? exam.addresses : exam.address_remedy;
-  return trial && trial->gloo ? rank_failure_findings(facts.roster, trial->gloo->failures, Backend::gloo) : Findings{};
+  if (!trial || !trial->gloo) return {};
+  if (!trial->gloo_passed()) return rank_failure_findings(facts.roster, trial->gloo->failures, Backend::gloo);
+  // Otherwise the paths' own findings say why.
+  return trial->survey.faults.empty() && trial->survey.misroutes.empty() ? slow_group_findings(facts, *trial)
+                                                                         : Findings{};
 }
 
 std::string failure_text(const Roster& roster, const RankFailure& failure) {

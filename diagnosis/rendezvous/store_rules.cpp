@@ -54,7 +54,7 @@ class StoreRules {
   // Whether the doctors met through the master address, on whichever port.
   bool address_leads_to_server(Position member) const {
     const auto answerer = position_of(roster_, roster_[member].master_led_to);
-    return answerer && roster_[*answerer].node == server_.node;
+    return answerer && roster_[*answerer].node == server_.node && roster_[member].launch.meeting_host.empty();
   }
 
   bool dials_own_outside_address(Position member) const {

@@ -23,9 +23,11 @@ class SupportRules {
     const auto& torch = facts_.exam.torch[member];
     if (torch.version.empty()) {
       if (torch.timed_out || torch.error.empty()) return std::nullopt;
+      const bool is_odd =
+          std::ranges::any_of(facts_.exam.torch, [](const TorchView& each) { return !each.version.empty(); });
       auto finding =
           known_cause(torch.error)
-              .value_or(Finding{.code = Code::backend_unavailable,
+              .value_or(Finding{.code = is_odd ? Code::environment_mismatch : Code::backend_unavailable,
                                 .summary = fmt::format("{} has no PyTorch that can be imported", shown(launch.python)),
                                 .fix = {.text = "Give --python the job's own interpreter, or install PyTorch there."}});
       finding.evidence = {fmt::format("{}: {}", node, torch.error)};

@@ -7,6 +7,7 @@ namespace {
 
 void forget_rendezvous(Launch& launch) {
   launch.host = {};
+  launch.meeting_host.clear();
   launch.store_file.clear();
   if (launch.launcher == Launcher::torchrun_c10d) launch.launcher = Launcher::assigned;
 }

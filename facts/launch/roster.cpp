@@ -36,6 +36,18 @@ bool is_counted_from_one(const Roster& roster) {
   return std::ranges::all_of(roster, [&](const Member& member) { return member.launch.index.value == next++; });
 }
 
+// Lightning and mp.spawn have their counts in the script.
+std::optional<int> implied_count(const Roster& roster) {
+  if (roster.empty() || roster.front().launch.launcher != Launcher::nodes) return std::nullopt;
+  const auto size = static_cast<int>(roster.size());
+  const auto world_size = roster.front().launch.world_size;
+  if (world_size == size || (size > 1 && world_size == total_ranks(roster))) return size;
+  int highest = 0;
+  for (const auto& member : roster) highest = std::max(highest, member.launch.index.value.value_or(0));
+  if (highest < size) return std::nullopt;
+  return std::min(highest, static_cast<int>(limits::members) - 1) + 1;
+}
+
 }  // namespace
 
 Roster arranged(Roster members) {
@@ -96,7 +108,7 @@ std::optional<int> expected_count(const Roster& roster) {
   for (const auto& member : roster) {
     if (const auto count = member.launch.count.value) ++votes[*count];
   }
-  if (votes.empty()) return std::nullopt;
+  if (votes.empty()) return implied_count(roster);
   return std::ranges::max_element(votes, {}, [](const auto& vote) { return std::pair(vote.second, vote.first); })
       ->first;
 }

@@ -36,7 +36,7 @@ Strings node_names(const Roster& roster);
 bool has_address(const Roster& roster, const IpAddress& address);
 int total_ranks(const Roster& roster);
 
-// The count that most members state; the larger where that is tied.
+// The count that most members state; the larger where that is tied. If none does, what their numbers imply.
 std::optional<int> expected_count(const Roster& roster);
 // Whether a count is stated and enough have come for the job to start.
 bool has_quorum(const Roster& roster);

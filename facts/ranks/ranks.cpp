@@ -10,6 +10,7 @@ void GroupRun::add(const GroupRun& more) {
   append(failures, more.failures);
   if (timed_bytes == 0 || more.bus_bandwidth < bus_bandwidth) bus_bandwidth = more.bus_bandwidth;
   timed_bytes = more.timed_bytes;
+  if (more.cpu_demand) cpu_demand = cpu_demand.value_or(0) + *more.cpu_demand;
   for (const auto& name : more.transports) add_unique(transports, name);
   if (!more.gaps) return;
   if (!gaps) gaps.emplace();

@@ -38,9 +38,12 @@ struct GroupRun {
   std::vector<RankFailure> failures;
   std::uint64_t timed_bytes = 0;
   Rate bus_bandwidth;
+  // Each rank's share of the timed runs in which it ran or waited for a CPU, added up. Under 1, the rest went on the
+  // network.
+  std::optional<double> cpu_demand;
   Strings transports;  // from NCCL's log: "P2P", "SHM", "IB", "sockets" or a plugin's name
   std::optional<std::vector<Gap>> gaps;
-  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps)
+  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps, cpu_demand)
 
   bool has_passed() const { return failures.empty(); }
   // Takes in what other ranks of the same group saw.

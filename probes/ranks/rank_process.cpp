@@ -5,6 +5,7 @@
 #include "probes/nccl/debug_log.h"
 #include "system/codec.h"
 #include "system/containers.h"
+#include "system/process/process_stat.h"
 #include "workloads/replica.h"
 
 namespace ddpdoctor {
@@ -92,17 +93,22 @@ class RankWork {
     const auto step = Step::fitting({collective}, size, group.size());
     begin(std::string(name_of(collective)));
     bench.set_up(step, Place::in_place);
+    const auto demand_before = own_cpu_demand();
     bench.fill();
     group.barrier();  // so that the time is not the slowest rank's filling
     const auto start = Clock::now();
     bench.run();
     const Latency took = Clock::now() - start;
+    const auto demand = own_cpu_demand();
     if (const auto wrong = bench.check().first; wrong && run.failures.empty()) {
       run.failures.push_back({rank_, RankFault::wrong_value, step_, wrong->text()});
     }
     if (collective == Collective::allreduce) {
       run.timed_bytes = size;
-      run.bus_bandwidth = std::max(run.bus_bandwidth, step.bus_bandwidth(group.size(), took));
+      const auto rate = step.bus_bandwidth(group.size(), took);
+      if (rate > run.bus_bandwidth && demand && demand_before)
+        run.cpu_demand = seconds(*demand - *demand_before) / seconds(took);
+      run.bus_bandwidth = std::max(run.bus_bandwidth, rate);
     }
     return took;
   }

@@ -8,11 +8,11 @@
 
 namespace ddpdoctor {
 
-// The command that runs `script`. The working folder is not searched for modules, as a torch/ or a copy.py there is not
-// what the script means.
-inline Strings python_command(const std::string& python, std::string_view script, const Strings& arguments = {}) {
-  Strings command{python, "-c", "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop(1))",
-                  std::string(script)};
+// The command that runs `script`, from an interpreter and its flags. The working folder is not searched for modules, as
+// a torch/ or a copy.py there is not what the script means.
+inline Strings python_command(Strings command, std::string_view script, const Strings& arguments = {}) {
+  append(command,
+         {"-c", "import sys; sys.path[:] = filter(None, sys.path); exec(sys.argv.pop(1))", std::string(script)});
   append(command, arguments);
   return command;
 }

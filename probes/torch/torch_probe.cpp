@@ -30,7 +30,7 @@ TorchProbe::TorchProbe(EventLoop& loop, const std::string& python, const std::ve
   const auto body = [&](const ParentPipe& /*parent*/) {
     change_process_environment(changes);
     const int error = become(python_command(
-        python, script, {fmt::to_string(seconds(limit)), join(names, ","), fmt::to_string(fmt::join(gpus, ","))}));
+        {python}, script, {fmt::to_string(seconds(limit)), join(names, ","), fmt::to_string(fmt::join(gpus, ","))}));
     write_all(STDOUT_FILENO,
               fmt::format("{}{}\n", marker, encode(TorchView{.error = "it can't be run: " + error_text(error)})));
   };

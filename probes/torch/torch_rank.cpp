@@ -73,7 +73,7 @@ void hand_over(const RankPlace& place, int local_rank, const RankSetting& settin
 
   change_process_environment(changes_for_pytorch(place.threads));
   if (place.fabric == Fabric::nccl) capture_nccl_log();
-  const int error = become(python_command(setting.python, rank_script, {encode(job)}));
+  const int error = become(python_command({setting.python}, rank_script, {encode(job)}));
   throw std::system_error(error, std::generic_category(), shown(setting.python) + " can't be run");
 }
 

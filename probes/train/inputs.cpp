@@ -29,7 +29,7 @@ import importlib.util, os, re
 folder = os.path.dirname(importlib.util.find_spec("torch").origin)
 if re.search(r"(?m)^cuda\b.*= *['\"]\d", open(folder + "/version.py").read()): print("has CUDA")
 )";
-  return output_of(python_command(python, script), deadline).ends_with("has CUDA\n");
+  return output_of(python_command({python}, script), deadline).ends_with("has CUDA\n");
 }
 
 }  // namespace ddpdoctor

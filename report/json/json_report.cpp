@@ -38,17 +38,31 @@ Json ports_json(const RdmaView& rdma, const std::vector<Rail>& rails) {
   return ports;
 }
 
+Json environment_json(const PythonView& python, Packages packages) {
+  if (python.version.empty()) return {};
+  packages.insert(python.packages.begin(), python.packages.end());
+  return {{"interpreter", python.executable},
+          {"python", python.version},
+          {"nccl", python.nccl_version},
+          {"script_sha256", python.script_hash},
+          {"packages", packages}};
+}
+
 Json node_json(const RunFacts& facts, Position i, const std::vector<Rail>& rails) {
   const auto& [member, exam] = std::tie(facts.roster[i], facts.exam);
   const bool has_gloo = !exam.profiles.empty() && !exam.profiles[i].gloo.devices.empty();
   const bool has_torch = !exam.torch.empty() && !exam.torch[i].version.empty();
   const auto nccl = exam.nccl.empty() ? NcclView{} : exam.nccl[i];
+  const auto python = facts.job.members.empty() ? PythonView{} : facts.job.members[i].python;
   return {{"name", member.node},
           {"ranks", Json::array()},
           {"gloo", has_gloo ? device_json(exam.profiles[i].gloo.devices.front()) : Json()},
           {"nccl", device_json(nccl.bootstrap())},
           {"nccl_library", library_json(nccl)},
-          {"pytorch", has_torch ? Json(exam.torch[i].version) : Json()},
+          {"pytorch", has_torch                      ? Json(exam.torch[i].version)
+                      : python.torch_version.empty() ? Json()
+                                                     : Json(python.torch_version)},
+          {"environment", environment_json(python, facts.job.everywhere)},
           {"gpus", Json::array()},
           {"rdma", ports_json(member.host.rdma, rails)}};
 }

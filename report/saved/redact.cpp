@@ -10,10 +10,12 @@ namespace ddpdoctor {
 namespace {
 
 void learn_launch(const Launch& launch, Aliases& aliases) {
-  for (const auto& name : {launch.host.value, launch.local_addr.value, launch.listed_as}) aliases.add_host(name);
+  for (const auto& name : {launch.host.value, launch.local_addr.value, launch.listed_as, launch.meeting_host})
+    aliases.add_host(name);
   for (const auto& name : expand_ranges(launch.node_list, limits::members).names) aliases.add_host(name);
   aliases.add_host(value_of(launch.variables, "MASTER_ADDR"));
-  for (const auto& path : {launch.store_file, launch.python, launch.nccl_library}) aliases.add_path(path);
+  for (const auto& path : {launch.store_file, launch.python, launch.nccl_library, launch.settings_file})
+    aliases.add_path(path);
   if (launch.training) aliases.add_path(launch.training->data_folder);
   aliases.add_label(launch.rdzv_id.value, "job");
 }
@@ -50,6 +52,11 @@ void learn_names(Report& report, Aliases& aliases) {
                             aliases.add_path(view.path);
                             aliases.add_label(view.settings.text("NCCL_HOSTID"), "id");
                           }),
+                          on<JobView>([&](const JobView& view) {
+                            for (const auto& path : {view.script, view.python.executable}) aliases.add_path(path);
+                          }),
+                          on<PathView>([&](const PathView& view) { aliases.add_path(view.path); }),
+                          on<FileProblem>([&](const FileProblem& problem) { aliases.add_path(problem.path); }),
                           on<CodePlace>([&](const CodePlace& place) { aliases.add_path(place.file); }),
                           on<LogFile>([&](const LogFile& file) { aliases.add_path(file.name); }),
                           on<UnreadLog>([&](const UnreadLog& file) { aliases.add_path(file.name); }),

@@ -158,10 +158,10 @@ std::string waiting_line(const Roster& roster) {
   // A doctor that was given no number may be any of them.
   const bool are_numbered =
       std::ranges::all_of(roster, [](const Member& each) { return each.launch.index.value.has_value(); });
-  const auto absent =
-      launch.is_numbered() && are_numbered
-          ? fmt::format("{} {}", launch.is_torchrun() ? "node rank" : "rank", number_ranges(absent_indexes(roster)))
-          : count_of(static_cast<std::size_t>(*count) - roster.size(), "more node");
+  const auto absent = launch.is_numbered() && are_numbered
+                          ? fmt::format("{} {}", launch.launcher == Launcher::ranks ? "rank" : "node rank",
+                                        number_ranges(absent_indexes(roster)))
+                          : count_of(static_cast<std::size_t>(*count) - roster.size(), "more node");
   return fmt::format("Here: {} ({} of {}). Waiting for {}", here, roster.size(), *count, absent);
 }
 

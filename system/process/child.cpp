@@ -90,13 +90,13 @@ std::optional<std::string> read_exactly(int fd, std::size_t count) {
   return bytes;
 }
 
+}  // namespace
+
 Exit exit_of(int status) {
   if (!WIFSIGNALED(status)) return {fmt::format("exited with status {}", WEXITSTATUS(status)), WEXITSTATUS(status)};
   const int signal = WTERMSIG(status);
   return {.text = fmt::format("ended by signal {} ({})", signal, strsignal(signal)), .signal = signal};
 }
-
-}  // namespace
 
 void ParentPipe::send(std::string_view body) const { write_all(fd_, framed(body)); }
 
@@ -174,11 +174,15 @@ int become(const Strings& command) {
   return errno;
 }
 
-int become_filter(const Strings& command) {
+int become_detached(const Strings& command) {
   ::setsid();
-  for (const int standard : {STDIN_FILENO, STDOUT_FILENO}) ::dup2(pipe_fd, standard);
   ::close(pipe_fd);
   return become(command);
+}
+
+int become_filter(const Strings& command) {
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO}) ::dup2(pipe_fd, standard);
+  return become_detached(command);
 }
 
 std::vector<pid_t> reap_children(Duration limit) {

@@ -32,6 +32,9 @@ struct Exit {
   int signal = 0;
 };
 
+// From waitpid()'s status.
+Exit exit_of(int status);
+
 class Child {
  public:
   using Body = std::function<void(const ParentPipe&)>;
@@ -73,7 +76,9 @@ std::string own_output();
 
 // In a child: becomes another program, found through PATH, which keeps the pipe open. It returns only an errno value.
 int become(const Strings& command);
-// The same, with the pipe as its standard input and output, and no terminal to prompt on.
+// The same, without the pipe, and with no terminal to prompt on or to get Ctrl-C from.
+int become_detached(const Strings& command);
+// Like that, with the pipe as its standard input and output.
 int become_filter(const Strings& command);
 
 // Waits for dropped children to end, and returns those that even SIGKILL did not end within about `limit`.

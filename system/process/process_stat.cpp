@@ -34,4 +34,13 @@ Duration cpu_time(const Strings& stat) { return ticks_at(stat, 11) + ticks_at(st
 
 Duration children_cpu_time(const Strings& stat) { return ticks_at(stat, 13) + ticks_at(stat, 14); }
 
+std::optional<Latency> own_cpu_demand() {
+  Latency sum{};
+  for (const auto& thread : list_folder("/proc/self/task")) {
+    const auto times = words(read_file(fmt::format("/proc/self/task/{}/schedstat", thread)).value_or(""));
+    if (times.size() >= 2) sum += Latency(parse_integer(times[0]).value_or(0) + parse_integer(times[1]).value_or(0));
+  }
+  return sum > 0ns ? std::optional(sum) : std::nullopt;
+}
+
 }  // namespace ddpdoctor

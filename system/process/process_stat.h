@@ -13,4 +13,7 @@ Duration process_age(const Strings& stat);
 Duration cpu_time(const Strings& stat);
 Duration children_cpu_time(const Strings& stat);
 
+// How long this process's threads have run, or waited for a CPU. Nothing where the kernel doesn't say.
+std::optional<Latency> own_cpu_demand();
+
 }  // namespace ddpdoctor

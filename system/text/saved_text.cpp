@@ -40,4 +40,10 @@ std::string read_saved_text(std::string_view flag, const std::string& path, Byte
   return text;
 }
 
+std::string with_plain_spacing(std::string text) {
+  for (const auto& [odd, usual] : {std::pair{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}, {"\xEF\xBB\xBF", ""}})
+    replace_all(text, odd, usual);
+  return text;
+}
+
 }  // namespace ddpdoctor

@@ -13,4 +13,7 @@ namespace ddpdoctor {
 // names `flag`, where it can't be read by the deadline or is larger than `limit`.
 std::string read_saved_text(std::string_view flag, const std::string& path, Bytes limit, Instant deadline);
 
+// Without the line ends of other systems, and the spaces that come with a paste from a web page.
+std::string with_plain_spacing(std::string text);
+
 }  // namespace ddpdoctor

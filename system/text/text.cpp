@@ -69,6 +69,16 @@ std::string last_line(std::string_view text) {
   return std::string(trim(text.substr(text.rfind('\n') + 1)));
 }
 
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  std::string changed;
+  std::size_t done = 0;
+  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
+    changed.append(text, done, at - done).append(to);
+    done = at + from.size();
+  }
+  text = changed + text.substr(done);
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) {

@@ -18,6 +18,7 @@ std::string join(const Strings& parts, std::string_view separator);
 std::string_view trim(std::string_view text);
 // The last that is not blank, trimmed.
 std::string last_line(std::string_view text);
+void replace_all(std::string& text, std::string_view from, std::string_view to);
 std::string lower_case(std::string_view text);
 bool all_digits(std::string_view text);
 

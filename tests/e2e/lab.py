@@ -6,7 +6,7 @@ import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 SEARCH_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
@@ -201,13 +201,15 @@ class Lab:
     def __enter__(self) -> "Lab":
         return self
 
+    def kill_all_but(self, kept: Collection[int]) -> None:
+        for pid in [pid for host in self.hosts for pid in host.pids() if pid not in kept]:
+            try:
+                os.kill(pid, signal.SIGKILL)
+            except ProcessLookupError:
+                continue
+
     def __exit__(self, *_: object) -> None:
-        for host in self.hosts:
-            for pid in host.pids():
-                try:
-                    os.kill(pid, signal.SIGKILL)
-                except ProcessLookupError:
-                    continue
+        self.kill_all_but([])
         for process in self.processes:
             process.popen.kill()
             process.wait()

@@ -142,12 +142,12 @@ class Rig:
         self.until(lambda: words in process.output or process.has_ended(), f'"{words}" from {process.stem.name}')
         assert words in process.output, process.output
 
-    def start_doctor(self, command, *flags, env=None, timeout=60, finds_nccl=False, prefix=()):
+    def start_doctor(self, command, *flags, env=None, timeout=60, finds_nccl=False, prefix=(), job=()):
         line = [*prefix, self.machine.doctor, command, *flags, "--json", f"{self.next_stem(command)}.json"]
         line += ["--timeout", timeout]
         if self.machine.nccl and not finds_nccl and "--python" not in flags and command not in ("explain", "ps"):
             line += ["--nccl-lib", self.machine.nccl]
-        return self.start(command, *line, env={"PATH": self.machine.search_path, **(env or {})})
+        return self.start(command, *line, *job, env={"PATH": self.machine.search_path, **(env or {})})
 
     def report_of(self, doctor):
         code = self.finish(doctor)

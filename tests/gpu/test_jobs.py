@@ -1,16 +1,32 @@
-"""`ps` and `explain` on real jobs with NCCL, whose logs and dumps go into the records."""
+"""A rehearsal, and `ps` and `explain` on real jobs with NCCL, whose logs and dumps go into the records."""
 
 import os
 import re
 import signal
 
 import pytest
-from rig import sharing_a_gpu
+from rig import free_port, sharing_a_gpu
 
 
 @pytest.fixture(autouse=True)
 def _needs_pytorch(rig, machine):
     machine.require_pytorch()
+
+
+@pytest.mark.deadline(180)
+def test_torchrun_is_rehearsed_over_nccl(rig, machine):
+    (rig.folder / "train.py").write_text("import torch\n")
+    job = [
+        machine.python,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=1",
+        f"--master-port={free_port()}",
+        "train.py",
+    ]
+    report = rig.doctor("check", job=job, finds_nccl=True)
+    report.assert_sound("environment", "nccl", "rehearsal")
+    assert report["summary"].startswith("shown to work: torchrun ran an allreduce on 1 rank over NCCL"), report.text
 
 
 @pytest.mark.deadline(180)

@@ -70,7 +70,10 @@ TEST(MessagesProperty, WhateverFactsAPeerSharesAreRefusedOrRenderedAsText) {
 // A doctor that is a group by itself, and is asked things by a coordinator that it should not trust.
 class AgentTest : public testing::Test {
  protected:
-  AgentTest() { agent.serve(group); }
+  explicit AgentTest(const Launch& launch = {}, const JobCommand& command = {})
+      : self{.id = random_id(), .host = {.hostname = "n1"}, .launch = launch}, agent(loop, self.host, "", command) {
+    agent.serve(group);
+  }
 
   Answer ask(const Request& request) {
     std::optional<Answer> answer;
@@ -79,9 +82,9 @@ class AgentTest : public testing::Test {
     return answer.value();
   }
 
-  Member self{.id = random_id(), .host = {.hostname = "n1"}};
+  Member self;
   EventLoop loop;
-  Agent agent{loop, self.host, ""};
+  Agent agent;
   Group group{loop, self, {.timeout = 5s, .silence = 5s}, agent};
 };
 
@@ -120,6 +123,37 @@ TEST_F(AgentTest, DeclinesVariablesThatNameAFileOrAHost) {
 TEST_F(AgentTest, DeclinesASweepThatItsOwnUserDidNotAskFor) {
   EXPECT_TRUE(std::holds_alternative<Nothing>(ask(MemoryRequest{})));
   EXPECT_TRUE(std::holds_alternative<Nothing>(ask(TaskRequest{{.step = Step{.count = 1}}})));
+}
+
+TEST_F(AgentTest, DeclinesAJobThatItsOwnUserDidNotName) {
+  EXPECT_TRUE(std::holds_alternative<Nothing>(ask(JobRequest{})));
+  const RehearsalPlan plan{.id = random_id(), .local_ranks = {0}};
+  EXPECT_EQ(std::get<RehearsalPart>(ask(RehearsalRequest{plan})).step, RehearsalStep::declined);
+}
+
+// Its launcher only prints its line.
+class RehearsingAgentTest : public AgentTest {
+ protected:
+  RehearsingAgentTest()
+      : AgentTest({.host = {"", "--master-addr"},
+                   .port = {0, "--master-port"},
+                   .rdzv_conf = {"timeout=9", "--rdzv-conf"},
+                   .job_test = JobTest::rehearsal},
+                  {.program = "/bin/echo", .python = "python"}) {}
+
+  RehearsalPart rehearse(const Changes& changes) {
+    return std::get<RehearsalPart>(
+        ask(RehearsalRequest{{.id = random_id(), .changes = changes, .local_ranks = {0}, .limit = 30s}}));
+  }
+};
+
+TEST_F(RehearsingAgentTest, APeerChangesOnlyWhereTheRanksMeet) {
+  const auto part = rehearse({{"--master-addr", "127.0.0.1"}, {"--rdzv-conf", "timeout=9,is_host=1"}});
+  EXPECT_TRUE(part.log.starts_with("--master_addr=127.0.0.1 ")) << part.log << part.exit;
+  const Changes refused{{"--master-addr", "0.0.0.0"}, {"--master-port", "1 --log-dir=x"},
+                        {"--log-dir", "x"},           {"--rdzv-conf", "ca_cert=x"},
+                        {"LD_PRELOAD", "x"},          {"CUDA_VISIBLE_DEVICES", std::nullopt}};
+  for (const auto& change : refused) EXPECT_EQ(rehearse({change}).step, RehearsalStep::declined) << change.first;
 }
 
 TEST(PortHolder, ArgumentsAreLeftOut) {

@@ -70,7 +70,7 @@ def test_a_cpu_job_leaves_faulty_gpus_alone(lab, flags):
 
 
 def test_an_old_nccl_has_gaps_with_reasons(lab):
-    report = alone(lab, env=doubles("gpus=2", "version=2804"))
+    report = alone(lab, "-v", env=doubles("gpus=2", "version=2804"))
     report.assert_passed()
     assert support(report, "nccl", "cuda", "allreduce", "bfloat16") == (False, "doctor")
     assert "from 2.10 on, and this is 2.8.4" in report.text

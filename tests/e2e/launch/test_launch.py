@@ -122,17 +122,20 @@ def test_c10d_beside_static_is_one_finding(lab):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("check torchrun --nnodes=2 train.py --key secret", "Run: ddpdoctor check --nnodes=2 train.py\n"),
-        ("check -- /venv/bin/torchrun --nnodes=2 train.py", "Run: ddpdoctor check --nnodes=2 train.py\n"),
-        ("check 'torchrun --nnodes=2 train.py'", "Run: ddpdoctor check --nnodes=2 train.py\n"),
+        ("bench torchrun --nnodes=2 train.py --key secret", "Run: ddpdoctor bench --nnodes=2 train.py\n"),
+        ("smoke -- /venv/bin/torchrun --nnodes=2 train.py", "Run: ddpdoctor smoke --nnodes=2 train.py\n"),
+        ("smoke 'torchrun --nnodes=2 train.py'", "Run: ddpdoctor smoke --nnodes=2 train.py\n"),
         ("smoke python3 -u -m torch.distributed.run --nnodes=2 a.py", "Run: ddpdoctor smoke --nnodes=2 a.py\n"),
         ("check -m torch.distributed.launch --nnodes=2 a.py", "Run: ddpdoctor check --nnodes=2 a.py\n"),
         ("train uv run torchrun --nnodes=2 a.py", "Run: uv run ddpdoctor train --nnodes=2 a.py\n"),
-        ("check A=1 my-wrapper torchrun --nnodes=2 a.py", "Run: A=1 my-wrapper ddpdoctor check --nnodes=2 a.py\n"),
+        (
+            "check A=1 my-wrapper torchrun --nnodes=2 a.py",
+            "Run: A=1 my-wrapper ddpdoctor check torchrun --nnodes=2 a.py\n",
+        ),
         ("bench srun -N2 python a.py", "Run: srun -N2 ddpdoctor bench\n"),
         ("ps mpirun.openmpi -np 4 python a.py", "Run: mpirun.openmpi -np 4 ddpdoctor ps\n"),
-        ("check --nproc-per-node 2 accelerate launch a.py", "--master HOST --nnodes N"),
-        ("check env A=1 deepspeed --num_nodes 2 a.py", "--master HOST --nnodes N"),
+        ("smoke --nproc-per-node 2 accelerate launch a.py", "--master HOST --nnodes N"),
+        ("train env A=1 deepspeed --num_nodes 2 a.py", "--master HOST --nnodes N"),
         ("check --use_env a.py", "torchrun refuses it"),
         ("check --rdzv-backend=c10d --rdzv-endpoint=fd07::1", "[fd07::1]:PORT"),
         ("check --rdzv-backend=c10d --rdzv-conf join_timeout=10m", "join_timeout must be whole seconds"),
@@ -147,9 +150,7 @@ def test_a_line_that_cant_be_followed_is_refused_with_its_cure(lab, line, words)
 @pytest.mark.parametrize(
     ("line", "env", "verdict"),
     [
-        ("./launch.sh --nodes 2", {}, "incomplete"),
-        ("bash launch.sh", {}, "incomplete"),
-        ("my-launcher --nodes 2 train.py", {}, "incomplete"),
+        ("--standalone bash launch.sh", {}, "incomplete"),
         ("--nproc-per-node 1 \N{EN DASH}nnodes 2 train.py", {}, "incomplete"),
         ("--nproc-per-node 1 gpu2 --nnodes 2 train.py", {}, "incomplete"),
         ("--nproc-per-node 1 GLOO_SOCKET_IFNAME=eth9 train.py", {}, "incomplete"),
@@ -162,7 +163,7 @@ def test_a_line_that_cant_be_followed_is_refused_with_its_cure(lab, line, words)
         ("--nnode=1 --max-restarts=3 train.py --launcher torchrun", {"GLOO_DEVICE_TRANSPORT": "LINUX"}, "pass"),
         ("--standalone --no-python bash worker.sh", {"NCCL_ALGO": "Ring"}, "pass"),
         ("-m package.train --strategy deepspeed", {}, "pass"),
-        ("python -u train.py", {}, "pass"),
+        ("--max-restarts=1 python -u train.py", {}, "pass"),
     ],
 )
 def test_only_what_could_change_the_group_keeps_a_check_from_passing(lab, line, env, verdict):
@@ -183,7 +184,7 @@ def test_a_pass_says_what_was_not_looked_at(lab):
     report.assert_passed()
     assert report["summary"] == (
         "the ranks can meet and communicate over Gloo; "
-        "not looked at: PyTorch (give --python on every node) and your script"
+        "not looked at: PyTorch (add your launch command, or --python, on every node) and your script"
     )
     assert "The lines were not run" in " ".join(report.text.split())
 

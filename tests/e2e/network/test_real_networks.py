@@ -193,6 +193,14 @@ def test_ranks_that_each_picked_a_port(lab):
     assert "another master port than 52000" in second.blames("master-not-local", "gpu1")["fix"]["text"]
 
 
+@pytest.mark.quiet
+def test_a_link_at_a_hundredth_of_its_stated_speed(lab):
+    hosts = lab.cluster(2)
+    for host in hosts:
+        host.shape("eth0", "100mbit")
+    assert "state 10 Gbit/s" in Job(hosts).check().blames("slow-link", severity="warning")["summary"]
+
+
 def test_a_pass_is_short_unless_asked(lab):
     hosts = lab.cluster(4)
     short, long = (agreed(Job(hosts).start(*flags)).text for flags in ([], ["-v"]))

@@ -129,7 +129,7 @@ def test_a_pytorch_without_nccl_on_gpu_nodes(lab, torch_python):
     job = Job(lab.cluster(1), **doubles())
     report = job.check(*flags, timeout=60)
     report.blames("backend-unavailable", "gpu1", severity="warning")
-    assert report["summary"].startswith("the job can start and communicate over Gloo")
+    assert report["summary"].startswith("shown to work: the job's Python ran an allreduce on 1 rank over Gloo")
     job.check(*flags, "--backend=nccl", timeout=60).blames("backend-unavailable", "gpu1")
 
 

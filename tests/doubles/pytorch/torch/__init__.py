@@ -102,7 +102,7 @@ def on_cpu(real, *arguments, pin_memory=False, **options):
     return real(*("cpu" if is_gpu(each) else each for each in arguments), **options)
 
 
-for factory in ("empty", "zeros", "ones", "randint"):
+for factory in ("empty", "zeros", "ones", "full", "randint"):
     around(torch, factory)(on_cpu)
 around(torch.Tensor, "to")(on_cpu)
 
@@ -129,7 +129,8 @@ def multiply(real, a, b):
 
 
 @around(dist, "init_process_group")
-def join(real, backend, store, rank, world_size, timeout):
+def join(real, backend, rank, world_size, timeout, store=None, init_method=None):
+    store = store or next(dist.rendezvous(init_method, rank, world_size, timeout=timeout))[0]
     real("gloo", store=store, rank=rank, world_size=world_size, timeout=timeout)
     if backend != "nccl":
         return
@@ -144,7 +145,7 @@ def join(real, backend, store, rank, world_size, timeout):
 
 @around(dist, "all_reduce")
 def all_reduce(real, values):
-    if state.communicator is None or values.nbytes < 1 << 20:
+    if state.communicator is None or values.nbytes <= 1 << 20:
         return real(values)
     on_gpu, count = scratch(values.nbytes), c_size_t(values.numel())
     nccl.ncclAllReduce(on_gpu, on_gpu, count, NCCL_FLOAT, NCCL_SUM, state.communicator, stream())
