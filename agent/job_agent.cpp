@@ -43,6 +43,7 @@ bool JobAgent::may_change(const std::string& setting, const std::optional<std::s
   if (setting.empty() || value.value_or("").size() > limits::setting_length) return false;
   if (setting == "GLOO_SOCKET_IFNAME" || is_permitted({{setting, value}})) return true;
   if (!value) return setting == "GLOO_DEVICE_TRANSPORT";
+  if (setting == "CUDA_VISIBLE_DEVICES") return value == group_->self().host.cuda.working_mask;
   if (std::ranges::any_of(launch.problems, is_own_repair)) return true;
   if (setting == launch.host.name || setting == launch.local_addr.name) return leads_into_group(*value);
   if (setting == launch.rdzv_conf.name) return without_is_host(*value) == without_is_host(launch.rdzv_conf.value);

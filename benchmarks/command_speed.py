@@ -33,9 +33,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     options = parser.parse_args()
     doctor = [str(options.doctor.resolve()), "check"]
-    print(
-        "| Command | The job, s | The check, s | Median difference, s | With `--no-rehearsal`, s |\n|---|---|---|---|---|"
-    )
+    print("| Command | The job, s | The check, s | Median difference, s | With `--no-rehearsal`, s |")
+    print("|---|---|---|---|---|")
     for name, flags in {"python": "", "torchrun": TORCHRUN}.items():
         job = [options.python, *flags.split(), JOB]
         commands = [job, [*doctor, *job], [*doctor, "--no-rehearsal", *job]]

@@ -40,6 +40,13 @@ Words possible_launchers(Words line, bool names_worker) {
   return names_worker ? line.first(1) : Words(line.begin(), file == line.end() ? file : file + 1);
 }
 
+// Past any NAME=VALUE, whose value may be a secret.
+std::string first_program(Words line) {
+  const auto* found = first_where(line, [](const std::string& word) { return !contains(word, '='); });
+  const auto& word = found != nullptr && !line.front().starts_with('-') ? *found : line.front();
+  return word.substr(0, word.find_first_of(" ="));
+}
+
 // The words up to the Python script. Its arguments may hold secrets.
 std::string line_of(Words line) {
   Strings quoted;
@@ -131,8 +138,8 @@ void refuse_launch_line(const Arguments& arguments) {
   if (launcher == nullptr && !names_worker && is_wrapper(first)) launcher = &first;
   if (launcher == nullptr) return;
   if (!whole.empty())
-    throw UsageError(fmt::format("the doctor can't read this command from {} on. {}",
-                                 shown(first.substr(0, first.find('='))), cure));
+    throw UsageError(
+        fmt::format("the doctor can't read this command from {} on. {}", shown(first_program(line)), cure));
   throw UsageError(
       fmt::format("{} starts the job, and the doctor doesn't read the settings behind it. {}", shown(*launcher), cure));
 }
@@ -155,7 +162,7 @@ void note_doubtful_script(const Arguments& arguments, const Environment& environ
     throw UsageError(fmt::format(
         "the doctor can't read how {} starts the job. Put it before the line in there that does, as in: ddpdoctor {} "
         "torchrun --nnodes=2 ... train.py",
-        shown(word.substr(0, word.find_first_of(" ="))), arguments.command->name));
+        shown(first_program(script)), arguments.command->name));
   }
   launch.problems.push_back(
       {.flaw = Flaw::not_understood,

@@ -63,7 +63,7 @@ void take_on_surroundings(const Orders& orders) {
   const std::string saved(own_library_path);
   if (const auto environment = process_environment(); environment.contains(saved)) {
     const auto& path = environment.at(saved);
-    changes["LD_LIBRARY_PATH"] = path.empty() ? std::nullopt : std::optional(path);
+    changes.try_emplace("LD_LIBRARY_PATH", path.empty() ? std::nullopt : std::optional(path));
   }
   change_process_environment(changes);
   std::error_code absent;  // then relative paths start at home

@@ -7,6 +7,7 @@
 #include "cluster/launch/url.h"
 #include "facts/limits.h"
 #include "system/containers.h"
+#include "system/process/child.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -76,8 +77,7 @@ class AccelerateLaunch {
       throw UsageError(
           "the doctor can't follow accelerate to mpirun, TPUs or SageMaker. On each node, run: ddpdoctor "
           "check --master HOST --nnodes N --python PYTHON");
-    if (has("--gpu_ids") && text("--gpu_ids") != "all")
-      change_process_environment({{"CUDA_VISIBLE_DEVICES", text("--gpu_ids")}});
+
     machines_ = whole_number(settings_, "--num_machines", 1, limits::members).value_or(1);
     const auto processes = whole_number(settings_, "--num_processes", 1, limits::job_ranks);
     if (has_configuration && !processes && type() != "NO")
@@ -87,6 +87,7 @@ class AccelerateLaunch {
                                                 [&](const std::string& flag) { return has(flag); });
     const int gpus = !has_configuration && !has("--cpu") && (!processes || !names_mode) ? reading_.count_gpus() : 0;
     processes_ = processes.value_or(std::max(gpus, 1));
+    choose_gpus();
     const bool uses_deepspeed = has("--use_deepspeed") || (!names_mode && type() == "DEEPSPEED");
     const bool starts_ranks = names_mode || (has_configuration ? !is_one_of<std::string>(type(), {"NO", "MULTI_CPU"})
                                                                : gpus > 1 && processes_ > 1);
@@ -94,6 +95,10 @@ class AccelerateLaunch {
                   {"--master-addr", "--main_process_ip"},   {"--rdzv-endpoint", "--main_process_ip"},
                   {"--master-port", "--main_process_port"}, {"--rdzv-conf", "--rdzv_conf"}};
     if (has("--cpu") || !starts_ranks) return start_one_process();
+    if (uses_deepspeed) change_process_environment({{"PYTHONPATH", python_path_with(job_.command.folder)}});
+    // The ranks read it, so it is looked for like the script's own paths.
+    if (const auto file = text("--deepspeed_config_file"); uses_deepspeed && !file.empty() && file != "none")
+      job_.command.arguments.push_back("--deepspeed_config_file=" + file);
     if (processes_ < machines_)
       refuse("--num_processes", std::to_string(processes_),
              "it counts those of all machines, so it can't be less than they");
@@ -115,6 +120,17 @@ class AccelerateLaunch {
     command.options["--config_file"] = path;
     settings_.merge(read_configuration(job_, reading_.deadline));
     return true;
+  }
+
+  // Only once it has counted them all.
+  void choose_gpus() {
+    if (!has("--gpu_ids") || text("--gpu_ids") == "all") return;
+    const std::string name = "CUDA_VISIBLE_DEVICES";
+    const auto environment = process_environment();
+    job_.command.launcher_variables[name] =
+        environment.contains(name) ? std::optional(environment.at(name)) : std::nullopt;
+    job_.set_by_command.push_back(name);
+    change_process_environment({{name, text("--gpu_ids")}});
   }
 
   std::string port() {
@@ -172,12 +188,32 @@ class AccelerateLaunch {
       options["--launcher"] = launcher;
     }
     job_.command.options["--deepspeed_hostfile"] = job_.command.absolute(options["--hostfile"].value_or(""));
-    // It appends these to .deepspeed_env.
+    // It appends these to .deepspeed_env, so they win.
     auto variables = process_environment();
     std::erase_if(variables, [](const auto& each) {
       return each.second.empty() || (each.first + each.second).find_first_of(";\n<> ") != std::string::npos;
     });
     follow_deepspeed(job_, options, std::move(variables), reading_);
+    if (!job_.fleet.empty() && reading_.import_deadline) ask_accelerate(*reading_.import_deadline);
+  }
+
+  // No rehearsal starts it then, so it is asked whether it takes its flags and its configuration.
+  void ask_accelerate(Instant deadline) {
+    const auto& command = job_.command;
+    Strings line{command.python, "-B", "-c",
+                 "from accelerate.commands import launch as a; "
+                 "a._validate_launch_command(a.launch_command_parser().parse_args()); print('\\naccepted')"};
+    for (const auto& [flag, value] : command.options) line.push_back(value ? flag + "=" + *value : flag);
+    line.emplace_back("script.py");
+    const auto output = output_of(line, deadline);
+    if (contains(split(output, '\n'), "accepted")) return;
+    if (Clock::now() < deadline)
+      throw UsageError("accelerate stops at its own settings: " + last_line(output).substr(0, 300));
+    job_.problems.push_back({.flaw = Flaw::not_understood,
+                             .setting = "accelerate's configuration",
+                             .value = job_.settings_file,
+                             .detail = "accelerate did not say in time whether it takes it",
+                             .advice = "If PyTorch is only slow to load here, raise --timeout."});
   }
 
   // That process is a rank only if its variables make it one.
@@ -194,12 +230,14 @@ class AccelerateLaunch {
     job_.style = Style::alone;
     job_.flags["--nproc-per-node"] = "1";
     if (!has_peers) return;
-    job_.problems.push_back(
-        {.flaw = Flaw::not_understood,
-         .setting = machines_ > 1 ? "--num_machines" : "--num_processes",
-         .value = std::to_string(machines_ > 1 ? machines_ : processes_),
-         .detail = "with these settings accelerate starts one process, which joins no group",
-         .advice = "Add --multi_gpu, or set distributed_type in its configuration, so that it starts the ranks."});
+    job_.problems.push_back({.flaw = Flaw::not_understood,
+                             .setting = machines_ > 1 ? "--num_machines" : "--num_processes",
+                             .value = std::to_string(machines_ > 1 ? machines_ : processes_),
+                             .detail = "with these settings accelerate starts one process, which joins no group",
+                             .advice = job_.flags.contains("--device") || type() == "MULTI_CPU"
+                                           ? "On CPUs it leaves that to MPI. Start the script with torchrun instead."
+                                           : "Add --multi_gpu, or set distributed_type: MULTI_GPU in its "
+                                             "configuration, so that it starts the ranks."});
   }
 
   Job& job_;

@@ -132,17 +132,17 @@ void fan_out(const Changes& options, std::vector<SlottedHost> hosts, Environment
                                  "is not installed here, and DeepSpeed starts the nodes with it",
                                  "Install pdsh, or start deepspeed on each node with --no_ssh and --node_rank."});
   }
+  note_unquoted_arguments(job, deadline);
+  const auto exports = read_deepspeed_variables(job, variables, deadline);
   for (const auto& [name, value] : environment) {
     const auto starts = words("NCCL PYTHON MV2 UCX MLFLOW");
     if (std::ranges::any_of(starts, [&name = name](const auto& start) { return name.starts_with(start); }))
       variables[name] = value;
   }
-  variables["PYTHONPATH"] =
-      command.folder + (environment.contains("PYTHONPATH") ? ":" + environment.at("PYTHONPATH") : "");
+  variables["PYTHONPATH"] = python_path_with(command.folder);
   const auto script = option_text(options, "--venv_script");
   variables[std::string(setup_variable)] =
-      (script.empty() ? "" : fmt::format("cd; source {}; cd - > /dev/null; ", script)) +
-      read_deepspeed_variables(job, deadline);
+      (script.empty() ? "" : fmt::format("cd; source {}; cd - > /dev/null; ", script)) + exports;
 
   job.hosts = {.port = static_cast<Port>(std::stoi(job.flags["--master-port"])), .folder = command.folder};
   for (const auto& [name, value] : variables) job.hosts->variables.push_back(fmt::format("{}={}", name, value));
@@ -161,6 +161,11 @@ std::string world_info(const std::vector<SlottedHost>& hosts) {
 }
 
 }  // namespace
+
+std::string python_path_with(const std::string& folder) {
+  const auto path = value_of(process_environment(), "PYTHONPATH");
+  return path.empty() ? folder : folder + ":" + path;
+}
 
 void follow_deepspeed(Job& job, const Changes& options, Environment variables, const Reading& reading) {
   job.names.insert({{"--node-rank", "--node_rank"},

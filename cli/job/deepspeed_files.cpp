@@ -5,6 +5,7 @@
 #include "cli/job/readers.h"
 #include "facts/limits.h"
 #include "system/containers.h"
+#include "system/process/child.h"
 #include "system/usage_error.h"
 
 namespace ddpdoctor {
@@ -31,6 +32,15 @@ std::string export_of(std::string_view name, std::string_view value) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains(std::string_view("_@%+=:,./-"), c);
   };
   return fmt::format("export {0}={2}{1}{2}; ", name, value, std::ranges::all_of(value, is_plain) ? "" : "\"");
+}
+
+// Through a variable, and without the shell's own words, since the commands may hold secrets.
+bool is_valid_shell(const std::string& commands, Instant deadline) {
+  change_process_environment({{"DDPDOCTOR_SETUP", commands}});
+  const auto answer =
+      output_of({"bash", "-c", R"(printf %s "$DDPDOCTOR_SETUP" | bash -n 2> /dev/null || echo invalid)"}, deadline);
+  change_process_environment({{"DDPDOCTOR_SETUP", std::nullopt}});
+  return last_line(answer) != "invalid";
 }
 
 }  // namespace
@@ -63,7 +73,7 @@ std::vector<SlottedHost> read_deepspeed_hosts(const std::string& path, Job& job,
   return hosts;
 }
 
-std::string read_deepspeed_variables(Job& job, Instant deadline) {
+std::string read_deepspeed_variables(Job& job, const Environment& overridden, Instant deadline) {
   constexpr std::size_t most_bytes = 100 << 10;  // Linux takes no longer command from DeepSpeed either
   const auto environment = process_environment();
   const auto name = environment.contains("DS_ENV_FILE") ? environment.at("DS_ENV_FILE") : ".deepspeed_env";
@@ -88,6 +98,7 @@ std::string read_deepspeed_variables(Job& job, Instant deadline) {
         continue;
       }
       const auto variable = trim(line.substr(0, equals));
+      if (overridden.contains(std::string(variable))) continue;
       const auto [place, is_new] = places.try_emplace(std::string(variable), exports.size());
       if (is_new) exports.emplace_back();
       exports[place->second] = export_of(variable, trim(line.substr(equals + 1)));
@@ -95,7 +106,21 @@ std::string read_deepspeed_variables(Job& job, Instant deadline) {
   }
   auto commands = join(exports, "");
   if (commands.size() > most_bytes) throw UsageError(shown(name) + " sets more than 100 KiB of variables");
-  return commands;
+  if (is_valid_shell(commands, deadline)) return commands;
+  job.file_problems.push_back({FileFlaw::misread, job.settings_file,
+                               "has a value that the shell can't read once DeepSpeed has quoted it",
+                               "Take the quotes out of it, or out of the one in your home folder."});
+  return "";
+}
+
+void note_unquoted_arguments(Job& job, Instant deadline) {
+  const auto plain = those(job.command.arguments, [](const std::string& word) { return !contains(word, ' '); });
+  // In an array, the shell takes nothing but words.
+  if (is_valid_shell(fmt::format("words=({}\n)", join(plain, " ")), deadline)) return;
+  job.file_problems.push_back(
+      {FileFlaw::misread, job.command.script,
+       "has an argument with a quote or one of ( ) ; & | < >, which DeepSpeed hands to each host's shell as it is",
+       "Take that character out, or quote the argument twice, as in \"'a(b)'\"."});
 }
 
 }  // namespace ddpdoctor

@@ -44,8 +44,10 @@ void rename_settings(const Job& job, Launch& launch) {
 
 std::optional<Job> read_job(const Arguments& arguments) {
   // The others wait one timeout for this doctor, which has yet to look at its host.
-  const Reading reading{Clock::now() + arguments.timeout / 2,
-                        [&] { return inspect_host(process_environment(), arguments.timeout / 3).gpus; }};
+  const Reading reading{
+      Clock::now() + arguments.timeout / 2,
+      [&] { return inspect_host(process_environment(), arguments.timeout / 3).gpus; },
+      arguments.has("--no-rehearsal") ? std::nullopt : std::optional(Clock::now() + 3 * arguments.timeout)};
   if (arguments.place && !arguments.input.empty()) {
     auto job = decode<Job>(arguments.input).value();
     take_place_in_fleet(job, arguments, reading.deadline);

@@ -8,7 +8,8 @@ namespace ddpdoctor {
 
 struct Reading {
   Instant deadline;
-  std::function<int()> count_gpus;  // as the variables now are; it starts the driver
+  std::function<int()> count_gpus;         // as the variables now are; it starts the driver
+  std::optional<Instant> import_deadline;  // for loading PyTorch where nobody waits; none with --no-rehearsal
 };
 
 void read_torchrun_command(Job& job);
@@ -25,8 +26,12 @@ void take_place_in_fleet(Job& job, const Arguments& arguments, Instant deadline)
 
 // DeepSpeed's files. What it would stumble over goes into the job's file problems.
 std::vector<SlottedHost> read_deepspeed_hosts(const std::string& path, Job& job, Instant deadline);
-// The shell commands that it makes of .deepspeed_env.
-std::string read_deepspeed_variables(Job& job, Instant deadline);
+// The shell commands that it makes of .deepspeed_env, but for the variables that are `overridden`.
+std::string read_deepspeed_variables(Job& job, const Environment& overridden, Instant deadline);
+// pdsh hands the script's arguments to a shell, and DeepSpeed quotes only those with a space.
+void note_unquoted_arguments(Job& job, Instant deadline);
+// DeepSpeed's ranks find modules in the working folder too.
+std::string python_path_with(const std::string& folder);
 
 // A launcher's flags, as its argparse takes them.
 struct FlagSyntax {

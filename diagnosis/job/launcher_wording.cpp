@@ -46,6 +46,10 @@ void word_for_deepspeed(const ClusterFacts& facts, Fix& fix) {
       is_as_tried ? void(fix.env[node][name] = value) : fix.change(node, name, value);
     }
   }
+  if (facts.launch().tool == Tool::accelerate) {
+    fix.text += " Export it where you run accelerate, which passes it on to all nodes.";
+    return;
+  }
   fix.env_file = file;
   fix.text += " DeepSpeed passes few exports on to its ranks, but all lines of this file.";
 }

@@ -124,8 +124,9 @@ Findings rehearsal_findings(const ClusterFacts& facts) {
   Findings findings;
   add_for_each_member(findings, facts.roster, [&](Position i) -> std::optional<Finding> {
     if (parts[i].step != RehearsalStep::declined) return std::nullopt;
-    return not_tested("The launch could not be rehearsed: " + parts[i].exit,
-                      "It needs a TMPDIR that can be written. --no-rehearsal does without it.");
+    return not_tested(
+        "The launch could not be rehearsed: " + parts[i].exit,
+        "Make the changes above, if there are any, and give it a TMPDIR that can be written. Or add --no-rehearsal.");
   });
   if (!findings.empty()) return findings;
   const auto ended = [&](RehearsalEnd how) {

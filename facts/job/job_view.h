@@ -38,7 +38,7 @@ struct PythonView {
   std::string script_error;
   std::string script_hash;  // SHA-256
   Strings imported;         // the packages that the script imports
-  Strings absent_modules;   // of those that it imports before it does anything else
+  Strings absent_modules;   // of those that it imports before it could have changed where Python looks
   DDPDOCTOR_FIELDS(executable, version, torch_version, nccl_version, packages, script_state, script_error, script_hash,
                    imported, absent_modules)
 };

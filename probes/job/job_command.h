@@ -18,6 +18,7 @@ struct JobCommand {
   // The launcher's flags as a rehearsal passes them, with underscores. A switch has no value.
   Changes options;
   std::map<std::string, std::string> options_for;  // a setting's, where that has another name
+  Changes launcher_variables;                      // as it would find those that the doctor has set for its ranks
   ScriptKind script_kind = ScriptKind::none;
   std::string script;
   Strings arguments;
@@ -27,7 +28,7 @@ struct JobCommand {
   std::string python;  // empty, with no error, where that did not end in time
   std::string error;
   DDPDOCTOR_FIELDS(tool, wrapper, installs_first, program, is_interpreter, python_flags, launcher, options, options_for,
-                   script_kind, script, arguments, folder, python, error)
+                   launcher_variables, script_kind, script, arguments, folder, python, error)
 
   // For a path that the job is given.
   std::string absolute(const std::string& path) const { return path.starts_with('/') ? path : folder + "/" + path; }

@@ -62,7 +62,11 @@ std::optional<PathView> look_up_argument(const std::string& flag, const std::str
   const bool is_whole_path = value.find_first_of("*?[{,: ") == std::string::npos;
   // A data set is often named by the prefix of its files, such as corpus.bin and corpus.idx.
   if (!view.exists && is_rooted) view.exists = std::filesystem::exists(value + ".idx", unknown);
-  if (view.exists || (role == PathRole::input && is_rooted && is_whole_path)) {
+  // Another relative name may be a hub's, or be looked for in a folder of the script's.
+  const bool is_file = contains(words(".json .jsonl .yaml .yml .csv .txt .parquet"),
+                                std::filesystem::path(value).extension().string()) &&
+                       (contains(value, '/') || flag.ends_with("file") || flag.ends_with("deepspeed"));
+  if (view.exists || (role == PathRole::input && (is_rooted || is_file) && is_whole_path)) {
     view.flag = flag.substr(0, 64);
     view.path = value;
   }
@@ -73,6 +77,7 @@ std::optional<PathView> look_up_argument(const std::string& flag, const std::str
 std::vector<PathView> look_up_arguments(const Strings& arguments) {
   std::vector<PathView> views;
   std::map<std::string, std::size_t> uses;
+  Strings outputs;
   std::string flag;
   for (const auto& word : arguments) {
     const auto equals = word.find('=');
@@ -80,10 +85,14 @@ std::vector<PathView> look_up_arguments(const Strings& arguments) {
     if (word.starts_with('-')) flag = has_name ? "" : word;
     if (word.starts_with('-') && !has_name) continue;
     const auto name = has_name ? word.substr(0, equals) : flag;
-    auto view = look_up_argument(name, has_name ? word.substr(equals + 1) : word, ++uses[name]);
+    const auto value = has_name ? word.substr(equals + 1) : word;
+    if (role_of_flag(name) == PathRole::output) outputs.push_back(value);
+    auto view = look_up_argument(name, value, ++uses[name]);
     if (view) views.push_back(std::move(*view));
     if (views.size() == limits::arguments) break;
   }
+  // A first run has yet to save what it would load.
+  std::erase_if(views, [&](const PathView& view) { return !view.exists && contains(outputs, view.path); });
   return views;
 }
 

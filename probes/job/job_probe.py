@@ -79,11 +79,23 @@ def modules_of(statement: ast.AST) -> list[str]:
     return [str(getattr(statement, "module", "")).split(".")[0]] if is_absolute else []
 
 
+def is_harmless(statement: ast.stmt) -> bool:
+    """Whether it leaves alone where modules are found."""
+    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        return True
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name) and node.id == "sys":
+            return False
+        if isinstance(node, ast.Call) and not re.search("'(environ|getenv|logging|warnings)'", ast.dump(node.func)):
+            return False
+    return isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Expr, ast.Import, ast.ImportFrom))
+
+
 def absent_modules(tree: ast.Module) -> list[str]:
-    """Only before the script's first deed, which could change where modules are found."""
+    """Only before the script's first deed that could change where modules are found."""
     names: list[str] = []
-    for statement in tree.body[ast.get_docstring(tree) is not None :]:
-        if not isinstance(statement, (ast.Import, ast.ImportFrom)):
+    for statement in tree.body:
+        if not is_harmless(statement):
             break
         for name in modules_of(statement):
             spec = find_module(name)

@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::string_view stand_in_script =
 #include "probes/job/rehearsal.py.inc"
+#include "system/containers.h"
     ;
 
 // The stand-ins' files, which go with it.
@@ -51,29 +52,28 @@ class Scratch {
   std::string error_;
 };
 
-// Takes the ranks' steps out of what was printed, and keeps the end of the rest.
-void read_output(const std::string& output, RehearsalPart& part) {
-  constexpr std::size_t most_kept = 32 << 10;
-  std::map<std::string, RehearsalStep> steps;
-  for (const auto& line : split(output, '\n')) {
-    const auto said = words(line);
-    if (said.size() != 4 || said[0] != "ddpdoctor-rank") {
-      if (!said.empty()) part.log += line + "\n";
-      continue;
-    }
-    for (const auto step : all_values<RehearsalStep>()) {
-      if (name_of(step) == said[2]) steps[said[1]] = step;
-    }
-    part.world_size = std::max(part.world_size, static_cast<int>(parse_integer(said[3]).value_or(0)));
-  }
-  part.step = steps.empty() ? RehearsalStep::launching : RehearsalStep::passed;
-  for (const auto& [pid, step] : steps) {
-    part.step = std::min(part.step, step);
+void read_steps(const StandIns& files, RehearsalPart& part) {
+  std::optional<RehearsalStep> least;
+  for (const auto& name : list_folder(files.folder)) {
+    const auto path = files.folder + "/" + name;
+    const auto said = path.starts_with(files.script + ".") ? words(read_file(path).value_or("")) : Strings{};
+    if (said.size() < 2) continue;
+    auto step = RehearsalStep::importing;
+    for (const auto each : all_values<RehearsalStep>()) step = contains(said, name_of(each)) ? each : step;
     part.ranks += step == RehearsalStep::passed ? 1 : 0;
+    part.world_size = std::max(part.world_size, static_cast<int>(parse_integer(said.back()).value_or(0)));
+    const bool lost_its_time_there = part.end == RehearsalEnd::timed_out && contains(said, "late");
+    keep_least(least, {lost_its_time_there ? RehearsalStep::importing : step});
   }
-  // Between lines, since a part of one could lack the name that gives a secret away.
-  if (part.log.size() > most_kept) part.log.erase(0, part.log.find('\n', part.log.size() - most_kept) + 1);
-  if (part.has_passed()) part.log.clear();
+  part.step = least.value_or(RehearsalStep::launching);
+}
+
+// It is cut between lines, since a part of one could lack the name that gives a secret away.
+std::string end_of(std::string output) {
+  constexpr std::size_t most_kept = 32 << 10;
+  if (output.size() <= most_kept) return output;
+  const auto cut = output.find('\n', output.size() - most_kept);
+  return cut == std::string::npos ? "" : output.substr(cut + 1);
 }
 
 RehearsalPart supervise(const ParentPipe& parent, const std::vector<ProcessLine>& lines, Duration limit) {
@@ -94,7 +94,8 @@ RehearsalPart rehearse_here(const ParentPipe& parent, const JobCommand& command,
   const Scratch scratch(command, launch, plan.id);
   if (!scratch.error().empty()) return {.exit = scratch.error()};
   auto part = supervise(parent, rehearsal_lines(command, launch, plan, scratch.files()), plan.limit);
-  read_output(own_output(), part);
+  read_steps(scratch.files(), part);
+  if (!part.has_passed()) part.log = end_of(own_output());
   return part;
 }
 
@@ -108,7 +109,7 @@ RehearsalRun::RehearsalRun(EventLoop& loop, const JobCommand& command, const Lau
           loop, [&](const ParentPipe& parent) { parent.send(encode(rehearse_here(parent, command, launch, plan))); },
           {[this](const std::string& frame) { finish(decode<RehearsalPart>(frame).value_or(RehearsalPart{})); },
            [this](const Exit& how) { finish({.exit = "the doctor's helper " + how.text}); }},
-          Child::Ending::tidies_up) {
+          Child::Ending::tidies_up_slowly) {
   deadline_.start(plan.limit + 7s, [this] { finish({.exit = "its scratch folder or its processes don't answer"}); });
 }
 

@@ -1,7 +1,8 @@
 """Stands in for the job's script: it joins the group, checks an allreduce and leaves.
 
-DDPDOCTOR_REHEARSAL holds the back end, the device, the deadline in seconds since 1970, and the URL. It prints each
-RehearsalStep of facts/job/rehearsal.h as it gets there. It must run on every Python and PyTorch that people train with.
+DDPDOCTOR_REHEARSAL holds the back end, the device, the deadline in seconds since 1970, and the URL. Each rank
+notes its RehearsalStep of facts/job/rehearsal.h in a file beside this one, since lines of shared output can get lost. It
+must run on every Python and PyTorch that people train with.
 """
 
 import contextlib
@@ -15,7 +16,8 @@ PR_SET_PDEATHSIG = 1
 
 
 def say(step: str, world_size: int = 0) -> None:
-    os.write(1, f"\nddpdoctor-rank {os.getpid()} {step} {world_size}\n".encode())
+    with open(f"{__file__}.{os.getpid()}", "a") as steps:
+        steps.write(f"{step} {world_size}\n")
 
 
 def main(backend: str, device: str, deadline: str, url: str) -> None:
@@ -27,8 +29,9 @@ def main(backend: str, device: str, deadline: str, url: str) -> None:
     import torch.distributed as dist
 
     # With too little time left, a wait says nothing about the network.
-    if float(deadline) - time.time() > 8:
-        say("joining")
+    if float(deadline) - time.time() < (30 if device == "cuda" else 8):
+        say("late")
+    say("joining")
     if device == "cuda":
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
     rank, size = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))

@@ -13,10 +13,11 @@ Changes scratch_variables(const JobCommand& command, const RehearsalPlan& plan, 
                     {"PYTHONDONTWRITEBYTECODE", "1"},
                     {"PET_RDZV_ID", "ddpdoctor-" + plan.id},
                     {"NCCL_DEBUG", "WARN"}};
-  for (const auto& name : words(
-           "PET_MODULE PET_NO_PYTHON PET_RUN_PATH PET_LOG_DIR PET_LOGS_SPECS PET_REDIRECTS PET_TEE PET_MAX_RESTARTS "
-           "PET_LOCAL_RANKS_FILTER TORCHELASTIC_ERROR_FILE NCCL_DEBUG_FILE NCCL_TOPO_DUMP_FILE NCCL_GRAPH_DUMP_FILE "
-           "TORCH_FR_DUMP_TEMP_FILE TORCH_NCCL_DEBUG_INFO_TEMP_FILE TORCH_NCCL_DEBUG_INFO_PIPE_FILE DDPDOCTOR_TOKEN")) {
+  for (const auto& name :
+       words("PET_MODULE PET_NO_PYTHON PET_RUN_PATH PET_LOG_DIR PET_LOGS_SPECS PET_REDIRECTS PET_TEE PET_MAX_RESTARTS "
+             "PET_LOCAL_RANKS_FILTER TORCHELASTIC_ERROR_FILE NCCL_DEBUG_FILE NCCL_TOPO_DUMP_FILE NCCL_GRAPH_DUMP_FILE "
+             "TORCH_FR_DUMP_TEMP_FILE TORCH_NCCL_DEBUG_INFO_TEMP_FILE TORCH_NCCL_DEBUG_INFO_PIPE_FILE DS_ENV_FILE "
+             "DDPDOCTOR_TOKEN")) {
     variables[name] = std::nullopt;
   }
   variables["TORCH_NCCL_DUMP_ON_TIMEOUT"] = "0";
@@ -48,6 +49,10 @@ ProcessLine launcher_line(const JobCommand& command, const Launch& launch, Chang
   append(line.words, command.launcher);
   for (const auto& [flag, value] : options) line.words.push_back(value ? flag + "=" + *value : flag);
   line.words.push_back(stand_ins.script);
+  // torchrun's argparse looks at these too, and stops at one that could be short for two of its own, such as --r.
+  for (const auto& word : command.tool == Tool::torchrun ? command.arguments : Strings{}) {
+    if (word.starts_with("--")) line.words.push_back(word.substr(0, word.find_first_of("= ")));
+  }
   return line;
 }
 
@@ -85,6 +90,7 @@ std::vector<ProcessLine> rehearsal_lines(const JobCommand& command, const Launch
   append(line.words, command.python_flags);
   line.variables["DDPDOCTOR_REHEARSAL"] = fmt::format("{} {} {} {}", name_of(plan.backend), name_of(plan.tensors),
                                                       seconds(wall_clock() + plan.limit), url.empty() ? "env://" : url);
+  for (const auto& [name, value] : command.launcher_variables) line.variables[name] = value;
   for (const auto& [setting, value] : plan.changes) {
     if (contains(reported_variables(), setting) && setting != "PET_RDZV_ID") line.variables[setting] = value;
   }

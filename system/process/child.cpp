@@ -30,13 +30,18 @@ namespace {
 constexpr std::size_t frame_limit = 64 << 20;
 constexpr int pipe_fd = 3;
 
-std::vector<pid_t>& dropped_children() {
-  static std::vector<pid_t> pids;
-  return pids;
+struct Dropped {
+  pid_t pid;
+  Instant spared_until;
+};
+
+std::vector<Dropped>& dropped_children() {
+  static std::vector<Dropped> children;
+  return children;
 }
 
 void forget_ended_children() {
-  std::erase_if(dropped_children(), [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+  std::erase_if(dropped_children(), [](const Dropped& each) { return ::waitpid(each.pid, nullptr, WNOHANG) != 0; });
 }
 
 // A file in memory that takes up only what is written, and can't grow past its limit.
@@ -134,7 +139,7 @@ Child::Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending
 Child::~Child() {
   if (pid_ <= 0) return;
   if (ending_ == Ending::killed) ::kill(pid_, SIGKILL);
-  dropped_children().push_back(pid_);
+  dropped_children().push_back({pid_, Clock::now() + (ending_ == Ending::tidies_up_slowly ? 6s : 0s)});
 }
 
 void Child::send(std::string_view body) { send_unframed(Channel::frame(body)); }
@@ -188,14 +193,16 @@ int become_filter(const Strings& command) {
 std::vector<pid_t> reap_children(Duration limit) {
   const auto wait_half = [limit] {
     const auto deadline = Clock::now() + limit / 2;
-    for (forget_ended_children(); !dropped_children().empty() && Clock::now() < deadline; forget_ended_children()) {
+    const auto is_awaited = [&](const Dropped& each) { return Clock::now() < std::max(deadline, each.spared_until); };
+    for (forget_ended_children(); std::ranges::any_of(dropped_children(), is_awaited); forget_ended_children())
       std::this_thread::sleep_for(1ms);
-    }
   };
   wait_half();
-  for (const pid_t pid : dropped_children()) ::kill(pid, SIGKILL);
+  for (const auto& each : dropped_children()) ::kill(each.pid, SIGKILL);
   wait_half();
-  return dropped_children();
+  std::vector<pid_t> stuck;
+  for (const auto& each : dropped_children()) stuck.push_back(each.pid);
+  return stuck;
 }
 
 std::string output_of(const Strings& command, Instant deadline) {

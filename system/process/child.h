@@ -43,7 +43,8 @@ class Child {
     std::function<void(const Exit&)> on_exit;
   };
   // A child is killed when it is dropped or its parent dies, unless it must tidy up: then it sees the pipe close.
-  enum class Ending : std::uint8_t { killed, tidies_up };
+  // One that does so slowly is waited for some seconds longer.
+  enum class Ending : std::uint8_t { killed, tidies_up, tidies_up_slowly };
 
   // `opening` is as for a Channel.
   Child(EventLoop& loop, const Body& body, Handlers handlers, Ending ending = Ending::killed,

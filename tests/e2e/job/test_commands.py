@@ -8,6 +8,7 @@ from pathlib import Path
 import faults
 import pytest
 from doctor import BINARY, BRIEF, Doctor, Job, agreed
+from gpus import doubles
 from jobs import Nodes
 from launchers import AS_USER, Ssh
 
@@ -144,6 +145,7 @@ def test_deepspeeds_choice_of_hosts(lab, env, flags, group):
         ("hosts", b"gpu1 slots=1\ngpu2\n", "line 2"),
         (".deepspeed_env", b"A=1\n\n", "a blank in line 2"),
         (".deepspeed_env", b"# A=1\n", "a comment in line 1"),
+        (".deepspeed_env", b'A="a (b)"\n', "the shell can't read"),
     ],
 )
 def test_a_file_that_deepspeed_cant_read_is_named_and_the_hosts_are_still_tested(lab, env, name, content, words):
@@ -163,6 +165,48 @@ def test_only_deepspeed_env_reaches_the_ranks(lab, env):
     assert fix["env_file"] == f"{lab.folder}/.deepspeed_env" and "put the line GLOO_SOCKET_IFNAME=eth0" in report.text
     Path(fix["env_file"]).write_bytes(b'CARD=eth\r\nGLOO_SOCKET_IFNAME = "${CARD}0"\r\n')
     fleet.check().assert_passed()
+
+
+def test_under_accelerate_an_export_wins_over_deepspeed_env(lab, env):
+    fleet = Fleet(lab, {**env, "GLOO_SOCKET_IFNAME": "eth0"})
+    (lab.folder / ".deepspeed_env").write_text("GLOO_SOCKET_IFNAME=stale0\n")
+    line = "--use_deepspeed --deepspeed_hostfile hosts --num_machines 3 --num_processes 3 train.py"
+    doctor = Doctor(fleet.login, "--no-rehearsal", "accelerate", "launch", *line.split(), env=fleet.env, prefix=AS_USER)
+    doctor.report().assert_passed()
+
+
+@pytest.mark.slow
+def test_accelerate_is_asked_about_its_flags_where_no_rehearsal_starts_it(lab, env):
+    line = "--use_deepspeed --deepspeed_hostfile hosts --num_machines 3 --num_processes 3 --mixed_precison no train.py"
+    process = Fleet(lab, env).login.start(*AS_USER, BINARY, "check", "accelerate", "launch", *line.split(), env=env)
+    assert process.wait(60) == 2 and "unrecognized arguments: --mixed_precison" in process.err
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("a(v2)", "fail"), ("a;b", "fail"), ("'a(v2)'", "pass")])
+def test_an_argument_that_pdsh_hands_to_a_shell(lab, env, name, verdict):
+    assert Fleet(lab, env).check(f"train.py --name {name}")["verdict"] == verdict
+
+
+def test_accelerate_with_deepspeed_finds_modules_in_the_working_folder(lab, env):
+    (lab.folder / "scripts").mkdir()
+    (lab.folder / "scripts/fit.py").write_text("import train\n")
+    hosts = lab.cluster(1)
+    check_on_each(hosts, "accelerate launch --use_deepspeed --num_processes 2 scripts/fit.py", env).assert_passed()
+    assert (
+        "lacks train"
+        in check_on_each(hosts, "accelerate launch --multi_gpu --num_processes 2 scripts/fit.py", env).text
+    )
+
+
+def test_accelerate_counts_the_gpus_before_it_chooses_some(lab, env):
+    report = check_on_each(
+        lab.cluster(1),
+        "--backend gloo --device cuda accelerate launch --gpu_ids 0,1 train.py",
+        {**doubles("gpus=4"), **env},
+    )
+    assert ("gpu-assignment", ["gpu1"]) in report.found("error") + report.found("warning") and group_of(report)[2] == [
+        [0, 1, 2, 3]
+    ]
 
 
 def test_a_master_that_only_deepspeed_would_choose(lab, env):
@@ -203,15 +247,30 @@ def test_a_node_that_may_be_missing(lab):
 def test_the_scripts_own_counts(lab):
     nodes = Nodes(lab, 2)
     nodes.job = by_node_rank(nodes.hosts, PYTHONPATH="own/lib")
-    report = nodes.check("fit", "--trainer.num_nodes=2", "--trainer.devices", "2")
+    report = nodes.check("fit", "--trainer.num_nodes=2", "--trainer.devices", "[0, 3]")
     report.assert_passed()
     assert group_of(report)[2] == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("python train.py --dist-url tcp://gpu9:23456 --world-size 2 --rank 0", "incomplete"),
+        ("python train.py --world_size=2 --rank=1", "incomplete"),
+        ("python train.py --dist-url tcp://127.0.0.1:23456 --world-size 1 --rank 0", "pass"),
+        ("python train.py --dist-url env:// --rank 8", "pass"),
+        ("SLURM_NTASKS_PER_NODE=1 python train.py --devices 2", "incomplete"),
+    ],
+)
+def test_a_script_whose_own_flags_say_who_takes_part(lab, env, line, verdict):
+    assert check_on_each(lab.cluster(1), line, env)["verdict"] == verdict
 
 
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         ("bash train.sh", "Put it before the line in there"),
+        ("KEY=1 bash train.sh", 'how "bash" starts'),
         ("./launch.sh --nodes 2", "Put it before the line in there"),
         ("srun -N2 torchrun --nnodes=2 a.py --key secret", "Run: srun -N2 ddpdoctor check torchrun --nnodes=2 a.py\n"),
         ("env A=1 mpirun -np 4 python a.py", "Run: env A=1 mpirun -np 4 ddpdoctor check python a.py\n"),

@@ -55,6 +55,8 @@ def test_only_packages_that_the_script_imports_matter(nodes):
     ("script", "severity"),
     [
         ('"""Trains."""\nimport os, torch\nfrom layers.big import Net\n', "error"),
+        ("import os\nos.environ['A'] = os.getenv('B', '1')\nN = 3\nimport layers\n", "error"),
+        ("import os\nos.system('pip install layers')\nimport layers\n", "warning"),
         ("try:\n    import layers\nexcept ImportError:\n    pass\n", "warning"),
         ("import sys\nsys.path.append('elsewhere')\nimport layers\n", "warning"),
     ],
@@ -115,7 +117,14 @@ def test_outputs_and_names_are_no_alarm(nodes):
     for name in ("runs/1/last.pt", "logs/events", "notes.txt"):
         nodes.write(nodes.hosts[0], name)
     words = "--output_dir own/runs --log-dir=own/logs --model org/name --dataset cifar10 --notes own/notes.txt"
-    nodes.check(*words.split()).assert_passed()
+    nodes.check(*words.split(), "--load", "./new", "--save", "./new").assert_passed()
+
+
+def test_an_input_file_that_no_node_has(nodes):
+    report = nodes.check("--config-name", "big.yaml", "--train_file", "data/train.json")
+    assert [each["summary"] for each in report["findings"]] == [
+        '"data/train.json" (--train_file) is missing on gpu[1-3]'
+    ]
 
 
 def test_no_argument_gets_into_a_report_unless_it_is_a_path(nodes):

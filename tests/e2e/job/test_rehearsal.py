@@ -9,7 +9,8 @@ from lab import wait_for
 
 # It is run by every interpreter, and acts only in the ranks of a rehearsal.
 HOOK = "import os, sys\nif 'DDPDOCTOR_REHEARSAL' in os.environ and 'LOCAL_RANK' in os.environ:\n    {}\n"
-STUBBORN = "os.system('setsid sh -c \"trap : TERM; sleep 500; sleep 500\" &'); open('../started', 'w'); os.read(os.pipe()[0], 1)"
+STUBBORN = "os.system('setsid sh -c \"trap : TERM; sleep 500; sleep 500\" &'); "
+STUBBORN += "open('../started', 'w'); os.read(os.pipe()[0], 1)"
 
 
 @pytest.fixture
@@ -25,6 +26,11 @@ def hooked(lab, statement):
     (lab.folder / "hook").mkdir()
     (lab.folder / "hook/sitecustomize.py").write_text(HOOK.format(statement))
     return {"PYTHONPATH": "hook"}
+
+
+def test_a_flag_of_the_scripts_that_torchrun_takes_for_its_own(lab, env):
+    report = Doctor(lab.cluster(1)[0], "torchrun", "--standalone", "train.py", "--r", "8", env=env).report()
+    assert report["verdict"] == "fail" and "ambiguous option: --r" in report.text
 
 
 def test_a_variable_that_no_rule_knows(lab, env):
@@ -101,7 +107,8 @@ def test_it_is_skipped_beside_a_live_job(lab, env):
         slow("--rank {} --world-size 2 --init-method tcp://gpu1:29411 python train.py"),
         "--rank {} --world-size 2 --init-method file://{folder}/store python train.py",
         slow(
-            "deepspeed -H hosts --no_ssh --node_rank {} --master_addr gpu1 --enable_each_rank_log logs --save_pid train.py"
+            "deepspeed -H hosts --no_ssh --node_rank {} --master_addr gpu1 "
+            "--enable_each_rank_log logs --save_pid train.py"
         ),
     ],
 )
