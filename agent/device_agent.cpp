@@ -18,7 +18,8 @@ bool is_within(const RankTask& task, const Sweep& sweep, int ranks) {
   }
   const auto& operation = task.step->operation;
   return contains(sweep.collectives, operation.collective) && exists(operation.root) &&
-         task.step->count <= Step::fitting(operation, sweep.max_bytes, ranks).count;
+         task.step->count <=
+             Step::fitting(operation, sweep.max_bytes, static_cast<int>(sweep.split.group_of(0, ranks).size())).count;
 }
 
 // What the member's own user asked to have measured.
@@ -162,7 +163,8 @@ void DeviceAgent::run(const OpenRanksRequest& request, const Respond& respond) {
                             nccl_.path,
                             self.host.rdma.ports,
                             self.launch.training,
-                            self.launch.python};
+                            self.launch.python,
+                            place_.is_timed ? self.launch.sweep.value_or(Sweep{}).split : Split{}};
   ranks_ = std::make_unique<RankPool>(loop_, place_, setting, respond);
 }
 

@@ -11,7 +11,7 @@ namespace ddpdoctor {
 void SmokeAgent::drop_work() {
   listener_.reset();
   vitals_.reset();
-  link_test_.reset();
+  link_tests_.clear();
   products_.clear();
 }
 
@@ -49,9 +49,14 @@ void SmokeAgent::run(const LinkRequest& request, const Respond& respond) {
   const Member* peer = group_->member(request.member);
   if (!is_asked_for(SmokeStage::links) || peer == nullptr || peer->host.interface_with(request.to.address) == nullptr)
     return respond(Nothing{});
-  const LinkTarget target{request.to, request.member, token_, std::min(request.length, longest_link_test),
-                          bounded(request.patience)};
-  link_test_ = std::make_shared<ChildTask<LinkResult>>(
+  const LinkTarget target{request.to,
+                          request.member,
+                          token_,
+                          std::min(request.length, longest_link_test),
+                          bounded(request.patience),
+                          request.counts_losses};
+  if (link_tests_.size() == 2) link_tests_.erase(link_tests_.begin());
+  link_tests_.emplace_back() = std::make_shared<ChildTask<LinkResult>>(
       loop_, 2 * (target.length + target.patience), [&] { return test_link(target); },
       LinkResult{.error = "the test did not end in time"}, respond);
 }

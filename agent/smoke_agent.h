@@ -28,9 +28,9 @@ class SmokeAgent {
   std::string token_;
   Group* group_ = nullptr;
   std::unique_ptr<Child> listener_;
-  // One of each kind at a time, and one product for each device.
+  // One look and two link tests at a time, and one product for each device.
   std::shared_ptr<void> vitals_;
-  std::shared_ptr<void> link_test_;
+  std::vector<std::shared_ptr<void>> link_tests_;
   std::map<std::optional<int>, std::shared_ptr<void>> products_;
 };
 

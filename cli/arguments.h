@@ -62,6 +62,8 @@ int read_count(const JobFlags& flags, const std::string& flag, int least, int mo
 
 // Throws UsageError.
 Duration parse_seconds(const std::string& flag, const std::string& text, Duration least = 1s);
+// "9Gbit/s", "150Mb/s" or "1.1GB/s". A bare number is GB/s, as in nccl-tests. Throws UsageError.
+std::optional<Rate> read_rate(const JobFlags& flags, const std::string& flag);
 // Finite and not negative, with nothing around it.
 std::optional<double> parse_decimal(std::string_view text);
 

@@ -30,6 +30,24 @@ Duration parse_seconds(const std::string& flag, const std::string& text, Duratio
   return std::chrono::round<Duration>(std::chrono::duration<double>(value));
 }
 
+std::optional<Rate> read_rate(const JobFlags& flags, const std::string& flag) {
+  if (!flags.contains(flag)) return std::nullopt;
+  const auto& text = flags.at(flag);
+  const auto bare = parse_decimal(text);
+  if (bare && *bare <= 1e9) return Rate{*bare * 1e9};
+  const auto digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  std::string unit(trim(text.substr(digits)));
+  if (unit.ends_with("/s") || unit.ends_with("ps")) unit.resize(unit.size() - 2);
+  const auto number = parse_decimal(text.substr(0, digits));
+  const auto power = std::string_view("kmgt").find(lower_case(unit.substr(0, 1)));
+  const auto rest = unit.empty() ? "" : unit.substr(1);
+  // People name links in bits, as in 100G.
+  const bool is_in_bits = rest == "b" || lower_case(rest) == "bit" || (rest.empty() && flag == "--min-link");
+  if (!number || *number > 1e9 || unit.empty() || power == std::string::npos || (!is_in_bits && rest != "B"))
+    refuse(flag, text, "expected a number of GB/s, or a rate such as 9Gbit/s or 1.1GB/s");
+  return Rate{*number * std::pow(1000.0, static_cast<double>(power + 1)) / (is_in_bits ? 8 : 1)};
+}
+
 std::optional<double> parse_decimal(std::string_view text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

@@ -60,9 +60,20 @@ ExitCode finish(ExitCode code, const std::string& complaint = "") {
   return ExitCode::unusable;
 }
 
+// Through a link named all_reduce_perf or the like, it is bench with the defaults of nccl-tests.
+Strings line_for(const std::string& program, Strings line) {
+  auto name = program.substr(program.rfind('/') + 1);
+  if (name.ends_with("_perf_mpi")) name.resize(name.rfind('_'));
+  if (!name.ends_with("_perf") || contains(line, remote_flag)) return line;
+  auto whole = words("bench -b 32M -e 32M -g 1");
+  whole.insert(whole.begin() + 1, name);
+  append(whole, std::move(line));
+  return whole;
+}
+
 ExitCode run(int count, char** words) noexcept {
   try {
-    return finish(run_command({words + std::min(count, 1), words + count}));
+    return finish(run_command(line_for(count > 0 ? *words : "", {words + std::min(count, 1), words + count})));
   } catch (const UsageError& error) {
     return finish(ExitCode::unusable, error.what());
   } catch (const std::exception& error) {

@@ -7,10 +7,12 @@
 
 #include <fmt/format.h>
 
+#include "cli/shared_file.h"
 #include "diagnosis/ignoring.h"
 #include "report/formats.h"
 #include "report/json/json_report.h"
 #include "report/terminal/bench_table.h"
+#include "report/terminal/sections.h"
 #include "system/printing.h"
 #include "system/text/phrases.h"
 
@@ -62,6 +64,21 @@ bool write_output(const std::string& path, std::string content, const Replacemen
   if (error == 0 || error == ECANCELED) return true;
   print(STDERR_FILENO, fmt::format("ddpdoctor: {}\n", write_failure(path, error)));
   return false;
+}
+
+std::string why_good_hosts_stay(const Arguments& arguments, const Diagnosis& diagnosis) {
+  const auto path = arguments.value("--good-hosts");
+  if (!path) return "";
+  const auto watchdog = watch_file_system(arguments.timeout, "outputs");
+  if (is_standard_output(*path) || !SharedFile(*path).is_unsigned()) return "";
+  const auto fitness = diagnosis.fitness.value_or(Fitness{});
+  for (const auto& name : split(read_file(*path, 4 << 20).value_or(""), '\n')) {
+    if (is_a_host(name) && !contains(fitness.good, name) && !contains(fitness.bad, name) &&
+        !contains(fitness.undetermined, name))
+      return fmt::format("--good-hosts would overwrite {}, which lists {}, no node of this run. Remove that file first",
+                         shown(*path), shown(name));
+  }
+  return "";
 }
 
 ExitCode deliver(Report report, const Arguments& arguments, int fd, const TerminalStyle& style) {

@@ -24,6 +24,16 @@ bool check_output_files(const Arguments& arguments);
 // It says why not, where it can't.
 bool write_output(const std::string& path, std::string content, const Replacement& how);
 std::string rendered(const Report& report, Format format);
+inline constexpr auto host_list_flags = std::to_array<Flag>({
+    {"--good-hosts", "FILE", "Write the good nodes, one a line; - is standard output", output_file},
+    {"--bad-hosts", "FILE", "Write the bad nodes, each with a reason for scontrol", output_file},
+});
+inline constexpr FlagGroup host_lists_group{"Lists of nodes", FlagUse::doctor, host_list_flags};
+
+// A user's own list looks just like an earlier output, but then it has names that this run knows nothing of. Empty
+// where the file may be written.
+std::string why_good_hosts_stay(const Arguments& arguments, const Diagnosis& diagnosis);
+
 // Saves it, and shows it on `fd`.
 ExitCode deliver(Report report, const Arguments& arguments, int fd, const TerminalStyle& style);
 

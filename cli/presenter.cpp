@@ -14,6 +14,19 @@
 #include "system/printing.h"
 
 namespace ddpdoctor {
+namespace {
+
+// Without a script and its arguments, which may hold secrets.
+std::string flags_line(const Arguments& arguments) {
+  Strings line{"ddpdoctor", std::string(arguments.command->name)};
+  for (const auto* flags : {&arguments.job_flags, &arguments.flags}) {
+    for (const auto& [flag, value] : *flags)
+      append(line, value.empty() ? Strings{flag} : Strings{flag, shell_word(value)});
+  }
+  return join(line, " ");
+}
+
+}  // namespace
 
 bool is_spokesman(const RunFacts& facts, Position self) {
   const auto has_left = [&](const Member& member) {
@@ -85,6 +98,7 @@ void Presenter::conclude(const RunFacts& facts, Position self) {
   Report report{.command = std::string(arguments_.command->name),
                 .diagnosis = judge(facts, read_rehearsal_logs(facts)),
                 .groups = {{facts, wall_clock()}}};
+  if (command_.tests_nodes()) report.command_line = flags_line(arguments_);
   mask_secrets(report);
   auto& diagnosis = report.diagnosis;
   if (!command_.tests_nodes()) diagnosis.fitness.reset();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collectives/buffer.h"
+#include "facts/bench/sweep.h"
 #include "facts/ranks/collective.h"
 #include "system/network/address.h"
 
@@ -64,6 +65,17 @@ class Communicator {
   }
   virtual void wait() {}
   virtual bool queues() const { return false; }
+
+  // All ranks must ask for it together.
+  virtual std::unique_ptr<Buffer> allocate_registered(std::size_t /*bytes*/, BufferRegistration /*how*/) {
+    throw CollectiveUnsupported("-R registers buffers with NCCL, and this is Gloo");
+  }
+  // What `calls` starts is put into a CUDA graph instead, which the result launches.
+  virtual std::function<void()> record(const std::function<void()>& /*calls*/) {
+    throw std::logic_error("only a queue can be recorded");
+  }
+  // As wait(), for work that is known to take about `expected`.
+  virtual void wait_long(Duration /*expected*/, const std::function<void()>& /*meanwhile*/) { wait(); }
 
   // Whether it divides floats before it adds them, so that an average is not exact.
   virtual bool scales_before_adding() const { return false; }

@@ -8,14 +8,14 @@
 
 namespace ddpdoctor {
 
-void GpuLane::wait(const std::function<void()>& meanwhile) {
+void GpuLane::wait(const std::function<void()>& meanwhile, Duration extra) {
   const auto is_done = [&] {
     if (gpu_->is_idle()) return true;
     if (meanwhile) meanwhile();
     return false;
   };
-  if (!poll_until(is_done, timeout_))
-    throw CollectiveTimeout("the GPU's work did not end within " + duration_text(timeout_));
+  if (!poll_until(is_done, timeout_ + extra))
+    throw CollectiveTimeout("the GPU's work did not end within " + duration_text(timeout_ + extra));
 }
 
 std::span<std::byte> GpuLane::window(std::size_t length) {

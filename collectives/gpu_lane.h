@@ -21,7 +21,7 @@ class GpuLane {
   void set_timeout(Duration timeout) { timeout_ = timeout; }
 
   // Until the stream is idle; otherwise it throws CollectiveTimeout. `meanwhile` may throw to end the wait.
-  void wait(const std::function<void()>& meanwhile = {});
+  void wait(const std::function<void()>& meanwhile = {}, Duration extra = {});
 
   // Pinned memory, which is one caller's until the next call.
   std::span<std::byte> window(std::size_t length);
@@ -36,6 +36,8 @@ class GpuLane {
 class GpuBuffer : public Buffer {
  public:
   GpuBuffer(GpuLane& lane, std::size_t length) : lane_(lane), memory_(lane.gpu().allocate(length)), length_(length) {}
+  GpuBuffer(GpuLane& lane, GpuMemory memory, std::size_t length)
+      : lane_(lane), memory_(std::move(memory)), length_(length) {}
 
   std::span<std::byte> bytes() override { return {memory_.get(), length_}; }
   std::size_t best_piece() const override { return 4 << 20; }

@@ -79,13 +79,34 @@ Latency queued_time(Workbench& bench, const Method& method, Latency alone, Pulse
   return (Clock::now() - start) / (std::int64_t{method.iterations} * method.grouped);
 }
 
+// The same with all iterations in one graph, as nccl-tests' -G has them.
+Latency graph_time(Workbench& bench, const Method& method, Latency alone, Pulse& pulse) {
+  auto& group = bench.group();
+  const auto operations = std::int64_t{method.iterations} * method.grouped;
+  const auto launch = group.record([&] {
+    for (int i = 0; i < method.iterations; ++i) {
+      bench.start_together(method.grouped);
+      pulse.beat();
+    }
+  });
+  const auto batch = std::clamp<std::int64_t>(250ms / std::max(alone * operations, Latency{1}), 1, 100);
+  group.barrier();
+  const auto start = Clock::now();
+  for (int done = 1; done <= method.graph_launches; ++done) {
+    launch();
+    if (done % batch == 0 || done == method.graph_launches)
+      group.wait_long(std::chrono::ceil<Duration>(alone * operations * batch), [&] { pulse.beat(); });
+  }
+  return (Clock::now() - start) / (operations * method.graph_launches);
+}
+
 // Single iterations can't be told apart in a queue, so the samples come from a pass that waits for each.
 Timings queued_loop(Workbench& bench, const Step& step, const Method& method, Pulse& pulse) {
   const Method waiting{.iterations = std::min(method.iterations, static_cast<int>(limits::samples)),
                        .blocking = Blocking::wait_each};
   auto timings = timed_loop(bench, step, waiting, pulse);
   auto& own = timings.ranks.front();
-  own.time = own.own_time = queued_time(bench, method, own.time, pulse);
+  own.time = own.own_time = (method.graph_launches > 0 ? graph_time : queued_time)(bench, method, own.time, pulse);
   return timings;
 }
 
@@ -159,12 +180,20 @@ Timings measure(Workbench& bench, const Step& step, Place placement, const Metho
     pulse.beat();
     bench.run();
   }
+  if (method.graph_launches > 0 && !bench.group().queues())
+    throw CollectiveUnsupported("-G captures NCCL's calls, and this is Gloo");
   const bool is_queued = bench.group().queues() && method.blocking == Blocking::none;
   auto timings = (is_queued ? queued_loop : timed_loop)(bench, step, method, pulse);
   for (int i = 0; i < method.checks && step.count > 0; ++i) {
     bench.fill();
     pulse.beat();
-    bench.run();
+    if (method.graph_launches > 0) {
+      const auto launch = bench.group().record([&] { bench.start_together(1); });
+      launch();
+      bench.group().wait();
+    } else {
+      bench.run();
+    }
     timings.wrong.add(bench.check());
   }
   return timings;

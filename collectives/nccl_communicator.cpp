@@ -58,10 +58,31 @@ class Nccl final : public Communicator {
   }
 
   void wait() override {
+    wait_long({}, [] {});
+  }
+
+  void wait_long(Duration expected, const std::function<void()>& meanwhile) override {
+    const auto look = [&] {
+      comm_->is_settled();
+      meanwhile();
+    };
     telling_failures([&] {
-      lane_.wait([&] { comm_->is_settled(); });
+      lane_.wait(look, 4 * expected);
       settle();  // a kernel also ends when NCCL gives it up
     });
+  }
+
+  // Before 2.27, nccl-tests too registers a symmetric buffer as a local one.
+  std::unique_ptr<Buffer> allocate_registered(std::size_t bytes, BufferRegistration how) override {
+    require(true, 19, "registered buffers");
+    const bool is_window = how == BufferRegistration::symmetric && version_.is_at_least(27);
+    lane_.gpu().make_current();
+    return std::make_unique<GpuBuffer>(lane_, comm_->registered_memory(bytes, is_window), bytes);
+  }
+
+  std::function<void()> record(const std::function<void()>& calls) override {
+    require(true, 9, "CUDA graphs");
+    return lane_.gpu().record(calls);
   }
 
   void send(std::span<std::byte> bytes, int peer) override {
@@ -87,13 +108,13 @@ class Nccl final : public Communicator {
     }
   }
 
+  void require(bool is_used, int minor, std::string_view what) const {
+    if (!is_used || version_.is_at_least(minor)) return;
+    throw CollectiveUnsupported(fmt::format("NCCL has {} from 2.{} on, and this is {}", what, minor, version_.text()));
+  }
+
   void require_support(const Operation& operation) const {
     using enum Collective;
-    const auto require = [&](bool is_used, int minor, std::string_view what) {
-      if (!is_used || version_.is_at_least(minor)) return;
-      throw CollectiveUnsupported(
-          fmt::format("NCCL has {} from 2.{} on, and this is {}", what, minor, version_.text()));
-    };
     require(is_one_of(operation.collective, {alltoall, gather, scatter, sendrecv}), 7, "sends and receives");
     require(operation.type == DataType::bfloat16, 10, "bfloat16");
     require(operation.op == ReduceOp::avg, 10, "avg");

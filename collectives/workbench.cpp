@@ -10,8 +10,9 @@ void Workbench::set_up(const Step& step, Place placement) {
   if (!input_ || input_->bytes().size() < size) {
     input_.reset();
     output_.reset();
-    input_ = group_.allocate(size);
-    output_ = group_.allocate(size);
+    for (auto* buffer : {&input_, &output_})
+      *buffer = registration_ == BufferRegistration::none ? group_.allocate(size)
+                                                          : group_.allocate_registered(size, registration_);
   }
   const bool in_place = placement == Place::in_place;
   const bool sends_all = sends_parts(step.operation.collective);

@@ -10,7 +10,8 @@ enum class Place : std::uint8_t { out_of_place, in_place };
 // One rank's buffers for a step: it fills them, runs the collective on them, and checks what came out.
 class Workbench {
  public:
-  explicit Workbench(Communicator& group) : group_(group) {}
+  explicit Workbench(Communicator& group, BufferRegistration registration = BufferRegistration::none)
+      : group_(group), registration_(registration) {}
 
   Communicator& group() { return group_; }
 
@@ -33,6 +34,7 @@ class Workbench {
   std::size_t parts(bool has_parts) const { return has_parts ? static_cast<std::size_t>(group_.size()) : 1; }
 
   Communicator& group_;
+  BufferRegistration registration_;
   Step step_;
   std::unique_ptr<Buffer> input_;
   std::unique_ptr<Buffer> output_;

@@ -39,6 +39,9 @@ class GpuContext {
   virtual void download(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
   virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
 
+  // What `calls` queues is put into a graph instead, which the result launches. It needs CUDA 11.4.
+  virtual std::function<void()> record(const std::function<void()>& calls) = 0;
+
   // False where there is no direct path, and a copy would go through the host.
   virtual bool open_peer(GpuContext& peer) = 0;
   virtual void close_peer(GpuContext& peer) = 0;

@@ -24,6 +24,9 @@ class NcclComm {
   // Whether the last call has done its part on the host. Until then nothing else may be called, nor the stream used.
   virtual bool is_settled() = 0;
 
+  // From NCCL's own allocator. A window needs 2.27, and all ranks must ask for it together; the other kind needs 2.19.
+  virtual GpuMemory registered_memory(std::size_t bytes, bool is_window) = 0;
+
   // The calls below must come between these two, and start together.
   virtual void begin_group() = 0;
   virtual void end_group() = 0;

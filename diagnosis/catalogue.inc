@@ -102,8 +102,7 @@ FINDING(data_corruption, "data-corruption",
   "Keep jobs off that node", "wrong values, with no error")
 FINDING(slow_link, "slow-link",
   "A path can't move its payload within the timeout, the group gets a twentieth of its cards' stated speed, "
-  "or in a sweep or a smoke test a path has under half the rate of the "
-  "others", "Look for loss or congestion", "")
+  "or in a sweep or a smoke test a path falls short of the others", "Look for loss or congestion", "")
 
 SECTION("Collectives and lost peers", "")
 FINDING(collective_failed, "collective-failed", "Gloo or NCCL failed although every path passed", "See its message", "")
@@ -168,7 +167,8 @@ FINDING(host_out_of_memory, "host-out-of-memory",
 SECTION("Sweeps", "")
 FINDING(invalid_sweep, "invalid-sweep",
   "The root is outside the group that formed, or the sweep has too many rows on it", "Another `-r`", "")
-FINDING(low_bandwidth, "low-bandwidth", "Bus bandwidth is below `--min-busbw`, or under half of a baseline's",
+FINDING(low_bandwidth, "low-bandwidth", "Bus bandwidth is below `--min-busbw` or under half of a baseline's, "
+  "or links are far under their ports' stated speed (an info)",
   "See where the verdict says that speed is lost", "")
 
 SECTION("Training", "")
@@ -183,7 +183,7 @@ FINDING(not_converged, "not-converged",
 FINDING(rank_exception, "rank-exception", "A rank failed by itself, with an exception or a crash",
   "See its message; `train --engine both` tells whether it is the install", "")
 FINDING(slow_compute, "slow-compute",
-  "A rank computes 2.5 times slower than the others, or in a smoke test a device has under half the speed of its model",
+  "A rank computes 2.5 times slower than the others, or in a smoke test a device falls short of its model",
   "Look for other work, a CPU limit or heat there", "")
 
 SECTION("The user's program", "From [`explain`](explain.md) and [`ps`](ps.md).")
@@ -206,13 +206,16 @@ FINDING(orphan_process, "orphan-process",
 SECTION("Smoke tests", "[The manual](smoke.md#naming-a-node) has the thresholds.")
 FINDING(slow_node, "slow-node", "A node sends or receives slowly with all partners, or is slower than the baseline",
   "Keep jobs off it", "")
+FINDING(slow_uplink, "slow-uplink", "Groups of nodes are slower between them than within, alone or when all send at once",
+  "Keep a job within one group, or look at the links between the switches", "")
 FINDING(packet_loss, "packet-loss", "A node or a pair loses packets at a pace that fills no queue",
   "Look at the cable, transceiver and switch port", "")
-FINDING(link_errors, "link-errors", "CRC, symbol, checksum or carrier errors rose during the test (a warning)",
+FINDING(link_errors, "link-errors", "CRC, symbol, checksum or carrier errors rose during the test, or a link flapped",
   "The same", "")
 FINDING(node_busy, "node-busy", "Other work accounts for a low figure, or kept it from being measured (an info)",
   "Run it again when the node is idle", "")
-FINDING(node_mismatch, "node-mismatch", "Nodes differ in GPU model or count, MTU, link speed or time (a warning)",
+FINDING(node_mismatch, "node-mismatch", 
+  "Nodes differ in GPUs, network card, MTU, link speed or time, or from the baseline's inventory",
   "Make them alike", "")
 
 SECTION("Comparing reports", "")

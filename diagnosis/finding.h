@@ -13,7 +13,7 @@ DDPDOCTOR_ENUM(Severity, error, warning, info)
 
 // In the order in which a job meets them, which is the order of root causes.
 DDPDOCTOR_ENUM(Stage, launch, environment, rendezvous, addresses, collectives, idle, host, gpu, rdma, nccl, support,
-               rehearsal, bench, links, compute, collective, train, logs, processes, compare)
+               rehearsal, bench, links, compute, collective, train, soak, logs, processes, compare)
 
 struct Fix {
   std::string text;
@@ -52,6 +52,8 @@ struct Finding {
   std::optional<std::string> symptom;               // in place of the catalogue's
   std::map<std::string, Strings> evidence_by_node;  // where it was gathered from each node's own finding
   std::vector<Workaround> workarounds;              // the workarounds that its fix explains
+
+  std::string brief;  // for a smoke test's first line: "n3 receives at 25%"
 
   // From logs and running jobs.
   std::set<int> ranks;             // those at fault

@@ -5,7 +5,7 @@
 #include "diagnosis/job/rules.h"
 #include "diagnosis/launch/rules.h"
 #include "diagnosis/process/running_jobs.h"
-#include "diagnosis/smoke/link_outcome.h"
+#include "diagnosis/smoke/links.h"
 #include "diagnosis/smoke/rules.h"
 #include "diagnosis/torch/rules.h"
 #include "diagnosis/train/rules.h"
@@ -45,7 +45,7 @@ bool was_rehearsed(const RunFacts& facts) { return facts.rehearsal && facts.rehe
 
 std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto& launch = facts.launch();
-  if (launch.smoke) return "no node is unfit" + slowest_path_text(facts);
+  if (launch.smoke) return "";  // its headline is known only later
   if (!launch.is_check()) return diagnosis.stages.back().detail;
   const auto* trains = facts.training.empty() ? "" : ", and a model converges";
   if (was_rehearsed(facts)) return fmt::format("shown to work: {}{}", rehearsal_proof(facts), trains);
@@ -61,6 +61,8 @@ Strings not_looked_at(const RunFacts& facts) {
   for (const auto stage : launch.smoke ? all_values<SmokeStage>() : std::vector<SmokeStage>{}) {
     if (!launch.smoke->has(stage)) parts.push_back(fmt::format("the {} stage", name_of(stage)));
   }
+  if (launch.smoke && launch.smoke->has(SmokeStage::train) && total_ranks(facts.team().roster) > limits::ranks)
+    parts.emplace_back("training");
   if (!uses_cuda(facts.roster) && std::ranges::any_of(facts.roster, has_gpu)) parts.emplace_back("the GPUs");
   if (launch.sweep) return parts;
   const bool has_job = launch.job_test != JobTest::none;
@@ -100,6 +102,16 @@ std::vector<LaunchLine> launch_lines(const RunFacts& facts) {
     if (lines.back().line.empty()) return {};
   }
   return lines;
+}
+
+void add_fitness(const RunFacts& facts, Diagnosis& diagnosis) {
+  const auto& fitness = diagnosis.fitness.emplace(fitness_of(facts, diagnosis));
+  if (diagnosis.verdict == Verdict::incomplete) return;
+  const auto ignored =
+      diagnosis.summary.substr(std::min(diagnosis.summary.find("; ignored: "), diagnosis.summary.size()));
+  // A node that was not shown to be fit has not passed.
+  if (diagnosis.verdict != Verdict::fail && !fitness.undetermined.empty()) diagnosis.verdict = Verdict::incomplete;
+  diagnosis.summary = fitness.headline + (diagnosis.verdict < Verdict::fail ? slowest_path_text(facts) : "") + ignored;
 }
 
 Strings notes_on(const RunFacts& facts) {
@@ -206,7 +218,7 @@ Diagnosis judge(const RunFacts& facts, LogFacts rehearsal_logs) {
   if (diagnosis.verdict < Verdict::fail && launch.is_check() &&
       std::ranges::none_of(diagnosis.findings, is_ignored_error))
     diagnosis.launch = launch_lines(facts);
-  if (launch.smoke) diagnosis.fitness = fitness_of(facts, diagnosis);
+  if (launch.smoke) add_fitness(facts, diagnosis);
   if (diagnosis.verdict == Verdict::incomplete) return diagnosis;
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {
     diagnosis.summary += fmt::format("; no count was given, so this covers the {} that came",

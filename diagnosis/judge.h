@@ -30,7 +30,9 @@ struct Fitness {
   Strings good;
   Strings bad;
   Strings undetermined;
-  DDPDOCTOR_FIELDS(good, bad, undetermined)
+  std::map<std::string, std::string> reasons;  // of the nodes that a finding names
+  std::string headline;                        // "5 of 6 nodes are fit; n3 receives at 25%"
+  DDPDOCTOR_FIELDS(good, bad, undetermined, reasons, headline)
 };
 
 struct Diagnosis {

@@ -53,11 +53,12 @@ Changes settings_as_tried(const ClusterFacts& facts, Position member) {
   return tried;
 }
 
-std::string why_no_ranks(const ClusterFacts& facts, Backend backend, Tensors tensors, bool has_errors) {
+std::string why_no_ranks(const ClusterFacts& facts, Backend backend, Tensors tensors, bool has_errors,
+                         bool is_in_parts) {
   const auto& roster = facts.roster;
   if (roster.size() == 1 && !has_quorum(roster)) return "needs a peer";
   if (const auto name = untested_backend(roster); !name.empty()) return "the doctor can't test " + name;
-  if (total_ranks(roster) > limits::ranks) return fmt::format("more than {} ranks", limits::ranks);
+  if (!is_in_parts && total_ranks(roster) > limits::ranks) return fmt::format("more than {} ranks", limits::ranks);
   const Survey* addresses = addresses_for(facts, backend);
   if (has_errors || addresses == nullptr || facts.exam.nccl.empty() ||
       std::ranges::any_of(addresses->plan, &std::vector<NetDevice>::empty)) {
@@ -65,7 +66,10 @@ std::string why_no_ranks(const ClusterFacts& facts, Backend backend, Tensors ten
   }
   if (tensors == Tensors::cuda && !NcclReadiness(facts).has_working_gpus(everyone(roster)))
     return "needs a working GPU for each rank";
-  if (backend == Backend::nccl && whole_nccl_trial(facts) == nullptr) return "needs a working NCCL";
+  const bool was_too_large = total_ranks(roster) > limits::ranks;
+  if (backend == Backend::nccl &&
+      (was_too_large ? !std::ranges::all_of(facts.exam.nccl, &NcclView::version) : whole_nccl_trial(facts) == nullptr))
+    return "needs a working NCCL";
   return is_too_slow(*addresses) ? "a path is too slow for it; raise --timeout" : "";
 }
 

@@ -41,7 +41,8 @@ std::string gloo_proof(const GroupRun& run);
 std::string store_proof(const Roster& roster, const StoreTrial& trial);
 
 // Why ranks can't be started on the whole group for a workload; empty where they can.
-std::string why_no_ranks(const ClusterFacts& facts, Backend backend, Tensors tensors, bool has_errors);
+std::string why_no_ranks(const ClusterFacts& facts, Backend backend, Tensors tensors, bool has_errors,
+                         bool is_in_parts = false);
 
 // Through the setting that the launcher really reads: an exported port does nothing against a flag. An empty host is
 // left as it is.

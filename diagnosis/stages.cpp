@@ -47,6 +47,16 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
   const auto train = [&found, is_smoke](const RunFacts& facts) {
     return is_smoke ? smoke_stage(facts, SmokeStage::train) : training_stage(facts, found);
   };
+  // The collective of a smoke test covers what the check had too many ranks for.
+  const auto unless_in_parts = [](StageSummary (*summary)(const ClusterFacts&)) {
+    return [=](const RunFacts& facts) {
+      auto seen = summary(facts);
+      const auto& tests = facts.team().smoke;
+      seen.is_needed &=
+          total_ranks(facts.roster) <= limits::ranks || !tests || (tests->parts.empty() && !tests->collective);
+      return seen;
+    };
+  };
   const bool has_job =
       std::ranges::any_of(run.roster, [](const Member& each) { return each.launch.job_test != JobTest::none; });
   const bool has_nccl_error =
@@ -63,14 +73,14 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
        rendezvous_stage,
        {join_findings, store_findings, c10d_findings, file_store_findings, reverse_lookup_findings, add_absent_ranks}},
       {Stage::addresses, tests_gloo(run.roster), address_stage, {address_findings}},
-      {Stage::collectives, tests_gloo(run.roster), collective_stage, {collective_findings}},
+      {Stage::collectives, tests_gloo(run.roster), unless_in_parts(collective_stage), {collective_findings}},
       {Stage::idle, run.idle > 0s, idle_stage, {idle_findings}},
       {Stage::host, true, host_stage, {host_findings}},
       {Stage::gpu, true, gpu_stage, {gpu_findings}},
       {Stage::rdma, true, rdma_stage, {rdma_findings}},
       {Stage::nccl,
        uses_nccl(run.roster) || has_nccl_error,
-       nccl_stage,
+       unless_in_parts(nccl_stage),
        {nccl_library_findings, nccl_address_findings, nccl_setting_findings, add_nccl_outcome}},
       {Stage::support, launch.tests_support(), support_stage, {support_findings}},
       {Stage::rehearsal,
@@ -82,8 +92,9 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
        if_measured({link_findings, baseline_findings, counter_findings})},
       {Stage::compute, is_smoke, smoke(SmokeStage::compute), if_measured({compute_findings})},
       {Stage::collective, is_smoke, smoke(SmokeStage::collective),
-       if_measured({group_test_findings, {difference_findings, Stage::host}})},
+       if_measured({group_test_findings, {difference_findings, Stage::host}, {inventory_findings, Stage::host}})},
       {Stage::train, is_smoke || launch.training, train, {add_training_outcome}},
+      {Stage::soak, is_smoke && launch.smoke->soak > 0s, soak_stage, if_measured({soak_findings})},
   };
 }
 

@@ -83,7 +83,7 @@ bool fits(const BenchFacts& bench, const RunFacts& facts) {
          std::ranges::none_of(addresses->plan, &std::vector<NetDevice>::empty) &&
 
          (!bench.memory || (bench.memory->member < size && bench.memory->ranks > 0)) &&
-         std::ranges::all_of(bench.hops, is_sound) &&
+         std::ranges::all_of(bench.hops, is_sound) && std::ranges::all_of(bench.retests, is_sound) &&
          std::ranges::mismatch(bench.rows, steps, {}, &Row::step).in1 == bench.rows.end() &&
          std::ranges::all_of(bench.rows, [&](const Row& row) { return is_consistent(row, ranks); }) &&
          std::ranges::all_of(bench.failures, [&](const RankFailure& failure) { return failure.member < size; });

@@ -24,6 +24,9 @@ using Pairs = std::vector<std::pair<std::size_t, std::size_t>>;
 std::size_t round_count(std::size_t count);
 // One of those rounds. Where the count is odd, one sits out.
 Pairs round_of_pairs(std::size_t count, std::size_t round);
+// The same, for a survey that may be cut short. With many nodes, neighbours meet first, since they share racks.
+std::size_t survey_rounds(std::size_t count);
+Pairs survey_round(std::size_t count, std::size_t round);
 
 // How far round a ring of so many each one's partners are, from 0 up. Past limits::fully_tested it is a few: the
 // neighbours, and some far away.

@@ -10,7 +10,7 @@ std::string csv_report(const RunFacts& facts) {
   std::string text =
       "collective,size,count,type,redop,root,placement,time_us,algbw,busbw,wrong,p50_us,p99_us,slowest_rank\n";
   if (!facts.bench) return text;
-  const int ranks = total_ranks(facts.roster);
+  const int ranks = sweep_ranks(facts.roster);
   for (const auto& row : facts.bench->rows) {
     const auto& [step, operation] = std::tie(row.step, row.step.operation);
     const auto collective = operation.collective;

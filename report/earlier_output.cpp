@@ -38,6 +38,12 @@ bool is_a_list_of_good_hosts(std::string_view text) {
 
 bool is_earlier_output(std::string_view flag, std::string_view start) {
   if (flag == "good-hosts") return is_a_list_of_good_hosts(start);
+  if (flag == "bad-hosts") {
+    return std::ranges::all_of(split(trim(start), '\n'), [](const std::string& line) {
+      const auto parts = words(line);
+      return line.starts_with("# \"") || (parts.size() > 1 && is_a_host(parts[0]) && parts[1] == "ddpdoctor");
+    });
+  }
   const auto head = join(words(start.substr(0, 1024)), "");
   return std::ranges::any_of(signatures, [&](const Signature& each) {
     return each.flag == flag && head.starts_with(each.opening) && head.find(each.mark) != std::string::npos;

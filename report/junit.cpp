@@ -15,6 +15,7 @@ struct TestCase {
   Result result = Result::passed;
   std::string message;
   Findings findings;
+  Strings figures;
 };
 
 std::string findings_text(const Findings& findings) {
@@ -26,7 +27,9 @@ std::string findings_text(const Findings& findings) {
 
 std::string case_xml(const std::string& suite, const TestCase& test) {
   auto xml = fmt::format(R"(    <testcase classname="{}" name="{}">)", suite, escaped(test.name));
-  const auto details = findings_text(test.findings);
+  std::string details;
+  for (const auto& line : test.figures) details += escaped(line) + "\n";
+  details += findings_text(test.findings);
   if (test.result != Result::passed) {
     xml += fmt::format(R"(<{0} message="{1}">{2}</{0}>)", name_of(test.result), escaped(test.message), details);
   } else {
@@ -36,7 +39,8 @@ std::string case_xml(const std::string& suite, const TestCase& test) {
 }
 
 // The verdict comes first and holds every finding, so that no report with an error can look green.
-std::vector<TestCase> cases_of(const Diagnosis& diagnosis) {
+std::vector<TestCase> cases_of(const Report& report) {
+  const auto& diagnosis = report.diagnosis;
   constexpr std::array by_verdict{Result::passed, Result::passed, Result::failure, Result::error};
   constexpr std::array by_status{Result::passed, Result::passed, Result::failure, Result::skipped};
   std::vector<TestCase> cases{
@@ -47,16 +51,24 @@ std::vector<TestCase> cases_of(const Diagnosis& diagnosis) {
                      those(diagnosis.findings, [&](const Finding& each) { return each.stage == stage.name; })});
   }
   const auto fitness = diagnosis.fitness.value_or(Fitness{});
-  for (const auto& node : fitness.bad) cases.push_back({"node " + node, Result::failure, "unfit"});
-  for (const auto& node : fitness.undetermined) cases.push_back({"node " + node, Result::skipped, "undetermined"});
-  for (const auto& node : fitness.good) cases.push_back({"node " + node, Result::passed, "fit"});
+  auto figures = report.facts() != nullptr ? figures_by_node(*report.facts()) : std::map<std::string, Strings>{};
+  const auto add = [&](const Strings& nodes, Result result, const std::string& grade) {
+    for (const auto& node : nodes) {
+      const auto reason = reason_for(node, diagnosis);
+      cases.push_back(
+          {"node " + node, result, reason.empty() ? grade : fmt::format("{}; {}", grade, reason), {}, figures[node]});
+    }
+  };
+  add(fitness.bad, Result::failure, "unfit");
+  add(fitness.undetermined, Result::skipped, "undetermined");
+  add(fitness.good, Result::passed, "fit");
   return cases;
 }
 
 }  // namespace
 
 std::string junit_report(const Report& report) {
-  const auto cases = cases_of(report.diagnosis);
+  const auto cases = cases_of(report);
   const auto count = [&](Result result) { return std::ranges::count(cases, result, &TestCase::result); };
   const auto suite = escaped("ddpdoctor." + report.command);
   auto xml = fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/smoke/compute_outcome.h"
 #include "report/formats.h"
 #include "system/text/phrases.h"
 
@@ -37,6 +38,41 @@ std::string Report::headline() const {
   Strings parts;
   for (const auto& group : groups) parts.push_back("(" + host_list(node_names(group.facts.roster)) + ")");
   return fmt::format("{} groups that did not meet: {}", groups.size(), list_of(parts));
+}
+
+std::string_view title_of(Stage stage, const Diagnosis& diagnosis) {
+  return stage == Stage::collectives && diagnosis.fitness ? "gloo" : name_of(stage);
+}
+
+std::string reason_for(const std::string& node, const Diagnosis& diagnosis) {
+  if (diagnosis.fitness && !diagnosis.fitness->headline.empty()) return value_of(diagnosis.fitness->reasons, node);
+  // Merged reports, and those of the first release, have no headline.
+  const auto* finding =
+      first_where(diagnosis.findings, [&](const Finding& each) { return contains(each.nodes, node); });
+  return finding == nullptr ? "" : fmt::format("{}: {}", entry_for(finding->code).id, finding->summary);
+}
+
+std::string estimate_text(const Estimate& estimate) {
+  if (estimate.noise == 0) return rate_text(estimate.rate);  // one test shows none
+  return fmt::format("{} (+-{:.0f}%)", rate_text(estimate.rate), std::ceil(100 * estimate.noise));
+}
+
+std::map<std::string, Strings> figures_by_node(const RunFacts& facts) {
+  std::map<std::string, Strings> figures;
+  if (!facts.smoke) return figures;
+  for (const auto& survey : facts.smoke->links) {
+    for (const auto& [i, rates] : links_of(facts, survey).nodes) {
+      figures[facts.roster[i].listed_name()].push_back(fmt::format("{} out {}, in {}, slowest path {}", survey.network,
+                                                                   estimate_text(rates.out), estimate_text(rates.in),
+                                                                   rate_text(rates.worst)));
+    }
+  }
+  for (const auto& device : device_speeds(facts)) {
+    const auto& gpu = device.best.gpu;
+    figures[facts.roster[device.best.member].listed_name()].push_back(
+        fmt::format("{} {}", gpu ? fmt::format("GPU {}", *gpu) : "CPU", flops_text(device.best.flops)));
+  }
+  return figures;
 }
 
 std::string title_of(const Finding& finding) {

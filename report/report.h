@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnosis/logs/explanation.h"
+#include "diagnosis/rates/link_outcome.h"
 
 namespace ddpdoctor {
 
@@ -11,6 +12,8 @@ struct Report {
   Diagnosis diagnosis;
   std::vector<GroupRecord> groups;  // the largest first; several in a merged report, none for logs or a comparison
   std::optional<LogOverview> logs;
+  std::string command_line;              // of a smoke test: its flags
+  std::optional<Figures> saved_figures;  // which stay the baseline that they were, whatever today's model would say
 
   // Those of the group that has the measurements, or null where no node was tested.
   const RunFacts* facts() const;
@@ -25,6 +28,15 @@ constexpr std::string_view launch_lines_title =
     "script:";
 constexpr std::string_view unknown_error_title = "The first error, whose cause these logs don't show";
 constexpr std::string_view support_title = "What PyTorch supports, of 10 collectives and 10 types";
+
+// Its name, but in a smoke test "gloo" for the check's collectives, which would be taken for the stage "collective".
+std::string_view title_of(Stage stage, const Diagnosis& diagnosis);
+// Why a node is not simply good; empty where it is.
+std::string reason_for(const std::string& node, const Diagnosis& diagnosis);
+// For each node of a smoke test, what it measured: "TCP out 190 Mbit/s (+-1%), in ...".
+std::map<std::string, Strings> figures_by_node(const RunFacts& facts);
+// "190 Mbit/s (+-1%)".
+std::string estimate_text(const Estimate& estimate);
 
 // "error[port-blocked] n[1-2]".
 std::string title_of(const Finding& finding);

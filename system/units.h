@@ -27,6 +27,7 @@ struct Rate {
   static Rate from_megabits(double megabits) { return {megabits * 1e6 / 8}; }
   static Rate of(Bytes bytes, Latency took) { return {took > 0ns ? static_cast<double>(bytes) / seconds(took) : 0}; }
   double gigabytes() const { return bytes_per_second / 1e9; }
+  Rate operator+(Rate other) const { return {bytes_per_second + other.bytes_per_second}; }
   Rate operator*(double factor) const { return {bytes_per_second * factor}; }
   double operator/(Rate other) const { return bytes_per_second / other.bytes_per_second; }
   auto operator<=>(const Rate&) const = default;

@@ -132,8 +132,8 @@ std::vector<std::optional<TaskResult>> perform_task(Inquiry& inquiry, const Rank
   return results;
 }
 
-GroupRun start_job_ranks(Inquiry& inquiry, const ClusterFacts& facts, Backend backend, Tensors tensors,
-                         const std::function<void(Position, RankPlace&)>& adjust) {
+RankGroup job_ranks(const ClusterFacts& facts, Positions members, Backend backend, Tensors tensors,
+                    const std::function<void(Position, RankPlace&)>& adjust) {
   const auto ordinals = gpu_ordinals(facts.roster);
   const auto place_of = [&](Position i) {
     RankPlace place{.fabric = backend == Backend::nccl ? Fabric::nccl : Fabric::gloo_tcp,
@@ -143,31 +143,40 @@ GroupRun start_job_ranks(Inquiry& inquiry, const ClusterFacts& facts, Backend ba
     if (adjust) adjust(i, place);
     return place;
   };
-  return run_groups(inquiry, {all_seated(facts.roster, place_of)}).front();
+  return seated(facts.roster, std::move(members), place_of);
 }
 
-TaskResult measure_row(Inquiry& inquiry, const RankTask& task, const Method& method, const Callback& meanwhile) {
-  const auto& roster = inquiry.roster();
-  const auto first = first_ranks(roster);
-  const double operations =
-      task.step ? 2 * ((1.0 * method.iterations * method.grouped) + method.warmups + method.checks + 4) : 32;
+GroupRun start_job_ranks(Inquiry& inquiry, const ClusterFacts& facts, Backend backend, Tensors tensors,
+                         const std::function<void(Position, RankPlace&)>& adjust) {
+  return run_groups(inquiry, {job_ranks(facts, everyone(facts.roster), backend, tensors, adjust)}).front();
+}
+
+std::vector<TaskResult> measure_rows(Inquiry& inquiry, const std::vector<RankGroup>& groups, const RankTask& task,
+                                     const Method& method, const Callback& meanwhile) {
+  const double operations = task.step ? 2 * ((1.0 * method.iterations * method.grouped * (1 + method.graph_launches)) +
+                                             method.warmups + method.checks + 4)
+                                      : 32;
   auto answers = perform_task(inquiry, task, operations, meanwhile);
-  TaskResult all;
-  for (Position i = 0; i < roster.size(); ++i) {
-    auto& answer = answers[i];
-    if (!answer) continue;
-    const int count = roster[i].launch.local_ranks;
-    const auto is_own = [&](int rank) { return rank >= first[i] && rank < first[i] + count; };
-    const auto is_whole = [&](const Timings& timings) {
-      return std::cmp_equal(timings.ranks.size(), count) &&
-             std::ranges::all_of(timings.ranks, is_own, &RankTime::rank) && !timings.samples.empty() &&
-             (!timings.wrong.first || is_own(timings.wrong.first->rank));
-    };
-    if (answer->failures.empty() && task.step && !(is_whole(answer->out_of_place) && is_whole(answer->in_place)))
-      answer->failures.push_back({first[i], RankFault::error, "starting", "its doctor declined the row", i});
-    all.add(*answer);
+  std::vector<TaskResult> results;
+  for (const auto& group : groups) {
+    auto& all = results.emplace_back();
+    for (const auto& seat : group) {
+      auto& answer = answers[seat.member];
+      if (!answer) continue;
+      const auto& place = seat.place;
+      const auto is_own = [&](int rank) { return rank >= place.first_rank && rank < place.first_rank + place.ranks; };
+      const auto is_whole = [&](const Timings& timings) {
+        return std::cmp_equal(timings.ranks.size(), place.ranks) &&
+               std::ranges::all_of(timings.ranks, is_own, &RankTime::rank) && !timings.samples.empty() &&
+               (!timings.wrong.first || is_own(timings.wrong.first->rank));
+      };
+      if (answer->failures.empty() && task.step && !(is_whole(answer->out_of_place) && is_whole(answer->in_place)))
+        answer->failures.push_back(
+            {place.first_rank, RankFault::error, "starting", "its doctor declined the row", seat.member});
+      all.add(*answer);
+    }
   }
-  return all;
+  return results;
 }
 
 std::optional<GroupRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan) {

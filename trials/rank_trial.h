@@ -26,12 +26,17 @@ std::vector<GroupRun> run_groups(Inquiry& inquiry, const std::vector<RankGroup>&
 // Runs real Gloo on every rank, over each mesh of the plan in turn. Nothing where there are too many ranks.
 std::optional<GroupRun> try_gloo(Inquiry& inquiry, const AddressPlan& plan);
 
-// Starts all ranks on the addresses and GPUs that the job would have, for timed tasks. `adjust` may change each place.
+// These members' ranks on the addresses and GPUs that the job would have, for timed tasks. `adjust` may change each
+// place.
+RankGroup job_ranks(const ClusterFacts& facts, Positions members, Backend backend, Tensors tensors,
+                    const std::function<void(Position, RankPlace&)>& adjust = {});
+// Starts those of all members.
 GroupRun start_job_ranks(Inquiry& inquiry, const ClusterFacts& facts, Backend backend, Tensors tensors,
                          const std::function<void(Position, RankPlace&)>& adjust = {});
 
-// What all ranks made of a row of a sweep, or of its hops. A member that gave less than its part has failed.
-TaskResult measure_row(Inquiry& inquiry, const RankTask& task, const Method& method, const Callback& meanwhile);
+// What each group's ranks made of a row of a sweep, or of its hops. A member that gave less than its part has failed.
+std::vector<TaskResult> measure_rows(Inquiry& inquiry, const std::vector<RankGroup>& groups, const RankTask& task,
+                                     const Method& method, const Callback& meanwhile);
 
 // Has every member's ranks perform a task of about so many operations, and gives the answers that came. `meanwhile` is
 // called about once a second.

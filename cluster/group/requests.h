@@ -180,7 +180,8 @@ struct LinkRequest {
   Endpoint to;
   Duration length{};
   Duration patience{};
-  DDPDOCTOR_FIELDS(member, to, length, patience)
+  bool counts_losses = true;
+  DDPDOCTOR_FIELDS(member, to, length, patience, counts_losses)
 };
 
 struct ProductRequest {

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "commands/bench/sweep.h"
+#include "facts/launch/job.h"
 #include "report/formats.h"
 #include "report/terminal/bench_table.h"
 #include "system/printing.h"
@@ -30,33 +31,35 @@ constexpr auto sweep_flags = std::to_array<Flag>({
     {"--blocking,-z", "N",
      "1: a barrier after each operation; 2: a wait; 3: an untimed barrier after each iteration (0)"},
     {"--ngpus,-g", "N", "Ranks for each process"},
+    {"--cudagraph,-G", "N", "With NCCL: capture the iterations in a CUDA graph, and launch it N times (0)"},
+    {"--local-register,-R", "N", "With NCCL: 1 registers the buffers, and 2 as a symmetric window (0)"},
 });
 
 constexpr auto bench_flags = std::to_array<Flag>({
     {"--algorithm", "NAME", "Gloo's allreduce: ring, as in PyTorch, or bcube (ring)"},
     {"--transport", "NAME", "Gloo's: tcp, or for allreduce, ibverbs (tcp)"},
-    {"--min-busbw", "GB/S", "Exit 1 if the bus bandwidth at the largest size is lower"},
+    {"--min-busbw", "RATE", "Exit 1 if the bus bandwidth at the largest size is lower; a bare number is GB/s"},
     {"--gradient-size", "SIZE", "Estimate one training step's allreduce"},
     {"--csv", "FILE", "Write the rows as CSV; - is standard output", output_file},
 });
 
-constexpr auto refused_flags = std::to_array<Flag>({
-    {"--nthreads,-t", "N", "each rank is a process; use -g"},
-    {"--parallel-init,-p", "N", "ranks always start in parallel"},
-    {"--stream-null,-y", "N"},
-    {"--cudagraph,-G", "N"},
-    {"--report-cputime,-C", "N"},
-    {"--report-timestamps,-S", "N"},
-    {"--output-file,-J", "FILE", "use --json or --csv"},
-    {"--local-register,-R", "N"},
-    {"--cta-policy,-x", "N"},
-    {"--device-implementation,-D", "N"},
-    {"--device-cta-count,-V", "N"},
-    {"--memory,-M", "N"},
-    {"--unalign,-u", "N"},
-    {"--per-iter-timing,-I", "N", "p50 and p99 are always shown"},
-    {"--per-iter-skip,-K", "N", "use -w"},
+// Each one's `value` is nccl-tests' default, and its `help` says why no other is taken.
+constexpr auto fixed_flags = std::to_array<Flag>({
+    {"--nthreads,-t", "1", "each rank is a process; use -g"},
+    {"--parallel-init,-p", "0", "ranks always start in parallel"},
+    {"--stream-null,-y", "0", "each rank has a stream of its own"},
+    {"--report-cputime,-C", "0", "the time is that of the whole operation"},
+    {"--report-timestamps,-S", "0", "rows have no timestamp"},
+    {"--cta-policy,-x", "-1", "set NCCL_CTA_POLICY instead"},
+    {"--device-implementation,-D", "0", "NCCL's own kernels are measured"},
+    {"--device-cta-count,-V", "16", "NCCL's own kernels are measured"},
+    {"--memory,-M", "0", "memory use is not reported"},
+    {"--unalign,-u", "0", "buffers are aligned"},
+    {"--per-iter-timing,-I", "0", "p50 and p99 are always shown"},
+    {"--per-iter-skip,-K", "0", "use -w"},
 });
+
+constexpr auto refused_flags = std::to_array<Flag>({{"--output-file,-J", "FILE", "use --json or --csv"}});
 
 constexpr std::string_view examples =
     R"(Collectives: allreduce (the default), broadcast, reduce, allgather, reduce_scatter, alltoall, gather, scatter,
@@ -75,7 +78,18 @@ int ranks_a_process(const Arguments& arguments) {
   return read_count(arguments.flags, "--ngpus", 1, limits::ranks_a_node, 0);
 }
 
-void add_sweep(const Sweep& sweep, const Arguments& arguments, Launch& launch) {
+void require_defaults(const Arguments& arguments) {
+  for (const auto& flag : fixed_flags) {
+    const auto value = arguments.value(flag.name());
+    if (value && parse_integer(*value) != parse_integer(flag.value)) {
+      throw UsageError(fmt::format("nccl-tests' {} ({}) is not supported, other than as {}: {}",
+                                   split(flag.names, ',').back(), flag.name(), flag.value, flag.help));
+    }
+  }
+}
+
+void add_sweep(const Sweep& sweep, const Arguments& arguments, SessionOptions& options) {
+  auto& launch = options.launch;
   if (const int factor = ranks_a_process(arguments); factor > 0) {
     // Without a count of processes, local_ranks is only the doctor's own guess.
     const bool is_counted = launch.is_torchrun() || arguments.job_flags.contains("--nproc-per-node");
@@ -89,6 +103,9 @@ void add_sweep(const Sweep& sweep, const Arguments& arguments, Launch& launch) {
       (sweep.transport != Transport::tcp || sweep.method.algorithm != Algorithm::ring)) {
     throw UsageError("--transport and --algorithm are Gloo's; NCCL chooses its own");
   }
+  const bool may_use_nccl = demands_nccl(launch) || (leaves_choice(launch) && !options.host.cuda.gpus.empty());
+  if (!may_use_nccl && (sweep.method.graph_launches > 0 || sweep.method.registration != BufferRegistration::none))
+    throw UsageError("nccl-tests' -G and -R are not supported with Gloo, other than as 0: they need NCCL and a GPU");
   launch.sweep = sweep;
 }
 
@@ -97,12 +114,16 @@ class BenchCommand final : public GroupCommand {
   explicit BenchCommand(const Arguments& arguments)
       : GroupCommand(arguments), sweep_(read_sweep(arguments.operands, arguments.flags)) {
     ranks_a_process(arguments);
+    require_defaults(arguments);
   }
 
   SessionOptions options(const Environment& environment, Instant deadline) const override {
     refuse_nccl_tests_variables(environment);
+    auto sweep = sweep_;
+    sweep.split = read_split(environment);
+    sweep.split.ranks_a_process = std::max(ranks_a_process(arguments()), 1);
     auto options = GroupCommand::options(environment, deadline);
-    add_sweep(sweep_, arguments(), options.launch);
+    add_sweep(sweep, arguments(), options);
     return options;
   }
 
@@ -143,6 +164,7 @@ Command bench_command() {
           .help = "How fast are the collectives, and is that good for this network?",
           .groups = {{"As for nccl-tests (with - or _)", FlagUse::doctor, sweep_flags},
                      {"The sweep", FlagUse::doctor, bench_flags},
+                     {"Taken only with nccl-tests' default", FlagUse::doctor, fixed_flags},
                      {"", FlagUse::refused, refused_flags},
                      job_group,
                      ssh_group,

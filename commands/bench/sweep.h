@@ -15,6 +15,8 @@ void require_runnable(const Sweep& sweep, std::optional<int> ranks);
 
 // Refuses those of nccl-tests' variables that would change what it measures or judges. Throws UsageError.
 void refuse_nccl_tests_variables(const Environment& environment);
+// From NCCL_TESTS_SPLIT_MASK, or else NCCL_TESTS_SPLIT.
+Split read_split(const Environment& environment);
 
 // "8", "1.5M", "2GiB": powers of 1024, as in nccl-tests.
 std::optional<Bytes> parse_size(std::string_view text);

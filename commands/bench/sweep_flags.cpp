@@ -83,6 +83,13 @@ Method read_method(const JobFlags& flags) {
   method.warmups = read_count(flags, "--warmup-iters", 0, limits::iterations, method.warmups);
   method.checks = read_count(flags, "--check", 0, limits::iterations, method.checks);
   method.blocking = static_cast<Blocking>(read_count(flags, "--blocking", 0, 3, 0));
+  method.graph_launches = read_count(flags, "--cudagraph", 0, limits::iterations, 0);
+  method.registration = static_cast<BufferRegistration>(read_count(flags, "--local-register", 0, 2, 0));
+  constexpr std::int64_t most_in_a_graph = 100'000;
+  if (method.graph_launches > 0 && method.blocking != Blocking::none)
+    throw UsageError("-G can't capture the waits of -z");
+  if (method.graph_launches > 0 && std::int64_t{method.iterations} * method.grouped > most_in_a_graph)
+    throw UsageError(fmt::format("-G captures at most {} operations, and -n times -m is more", most_in_a_graph));
   if (flags.contains("--algorithm")) {
     const auto& name = flags.at("--algorithm");
     if (name != "ring" && name != "bcube") refuse("--algorithm", name, "expected ring or bcube");
@@ -102,20 +109,16 @@ void read_transport(const JobFlags& flags, Sweep& sweep) {
   }
 }
 
-// Scripts often set a split that leaves all ranks in one group, such as a mask of 0x0.
-bool keeps_one_group(const std::string& name, std::string_view value) {
-  auto text = lower_case(value);
-  std::erase(text, ' ');
-  const auto is_any = [&](std::string_view operations, std::string_view number) {
-    return std::ranges::any_of(split(operations, ','), [&](const std::string& operation) {
-      if (!text.starts_with(operation)) return false;
-      auto digits = std::string_view(text).substr(operation.size());
-      if (digits.starts_with("0x") || digits.starts_with("0b")) digits.remove_prefix(2);
-      return all_digits(digits) && parse_integer(digits) == parse_integer(number);
-    });
-  };
-  if (name == "NCCL_TESTS_SPLIT_MASK") return is_any("", "0");
-  return name == "NCCL_TESTS_SPLIT" && (is_any("and,&", "0") || is_any("mod,%", "1"));
+// As C reads it, and also in binary after 0b. Nothing where it is no number.
+std::optional<int> split_operand(const std::string& text, int base) {
+  const bool is_binary = base == 0 && text.starts_with("0b");
+  const auto digits = text.substr(is_binary ? 2 : 0);
+  char* end = nullptr;
+  const auto number = std::strtoull(digits.c_str(), &end, is_binary ? 2 : base);
+  if (digits.empty() || digits.starts_with('-') || *end != '\0') return std::nullopt;
+  // A mask's upper bits touch no rank.
+  constexpr unsigned long long top = 1U << 30U;
+  return static_cast<int>(number < top ? number : top | (number % top));
 }
 
 }  // namespace
@@ -147,13 +150,9 @@ Sweep read_sweep(const Strings& collectives, const JobFlags& flags) {
   sweep.cycles = read_count(flags, "--run-cycles", 0, static_cast<int>(limits::rows), 1);
   sweep.method = read_method(flags);
   sweep.average = static_cast<Average>(read_count(flags, "--average", 0, 3, 1));
-  if (flags.contains("--min-busbw")) {
-    const auto least = parse_decimal(flags.at("--min-busbw"));
-    if (!least || *least > 1e9) refuse("--min-busbw", flags.at("--min-busbw"), "expected a number of GB/s");
-    if (sweep.collectives == std::vector{Collective::barrier})
-      throw UsageError("--min-busbw needs a collective that moves data");
-    sweep.least_bandwidth = Rate{*least * 1e9};
-  }
+  sweep.least_bandwidth = read_rate(flags, "--min-busbw");
+  if (sweep.least_bandwidth && sweep.collectives == std::vector{Collective::barrier})
+    throw UsageError("--min-busbw needs a collective that moves data");
   read_transport(flags, sweep);
   sweep.gradient_bytes = read_size(flags, "--gradient-size");
   if (sweep.gradient_bytes && !contains(sweep.collectives, Collective::allreduce))
@@ -162,12 +161,9 @@ Sweep read_sweep(const Strings& collectives, const JobFlags& flags) {
 }
 
 void refuse_nccl_tests_variables(const Environment& environment) {
-  constexpr std::string_view one_group = "bench measures all ranks as one group, not several groups at once";
   constexpr std::string_view ranks = "give RANK and WORLD_SIZE, or --rank and --world-size";
   constexpr std::string_view equal_parts = "bench's alltoall sends equal parts";
   constexpr auto reasons = std::to_array<std::pair<std::string_view, std::string_view>>({
-      {"NCCL_TESTS_SPLIT", one_group},
-      {"NCCL_TESTS_SPLIT_MASK", one_group},
       {"NCCL_TESTS_DEVICE", "choose GPUs with CUDA_VISIBLE_DEVICES"},
       {"NCCL_TESTS_MIN_BW", "use --min-busbw, which judges the largest size"},
       {"NCCL_TESTS_COMM_RANK", ranks},
@@ -179,9 +175,28 @@ void refuse_nccl_tests_variables(const Environment& environment) {
   for (const auto& [variable, reason] : reasons) {
     const std::string name(variable);
     const auto value = value_of(environment, name);
-    if (!value.empty() && !keeps_one_group(name, value))
+    if (!value.empty())
       throw UsageError(fmt::format("nccl-tests' {}={} is not supported, so unset it: {}", name, shown(value), reason));
   }
+}
+
+Split read_split(const Environment& environment) {
+  if (const auto mask = value_of(environment, "NCCL_TESTS_SPLIT_MASK"); !mask.empty()) {
+    const auto operand = split_operand(std::string(trim(mask)), 16);
+    if (!operand) refuse("NCCL_TESTS_SPLIT_MASK", mask, "expected a hexadecimal number, such as 0x7");
+    return {SplitBy::bit_and, *operand};
+  }
+  const auto given = value_of(environment, "NCCL_TESTS_SPLIT");
+  auto text = lower_case(given);
+  std::erase(text, ' ');
+  if (text.empty()) return {};
+  const auto names = words("and or mod div & | % /");
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto by = static_cast<SplitBy>(i % 4);
+    const auto operand = text.starts_with(names[i]) ? split_operand(text.substr(names[i].size()), 0) : std::nullopt;
+    if (operand && (*operand > 0 || by < SplitBy::modulo)) return {by, *operand};
+  }
+  refuse("NCCL_TESTS_SPLIT", given, "expected AND, OR, MOD or DIV and a number, such as \"MOD 8\"");
 }
 
 void require_runnable(const Sweep& sweep, std::optional<int> ranks) {

@@ -1,4 +1,5 @@
 #include "commands/bench/sweep.h"
+#include "diagnosis/bench/hops.h"
 #include "facts/launch/job.h"
 #include "facts/limits.h"
 #include "predict/workarounds.h"
@@ -34,7 +35,7 @@ class SweepRun {
         facts_(lead.facts),
         lead_(lead),
         sweep_(*agreed_sweep(roster_)),
-        ranks_(total_ranks(roster_)),
+        ranks_(sweep_ranks(roster_)),
         first_rank_(first_ranks(roster_)),
         bench_(facts_.bench.emplace(BenchFacts{.backend = backend_of(roster_), .tensors = tensors_of(roster_)})) {}
 
@@ -83,16 +84,19 @@ class SweepRun {
 
   void start_ranks() {
     const auto rails = chosen_rails(roster_, facts_.exam.nccl);
-    auto run = start_job_ranks(inquiry_, facts_, bench_.backend, bench_.tensors, [&](Position i, RankPlace& place) {
+    groups_ = {job_ranks(facts_, everyone(roster_), bench_.backend, bench_.tensors, [&](Position i, RankPlace& place) {
       if (bench_.backend == Backend::gloo && sweep_.transport == Transport::ibverbs)
         place.fabric = Fabric::gloo_ibverbs;
       if (!rails[i].empty()) place.rail = rails[i].front();
-    });
+    })};
+    auto run = run_groups(inquiry_, groups_).front();
+    bench_.pids = std::move(run.pids);
     bench_.failures = std::move(run.failures);
     bench_.transports = std::move(run.transports);
   }
 
   void measure_hops() {
+    if (ranks_ < total_ranks(roster_)) return;  // ranks of different groups are not connected
     const auto can_send = [](const NcclView& view) { return NcclVersion{view.version}.is_at_least(7); };
     if (bench_.backend == Backend::nccl && !std::ranges::all_of(facts_.exam.nccl, can_send)) return;
     for (const auto& round : hop_rounds(roster_)) append(bench_.hops, measured(round));
@@ -111,12 +115,11 @@ class SweepRun {
 
   // Alone, so that a busy moment or a neighbour's test is not blamed on a link.
   void retest_slow_hops() {
-    constexpr int most_retests = 8;
-    int retests = 0;
-    for (const auto& suspect : slow_hops(bench_.hops)) {
-      if (++retests > most_retests) return;
-      auto& rate = std::ranges::find(bench_.hops, suspect.from, &Hop::from)->rate;
-      for (const auto& again : measured({suspect})) rate = std::max(rate, again.rate);
+    constexpr int most_retests = 16;
+    for (int retests = 0; retests < most_retests && !has_failed(); ++retests) {
+      const auto next = slow_hops(facts_).next;
+      if (!next) return;
+      append(bench_.retests, measured({*next}));
     }
   }
 
@@ -144,7 +147,7 @@ class SweepRun {
 
   TaskResult perform(const RankTask& task) {
     if (has_failed()) return {};
-    auto all = measure_row(inquiry_, task, sweep_.method, [&] { tell(std::nullopt); });
+    auto all = measure_rows(inquiry_, groups_, task, sweep_.method, [&] { tell(std::nullopt); }).front();
     bench_.failures = all.failures;
     return all;
   }
@@ -158,6 +161,7 @@ class SweepRun {
   int ranks_;
   std::vector<int> first_rank_;
   BenchFacts& bench_;
+  std::vector<RankGroup> groups_;
 };
 
 }  // namespace

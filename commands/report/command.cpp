@@ -6,7 +6,9 @@
 #include "cli/console.h"
 #include "cli/output_files.h"
 #include "facts/limits.h"
+#include "report/formats.h"
 #include "report/saved/saved.h"
+#include "report/terminal/sections.h"
 #include "system/text/saved_text.h"
 #include "system/usage_error.h"
 
@@ -16,6 +18,7 @@ namespace {
 constexpr auto saved_flags = std::to_array<Flag>({
     {"--compare", "", "Of two reports, OLD NEW: changed settings, new findings and regressions"},
     {"--redact", "", "Replace host names, users, paths and addresses"},
+    {"--csv", "FILE", "Write a sweep's rows as CSV; - is standard output", output_file},
 });
 
 constexpr std::string_view examples = R"(Examples:
@@ -57,6 +60,24 @@ Report outcome_of(std::vector<Report> reports, const Arguments& arguments) {
   }
 }
 
+// Those that only one command has. False where one could not be written.
+bool save_own_outputs(const Report& report, const Arguments& arguments) {
+  const auto& diagnosis = report.diagnosis;
+  if ((arguments.has("--good-hosts") || arguments.has("--bad-hosts")) && !diagnosis.fitness)
+    throw UsageError("--good-hosts and --bad-hosts need the report of a smoke test");
+  if (arguments.has("--csv") && (report.facts() == nullptr || !report.facts()->bench))
+    throw UsageError("--csv needs the report of a sweep by bench");
+  if (const auto why = why_good_hosts_stay(arguments, diagnosis); !why.empty()) throw UsageError(why);
+  bool is_saved = true;
+  const auto save = [&](const std::string& flag, const auto& content) {
+    if (const auto path = arguments.value(flag)) is_saved &= write_output(*path, content(), {arguments.timeout});
+  };
+  save("--good-hosts", [&] { return good_hosts_file(*diagnosis.fitness); });
+  save("--bad-hosts", [&] { return bad_hosts_file(diagnosis); });
+  save("--csv", [&] { return csv_report(*report.facts()); });
+  return is_saved;
+}
+
 ExitCode run(const Arguments& arguments, const Environment& environment) {
   const auto& paths = arguments.operands;
   if (paths.empty()) throw UsageError("name a report that --json FILE wrote, or - for standard input");
@@ -68,7 +89,9 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
   // What has changed is the whole point of a comparison, so its lists are never cut.
   const auto style =
       style_for(fd, may_use_colour(arguments, environment), arguments.has("--verbose") || arguments.has("--compare"));
-  return deliver(std::move(report), arguments, fd, style);
+  const bool is_saved = save_own_outputs(report, arguments);
+  const auto code = deliver(std::move(report), arguments, fd, style);
+  return is_saved ? code : ExitCode::unusable;
 }
 
 }  // namespace
@@ -76,7 +99,11 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
 Command report_command() {
   return {.name = "report",
           .help = "Show, merge, compare or redact saved results",
-          .groups = {{doctor_group.title, FlagUse::doctor, saved_flags}, reading_group, report_group, formats_group},
+          .groups = {{doctor_group.title, FlagUse::doctor, saved_flags},
+                     reading_group,
+                     report_group,
+                     formats_group,
+                     host_lists_group},
           .examples = examples,
           .operand = {"", "REPORT", "Files that --json wrote, or - for standard input", "report"},
           .run_here = run};

@@ -16,11 +16,15 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto smoke_flags = std::to_array<Flag>({
-    {"--budget", "SECONDS", "Fit the work to this time (60)"},
+    {"--budget", "SECONDS", "The most time that the tests may take (60)"},
+    {"--soak", "DURATION", "Then load links and devices for this long, such as 30m"},
     {"--only", "STAGES", "Some of check,links,compute,collective,train"},
     {"--skip", "STAGES", "All but these"},
     {"--baseline", "FILE", "Judge against the --json report of a sound run", "baseline"},
-    {"--good-hosts", "FILE", "Write the good nodes, one a line; - is standard output", output_file},
+    {"--tolerance", "PERCENT", "A greater shortfall is an error (a warning from 10, an error from 30)"},
+    {"--min-link", "RATE", "The least for each path, such as 9Gbit/s or 1.1GB/s"},
+    {"--min-busbw", "RATE", "The least for the allreduce; a bare number is GB/s"},
+    {"--group-size", "RANKS", "With more ranks, the allreduce runs in overlapping groups (1024)"},
 });
 
 constexpr std::string_view examples = R"(Examples:
@@ -29,7 +33,9 @@ constexpr std::string_view examples = R"(Examples:
   srun --nodes 8 --ntasks-per-node 1 ddpdoctor smoke --json sound.json
       Under Slurm, or likewise under mpirun or torchrun --no-python.
   ddpdoctor smoke --hosts n100,n108 --baseline sound.json
-      One new node beside an old one.)";
+      One new node, beside an old one that was fit in the baseline.
+  ddpdoctor smoke --hosts 'n[100-107]' --tolerance 15 --soak 1h --bad-hosts bad.txt
+      A burn-in, with your own bar.)";
 
 // Whether each stage is named.
 std::function<bool(SmokeStage)> stages_in(const JobFlags& flags, const std::string& flag) {
@@ -45,19 +51,46 @@ std::function<bool(SmokeStage)> stages_in(const JobFlags& flags, const std::stri
   return [named](SmokeStage stage) { return contains(named, name_of(stage)); };
 }
 
+Duration read_soak(const std::string& text) {
+  constexpr auto units = std::to_array<std::pair<std::string_view, double>>(
+      {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}});
+  const auto digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const auto unit = lower_case(trim(text.substr(digits)));
+  const auto* scale = first_where(units, [&](const auto& each) { return each.first == unit; });
+  const double length = scale == nullptr ? 0 : parse_decimal(text.substr(0, digits)).value_or(0) * scale->second;
+  if (length < 5 || length > 7 * 86400) refuse("--soak", text, "expected a time from 5s to 7d, such as 90s, 30m or 2h");
+  return std::chrono::round<Duration>(std::chrono::duration<double>(length));
+}
+
+double read_tolerance(const std::string& text) {
+  const auto percent = parse_decimal(text.ends_with('%') ? text.substr(0, text.size() - 1) : text).value_or(0);
+  if (percent < 1 || percent > 99) refuse("--tolerance", text, "expected a percentage from 1 to 99");
+  return percent / 100;
+}
+
 Smoke read_smoke(const JobFlags& flags) {
-  Smoke smoke;
+  Smoke smoke{.least_link = read_rate(flags, "--min-link"),
+              .least_bus_bandwidth = read_rate(flags, "--min-busbw"),
+              .group_size = read_count(flags, "--group-size", 2, limits::ranks, limits::ranks)};
+  if (flags.contains("--tolerance")) smoke.tolerance = read_tolerance(flags.at("--tolerance"));
+  if (flags.contains("--soak")) smoke.soak = read_soak(flags.at("--soak"));
   if (flags.contains("--budget")) smoke.budget = parse_seconds("--budget", flags.at("--budget"), limits::least_budget);
   if (flags.contains("--only")) std::erase_if(smoke.stages, std::not_fn(stages_in(flags, "--only")));
   if (flags.contains("--skip")) std::erase_if(smoke.stages, stages_in(flags, "--skip"));
   if (smoke.stages.empty()) throw UsageError("--skip leaves no stage to run");
+  const auto require = [&](const std::string& flag, bool holds, std::string_view stages) {
+    if (flags.contains(flag) && !holds) throw UsageError(fmt::format("{} needs the {} stage", flag, stages));
+  };
+  require("--min-link", smoke.has(SmokeStage::links), "links");
+  require("--min-busbw", smoke.has(SmokeStage::collective), "collective");
+  require("--soak", smoke.has(SmokeStage::links) || smoke.has(SmokeStage::compute), "links or the compute");
   return smoke;
 }
 
-std::optional<Figures> read_baseline(const Arguments& arguments) {
+std::optional<Baseline> read_baseline(const Arguments& arguments) {
   const auto path = arguments.value("--baseline");
   if (!path) return std::nullopt;
-  if (!arguments.input.empty()) return decode<Figures>(arguments.input);
+  if (!arguments.input.empty()) return decode<Baseline>(arguments.input);
   try {
     return baseline_in(read_saved_text("--baseline", *path, largest_report, Clock::now() + arguments.timeout));
   } catch (const UnusableReport& error) {
@@ -66,28 +99,14 @@ std::optional<Figures> read_baseline(const Arguments& arguments) {
 }
 
 // Each task would replace the list with what it learnt by itself.
-void require_one_group(const Placement& placement, const Launch& launch) {
+void require_one_group(const Placement& placement, const Launch& launch, std::string_view flag) {
   const auto* lone =
       first_where(launch.problems, [&](const LaunchProblem& each) { return each.setting == placement.launcher.rank; });
-  if (lone != nullptr)
-    throw UsageError(fmt::format("--good-hosts can't be written: {}. {}", lone->detail, lone->advice));
+  if (lone != nullptr) throw UsageError(fmt::format("{} can't be written: {}. {}", flag, lone->detail, lone->advice));
   if (launch.shares_a_terminal() && !launch.has_meeting_place()) {
-    throw UsageError(
-        fmt::format("--good-hosts can't be written: {} doesn't say where its tasks can meet. Give --master HOST",
-                    placement.launcher.name));
+    throw UsageError(fmt::format("{} can't be written: {} doesn't say where its tasks can meet. Give --master HOST",
+                                 flag, placement.launcher.name));
   }
-}
-
-// A user's own list looks just like an earlier output, but then it has names that this run knows nothing of.
-std::optional<std::string> foreign_host_in(const std::string& path, const Fitness& fitness, Duration timeout) {
-  const auto watchdog = watch_file_system(timeout, "outputs");
-  if (is_standard_output(path) || !SharedFile(path).is_unsigned()) return std::nullopt;
-  for (const auto& name : split(read_file(path, 4 << 20).value_or(""), '\n')) {
-    if (is_a_host(name) && !contains(fitness.good, name) && !contains(fitness.bad, name) &&
-        !contains(fitness.undetermined, name))
-      return name;
-  }
-  return std::nullopt;
 }
 
 class SmokeCommand final : public GroupCommand {
@@ -96,9 +115,17 @@ class SmokeCommand final : public GroupCommand {
 
   SessionOptions options(const Environment& environment, Instant deadline) const override {
     auto options = GroupCommand::options(environment, deadline);
-    if (const auto placement = read_placement(own_variables(environment)); placement && arguments().has("--good-hosts"))
-      require_one_group(*placement, options.launch);
-    options.launch.smoke.emplace(smoke_).baseline = read_baseline(arguments());
+    const auto placement = read_placement(own_variables(environment));
+    for (const auto& flag : host_lists_group.flags) {
+      if (placement && arguments().has(flag.name())) require_one_group(*placement, options.launch, flag.name());
+    }
+    auto& smoke = options.launch.smoke.emplace(smoke_);
+    if (auto baseline = read_baseline(arguments())) {
+      smoke.baseline = std::move(baseline->figures);
+      smoke.was_baseline_busy = baseline->was_busy;
+      smoke.is_in_baseline =
+          contains(baseline->good, options.launch.listed_as) || contains(baseline->good, options.host.hostname);
+    }
     // Threads that wait for each other spin, which is many times slower on a busy node.
     if (smoke_.has(SmokeStage::train)) add_training({.threads = 1}, deadline, options);
     return options;
@@ -114,14 +141,9 @@ class SmokeCommand final : public GroupCommand {
   }
 
   void save(const Report& report, Presenter& presenter) const override {
-    const auto path = arguments().value("--good-hosts");
-    const auto fitness = report.diagnosis.fitness.value_or(Fitness{});
-    if (const auto other = path ? foreign_host_in(*path, fitness, arguments().timeout) : std::nullopt) {
-      return presenter.refuse(
-          fmt::format("--good-hosts would overwrite {}, which lists {}, no node of this run. Remove that file first",
-                      shown(*path), shown(*other)));
-    }
-    presenter.save("--good-hosts", [&] { return good_hosts_file(fitness); });
+    presenter.save("--bad-hosts", [&] { return bad_hosts_file(report.diagnosis); });
+    if (const auto why = why_good_hosts_stay(arguments(), report.diagnosis); !why.empty()) return presenter.refuse(why);
+    presenter.save("--good-hosts", [&] { return good_hosts_file(report.diagnosis.fitness.value_or(Fitness{})); });
   }
 
   std::string input_for_remotes() const override {
@@ -142,6 +164,7 @@ Command smoke_command() {
   return {.name = "smoke",
           .help = "Are these nodes fit for a job? Which one should I leave out?",
           .groups = {{"The test", FlagUse::doctor, smoke_flags},
+                     host_lists_group,
                      ssh_group,
                      job_group,
                      torchrun_group,

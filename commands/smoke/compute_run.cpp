@@ -9,10 +9,8 @@ namespace {
 
 constexpr Duration full_length = 250ms;  // over two periods of a cgroup's CPU limit
 
-// Products that say only where they are to run.
-using Wave = std::vector<Product>;
+}  // namespace
 
-// Nodes that are containers on one machine take turns on its CPUs.
 std::vector<Wave> in_turns(const Roster& roster, const Wave& products) {
   std::vector<Wave> waves;
   std::map<std::string, std::size_t> turns;
@@ -38,18 +36,17 @@ Wave all_devices(const RunFacts& facts) {
   return devices;
 }
 
-void multiply(Inquiry& inquiry, const Wave& wave, Duration length, std::vector<Product>& results) {
+std::vector<Product> multiply(Inquiry& inquiry, const Wave& wave, Duration length, const Callback& meanwhile) {
   std::vector<Pending<Product>> asked;
   for (const auto& device : wave)
     asked.push_back(inquiry.ask(device.member, ProductRequest{device.gpu, length, inquiry.timing().timeout}));
-  auto answers = inquiry.collect(asked);
-  for (std::size_t i = 0; i < wave.size() && !inquiry.is_disturbed(); ++i) {
-    auto& result = results.emplace_back(std::move(answers[i]));
-    std::tie(result.member, result.gpu, result.model) = std::tie(wave[i].member, wave[i].gpu, wave[i].model);
-  }
+  if (meanwhile) meanwhile();
+  auto results = inquiry.collect(asked);
+  for (std::size_t i = 0; i < wave.size(); ++i)
+    std::tie(results[i].member, results[i].gpu, results[i].model) =
+        std::tie(wave[i].member, wave[i].gpu, wave[i].model);
+  return inquiry.is_disturbed() ? Wave{} : results;
 }
-
-}  // namespace
 
 void test_compute(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& look,
                   const std::function<void(const std::string&)>& on_testing) {
@@ -58,18 +55,18 @@ void test_compute(Inquiry& inquiry, RunFacts& facts, Duration time, const Callba
   const auto length = std::clamp<Duration>(time / 2 / static_cast<Duration::rep>(waves.size()), 20ms, full_length);
   for (const auto& wave : waves) {
     on_testing("Multiplying matrices");
-    multiply(inquiry, wave, length, facts.smoke->products);
+    append(facts.smoke->products, multiply(inquiry, wave, length));
   }
-  for (int retest = 0; retest < compute_retests; ++retest) {
+  for (std::size_t attempts = 1; attempts < most_attempts; ++attempts) {
     Wave suspects;
     for (const auto& device : device_speeds(facts)) {
-      if (device.is_slow() || device.is_below_baseline()) suspects.push_back(device.best);
+      if (device.is_wanted) suspects.push_back(device.best);
     }
     if (suspects.empty() || since(start) > (2 * time) + 2s) break;
     for (const auto& wave : in_turns(facts.roster, suspects)) {
       if (since(start) > (2 * time) + 2s) break;
       on_testing("Multiplying matrices again where that was slow");
-      multiply(inquiry, wave, full_length, facts.smoke->products);
+      append(facts.smoke->products, multiply(inquiry, wave, full_length));
     }
     look();
   }

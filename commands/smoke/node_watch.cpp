@@ -35,13 +35,14 @@ void NodeWatch::look() {
   states.resize(nodes.size());
   for (std::size_t n = 0; n < nodes.size(); ++n) {
     auto& state = states[n];
-    const auto& [load, counters, software, time] = seen[n];
+    const auto& [load, counters, software, time, hardware] = seen[n];
     state.member = nodes[n].front();
     if (!time) continue;
     state.load = {std::max(state.load.cpus, load.cpus), std::max(state.load.traffic, load.traffic),
                   std::max(state.load.rdma_traffic, load.rdma_traffic)};
     state.rises = rises(first_[n].counters, counters);
     state.software = software;
+    state.hardware = hardware;
     state.clock_ahead = seconds(*time - std::max(asked_at, std::min(*time, answered_at)));
   }
 }

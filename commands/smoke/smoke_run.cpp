@@ -29,6 +29,7 @@ class SmokeRun {
     if (may_start(SmokeStage::compute))
       test_compute(inquiry_, facts_, budget_.share_of(SmokeStage::compute), look, announce_);
     if (smoke_.has(SmokeStage::collective) || smoke_.has(SmokeStage::train)) test_those_who_are_fit();
+    if (smoke_.soak > 0s && !inquiry_.is_disturbed()) soak(inquiry_, facts_, announce_);
     watch_.look();
   }
 
@@ -58,8 +59,8 @@ class SmokeRun {
 
   void test_together(Inquiry& inquiry, RunFacts& team) {
     if (may_start(SmokeStage::collective) && why_no_group_test(team, all_findings(team)).empty()) {
-      team.smoke->collective = test_group(inquiry, team, budget_.share_of(SmokeStage::collective),
-                                          [this] { announce_("Testing a collective"); });
+      test_group(inquiry, team, budget_.share_of(SmokeStage::collective),
+                 [this] { announce_("Testing a collective"); });
     }
     if (!may_start(SmokeStage::train)) return;
     const Callback tell = [&] {

@@ -31,7 +31,19 @@ void test_links(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback
 void test_compute(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& look,
                   const std::function<void(const std::string&)>& on_testing);
 
-// A checked allreduce in the job's back end on all ranks, at sizes that grow for about `time` or until one is slow.
-GroupTest test_group(Inquiry& inquiry, const RunFacts& facts, Duration time, const Callback& meanwhile);
+// Products that say only where they are to run.
+using Wave = std::vector<Product>;
+Wave all_devices(const RunFacts& facts);
+// Nodes that are containers on one machine take turns on its CPUs.
+std::vector<Wave> in_turns(const Roster& roster, const Wave& products);
+// `meanwhile` is called once they have been asked for.
+std::vector<Product> multiply(Inquiry& inquiry, const Wave& wave, Duration length, const Callback& meanwhile = {});
+
+// A checked allreduce in the job's back end into `facts.smoke`, at sizes that grow for about `time` or until one is
+// slow.
+void test_group(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& meanwhile);
+
+// Loads the links and devices of the nodes that are fit, into `facts.smoke->soak`.
+void soak(Inquiry& inquiry, RunFacts& facts, const std::function<void(const std::string&)>& on_testing);
 
 }  // namespace ddpdoctor

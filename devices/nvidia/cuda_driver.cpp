@@ -133,6 +133,28 @@ class Context final : public GpuContext {
     api_.check(current().copy(on_device(to), on_device(from), bytes, stream_), "cuMemcpyDtoDAsync");
   }
 
+  std::function<void()> record(const std::function<void()>& calls) override {
+    const auto& library = api_.library;
+    const auto begin = DDPDOCTOR_REQUIRED(library, cuStreamBeginCapture);
+    const auto end = DDPDOCTOR_REQUIRED(library, cuStreamEndCapture);
+    const auto instantiate = DDPDOCTOR_REQUIRED(library, cuGraphInstantiateWithFlags);
+    const auto launch = DDPDOCTOR_REQUIRED(library, cuGraphLaunch);
+    make_current();
+    // NCCL's other threads go on calling the driver.
+    api_.check(begin(stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "cuStreamBeginCapture");
+    calls();
+    CUgraph captured = nullptr;
+    api_.check(end(stream_, &captured), "cuStreamEndCapture");
+    const std::shared_ptr<CUgraph_st> graph(captured, DDPDOCTOR_REQUIRED(library, cuGraphDestroy));
+    CUgraphExec made = nullptr;
+    api_.check(instantiate(&made, graph.get(), 0), "cuGraphInstantiate");
+    const std::shared_ptr<CUgraphExec_st> ready(made, DDPDOCTOR_REQUIRED(library, cuGraphExecDestroy));
+    return [this, launch, graph, ready] {
+      make_current();
+      api_.check(launch(ready.get(), stream_), "cuGraphLaunch");
+    };
+  }
+
   bool open_peer(GpuContext& peer) override {
     int can = 0;
     api_.check(api_.can_access(&can, device_, own(peer).device_), "cuDeviceCanAccessPeer");

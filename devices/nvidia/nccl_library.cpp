@@ -76,6 +76,37 @@ class Comm final : public NcclComm {
     return state == ncclSuccess;
   }
 
+  // Only a sweep asks for it, whose communicator blocks.
+  GpuMemory registered_memory(std::size_t bytes, bool is_window) override {
+    const auto& library = api_.library;
+    const auto release = DDPDOCTOR_REQUIRED(library, ncclMemFree);
+    const auto length = std::max<std::size_t>(bytes, 1);
+    void* address = nullptr;
+    api_.check(DDPDOCTOR_REQUIRED(library, ncclMemAlloc)(&address, length), "ncclMemAlloc");
+    std::function<void()> deregister;
+    if (is_window) {
+      ncclWindow_t window = nullptr;
+      api_.check(
+          DDPDOCTOR_REQUIRED(library, ncclCommWindowRegister)(comm_, address, length, &window, NCCL_WIN_COLL_SYMMETRIC),
+          "ncclCommWindowRegister");
+      deregister = [undo = DDPDOCTOR_REQUIRED(library, ncclCommWindowDeregister), comm = comm_, window] {
+        undo(comm, window);
+      };
+    } else {
+      void* handle = nullptr;
+      api_.check(DDPDOCTOR_REQUIRED(library, ncclCommRegister)(comm_, address, length, &handle), "ncclCommRegister");
+      deregister = [undo = DDPDOCTOR_REQUIRED(library, ncclCommDeregister), comm = comm_, handle] {
+        undo(comm, handle);
+      };
+    }
+    // After an abort, it is left to the end of the process.
+    return {static_cast<std::byte*>(address), [deregister, release, life = std::weak_ptr(life_)](std::byte* held) {
+              if (life.expired()) return;
+              deregister();
+              release(held);
+            }};
+  }
+
   void begin_group() override { api_.check(api_.begin_group(), "ncclGroupStart"); }
   void end_group() override { api_.check(api_.end_group(), "ncclGroupEnd"); }
 
@@ -116,6 +147,7 @@ class Comm final : public NcclComm {
   cudaStream_t stream_;
   ncclConfig_t config_ = NCCL_CONFIG_INITIALIZER;  // it states its own size, so older libraries can read it
   ncclComm_t comm_ = nullptr;
+  std::shared_ptr<bool> life_ = std::make_shared<bool>();
 };
 
 class LoadedNccl final : public NcclLibrary {

@@ -1,4 +1,5 @@
 
+#include "diagnosis/bench/hops.h"
 #include "diagnosis/bench/rules.h"
 #include "diagnosis/bench/speed.h"
 #include "diagnosis/ranks/rules.h"
@@ -14,7 +15,7 @@ class BenchRules {
         bench_(*facts.bench),
         sweep_(*roster_.front().launch.sweep),
         members_(members_by_rank(roster_)),
-        ranks_(total_ranks(roster_)),
+        ranks_(sweep_ranks(roster_)),
         steps_(planned_steps(roster_, bench_)) {}
 
   Findings findings() const {
@@ -81,25 +82,22 @@ class BenchRules {
   }
 
   void check_hops(Findings& found) const {
-    const auto hops = faulty_hops(facts_);
-    if (hops.empty()) return;
+    const auto slow = slow_hops(facts_);
+    if (slow.nodes.empty()) return;
     Finding finding{.code = Code::slow_link,
                     .severity = Severity::warning,
                     .fix = {.text = "Ask the administrator to look there for a link that negotiated a low speed, a "
                                     "rate limit or packet loss."}};
-    const auto is_slow_both_ways = [&](int rank) {
-      return std::ranges::count(hops, rank, &Hop::from) + std::ranges::count(hops, rank, &Hop::to) == 2;
-    };
-    for (const auto& hop : hops) {
-      finding.evidence.push_back(fmt::format("{} -> {}: {}", node_of(hop.from), node_of(hop.to), rate_text(hop.rate)));
-      if (is_slow_both_ways(hop.from) || !is_slow_both_ways(hop.to)) add_unique(finding.nodes, node_of(hop.from));
-      if (is_slow_both_ways(hop.to) || !is_slow_both_ways(hop.from)) add_unique(finding.nodes, node_of(hop.to));
+    for (const auto& hop : slow.tests) {
+      if (finding.evidence.size() < most_evidence)
+        finding.evidence.push_back(
+            fmt::format("{} -> {}: {}", node_of(hop.from), node_of(hop.to), rate_text(hop.rate)));
     }
-    std::ranges::sort(finding.nodes, natural_less);
+    finding.nodes = names_at(roster_, slow.nodes);
     finding.summary = fmt::format(
         "Data moves at {} on the way through {}, but at {} elsewhere, and a collective goes at its slowest link's pace",
-        rate_text(std::ranges::min(hops, {}, &Hop::rate).rate), host_list(finding.nodes),
-        rate_text(usual_rate(bench_.hops)));
+        rate_text(std::ranges::min(best_hops(bench_), {}, &Hop::rate).rate), host_list(finding.nodes),
+        rate_text(slow.usual));
     found.push_back(std::move(finding));
   }
 
@@ -140,7 +138,7 @@ std::string sweep_stop_text(const RunFacts& facts) {
   const auto steps = planned_steps(facts.roster, *facts.bench);
   const auto done = facts.bench->rows.size();
   if (done >= steps.size()) return "";
-  const auto size = steps[done].size(total_ranks(facts.roster));
+  const auto size = steps[done].size(sweep_ranks(facts.roster));
   return fmt::format("{}, size {} ({}), after {} of {}", operation_text(steps[done].operation), size, bytes_text(size),
                      done, count_of(steps.size(), "row"));
 }

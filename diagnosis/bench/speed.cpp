@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "predict/workarounds.h"
+#include "diagnosis/bench/hops.h"
 #include "system/containers.h"
 #include "system/text/phrases.h"
 
@@ -13,31 +13,15 @@ constexpr double good_share = 0.75;      // of the step before; protocol overhea
 constexpr Bytes telling_size = 4 << 20;  // below it, latency hides the bandwidth
 constexpr Bytes ddp_bucket = 25 << 20;   // DistributedDataParallel's default
 
+// Of rank 0's group.
 std::vector<std::size_t> nodes_by_rank(const Roster& roster) {
   std::map<std::string_view, std::size_t> numbers;
   std::vector<std::size_t> nodes;
-  for (const auto member : members_by_rank(roster))
-    nodes.push_back(numbers.try_emplace(roster[member].node, numbers.size()).first->second);
+  const auto members = members_by_rank(roster);
+  for (const int rank : roster.front().launch.sweep->split.group_of(0, total_ranks(roster)))
+    nodes.push_back(
+        numbers.try_emplace(roster[members[static_cast<std::size_t>(rank)]].node, numbers.size()).first->second);
   return nodes;
-}
-
-std::optional<Rate> link_speed(const RunFacts& facts) {
-  if (node_names(facts.roster).size() == 1) return std::nullopt;
-  const bool is_rdma = facts.bench->backend == Backend::nccl
-                           ? !contains(facts.bench->transports, "sockets")
-                           : facts.roster.front().launch.sweep->transport == Transport::ibverbs;
-  const auto rails = chosen_rails(facts.roster, facts.exam.nccl);
-  std::optional<Rate> slowest;
-  for (Position i = 0; i < facts.roster.size(); ++i) {
-    const auto& host = facts.roster[i].host;
-    const auto* interface = host.interface_named(sweep_addresses(facts)->plan[i].front().interface);
-    const auto speed = !is_rdma           ? (interface != nullptr ? interface->speed : std::nullopt)
-                       : rails[i].empty() ? std::nullopt
-                                          : std::optional(host.rdma.ports[rails[i].front().port].rate);
-    if (speed <= Rate{}) return std::nullopt;  // it may be the slowest
-    slowest = std::min(slowest.value_or(*speed), *speed);
-  }
-  return slowest;
 }
 
 Series series_of(const std::vector<const Row*>& rows, int ranks) {
@@ -144,20 +128,13 @@ std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes b
 
 }  // namespace
 
-std::vector<Hop> faulty_hops(const RunFacts& facts) {
-  auto hops = slow_hops(facts.bench->hops);
-  // Virtual links go as fast as their cores happen to, which is no fault while they keep up with their stated speed.
-  std::erase_if(hops, [link = link_speed(facts)](const Hop& hop) { return link && hop.rate >= *link * 0.5; });
-  return hops;
-}
-
 Speed speed_of(const RunFacts& facts) {
   const auto& bench = *facts.bench;
   const auto& sweep = *facts.roster.front().launch.sweep;
   const auto nodes = nodes_by_rank(facts.roster);
   Speed speed{.link = link_speed(facts)};
-  if (!bench.hops.empty()) speed.pair = std::ranges::min(bench.hops, {}, &Hop::rate).rate;
-  if (!faulty_hops(facts).empty()) speed.usual_pair = usual_rate(bench.hops);
+  if (!bench.hops.empty()) speed.pair = std::ranges::min(best_hops(bench), {}, &Hop::rate).rate;
+  if (const auto slow = slow_hops(facts); !slow.nodes.empty()) speed.usual_pair = slow.usual;
   speed.verdict = link_verdict(speed);
   std::vector<Operation> order;
   std::map<Operation, std::vector<const Row*>> rows;

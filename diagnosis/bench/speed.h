@@ -37,8 +37,7 @@ struct Speed {
   std::optional<GradientEstimate> gradient;
 };
 
-// The facts must hold a sweep, for both.
-std::vector<Hop> faulty_hops(const RunFacts& facts);
+// The facts must hold a sweep.
 Speed speed_of(const RunFacts& facts);
 
 // Whether its count of wrong values means anything: with -c 0, or for a barrier, nothing was compared.

@@ -55,8 +55,9 @@ std::optional<Finding> change_finding(const RunFacts& earlier, const RunFacts& l
 bool is_slower(const Measure& measure, const Measure& yardstick) {
   const auto& kind = *yardstick.kind;
   const auto speed = [&](double value) { return kind.is_time ? 1 / std::max(value, 1e-9) : value; };
-  return speed(measure.value) < speed(yardstick.value) * kind.noise_share &&
-         (!yardstick.worst || speed(measure.value) < speed(*yardstick.worst));
+  return speed(measure.best.value_or(measure.value)) <
+             speed(yardstick.best.value_or(yardstick.value)) * kind.noise_share &&
+         (!yardstick.worst || speed(measure.best.value_or(measure.value)) < speed(*yardstick.worst));
 }
 
 struct Trend {

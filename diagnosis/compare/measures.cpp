@@ -4,6 +4,7 @@
 
 #include "diagnosis/bench/speed.h"
 #include "diagnosis/smoke/compute_outcome.h"
+#include "diagnosis/smoke/rules.h"
 #include "diagnosis/train/outcome.h"
 #include "facts/launch/job.h"
 #include "system/text/phrases.h"
@@ -17,8 +18,13 @@ std::string images_text(double rate) { return fmt::format("{:.0f} images/s", rat
 
 // What waits for all ranks scatters more than one link or one device does.
 constexpr double group_share = 0.5;
+constexpr double baseline_share = 1 - Bars{}.error;
 constexpr MeasureKind link{"link_bytes_per_second", "A node's best rate to or from a peer", bytes_a_second,
                            baseline_share};
+constexpr MeasureKind slowest_link{"slowest_link_bytes_per_second", "The rate of the slowest path between two nodes",
+                                   bytes_a_second, baseline_share};
+constexpr MeasureKind uplink{"uplink_bytes_per_second", "The rate out of a group of nodes when all of them send",
+                             bytes_a_second, baseline_share};
 constexpr MeasureKind compute{"compute_flops", "A device's rate in the matrix product", flops_text, baseline_share};
 constexpr MeasureKind bus{"bus_bytes_per_second", "Bus bandwidth at the largest size", bytes_a_second, baseline_share};
 constexpr MeasureKind brief_bus{bus.name, bus.help, bus.text, group_share};
@@ -37,27 +43,37 @@ bool has_busy_cpus(const RunFacts& facts) {
          std::ranges::any_of(facts.smoke->nodes, [](const NodeState& node) { return node.load.cpus > busy_cpu_share; });
 }
 
-// The best of a node's tests, which a slow peer doesn't lower.
+// A node's own rate is its best, which a slow peer doesn't lower. What lies between nodes shows in the slowest path.
 void add_links(const RunFacts& facts, const LinkSurvey& survey, std::vector<Measure>& measures) {
-  std::map<std::pair<Position, bool>, const LinkResult*> best;
+  const auto outcome = links_of(facts, survey);
+  std::set<Position> unstarved;
   for (const auto& test : survey.tests) {
-    for (const auto& end : {std::pair{test.from, true}, {test.to, false}}) {
-      auto& known = best[end];
-      if (known == nullptr || known->rate < test.result.rate) known = &test.result;
+    if (!test.result.was_starved) unstarved.insert({test.from, test.to});
+  }
+  const auto was_disturbed = [&](Position node, Rate rate) {
+    const auto& load = state_of(facts, node).load;
+    return !unstarved.contains(node) ||
+           (survey.is_rdma() ? load.rdma_traffic : load.traffic) > rate * (1 - baseline_share);
+  };
+  for (const auto& [node, rates] : outcome.nodes) {
+    for (const bool sends : {false, true}) {
+      const auto rate = (sends ? rates.out : rates.in).rate;
+      measures.push_back(
+          {&link,
+           fmt::format("{} over {}", sends ? "Sending" : "Receiving", survey.network),
+           {{"node", facts.roster[node].node}, {"network", survey.network}, {"direction", sends ? "out" : "in"}},
+           rate.bytes_per_second,
+           std::nullopt,
+           was_disturbed(node, rate)});
     }
   }
-  for (const auto& [end, result] : best) {
-    const auto [member, sends] = end;
-    const auto load = load_on(facts, member);
-    const auto traffic = survey.is_rdma() ? load.rdma_traffic : load.traffic;
-    measures.push_back(
-        {&link,
-         fmt::format("{} over {}", sends ? "Sending" : "Receiving", survey.network),
-         {{"node", facts.roster[member].node}, {"network", survey.network}, {"direction", sends ? "out" : "in"}},
-         result->rate.bytes_per_second,
-         std::nullopt,
-         result->was_starved || traffic > result->rate * (1 - baseline_share)});
-  }
+  const auto [from, to] = outcome.slowest;
+  const Labels network{{"network", survey.network}};
+  measures.push_back({&slowest_link, "The slowest path over " + survey.network, network,
+                      outcome.slowest_rate.bytes_per_second, std::nullopt,
+                      was_disturbed(from, outcome.slowest_rate) || was_disturbed(to, outcome.slowest_rate)});
+  if (const auto* found = first_where(outcome.uplinks, [](const Uplink& each) { return each.pairs > 0; }))
+    measures.push_back({&uplink, "The uplink over " + survey.network, network, found->together.bytes_per_second});
 }
 
 void add_smoke(const RunFacts& facts, std::vector<Measure>& measures) {
@@ -72,33 +88,41 @@ void add_smoke(const RunFacts& facts, std::vector<Measure>& measures) {
                         device.is_busy});
   }
   const auto& team = facts.team();
-  if (!team.smoke || !team.smoke->collective || !team.smoke->collective->row) return;
+  const auto rate = group_figures(facts).bus_bandwidth;
+  if (!rate) return;
   // Its size is not a label, since a slower group stops at a smaller one.
-  const auto& [backend, row, failures] = *team.smoke->collective;
-  const auto time = std::min(row->in_place.p50, row->out_of_place.p50);
   measures.push_back({&brief_bus,
                       "The group's allreduce",
-                      {{"operation", operation_text(row->step.operation)},
-                       {"group", group_text(team.roster, backend, tensors_of(team.roster))}},
-                      row->step.bus_bandwidth(total_ranks(team.roster), time).bytes_per_second,
+                      {{"operation", operation_text({Collective::allreduce})},
+                       {"group", group_text(team.roster, backend_of(team.roster), tensors_of(team.roster))}},
+                      rate->bytes_per_second,
                       std::nullopt,
                       has_busy_cpus(facts)});
 }
 
-// Of the rows with one size, over both placements and all cycles: the best median, and the worst 99th percentile.
-std::pair<Latency, Latency> times_at(const std::vector<Row>& rows, const Step& step) {
-  std::pair times{Latency::max(), Latency::zero()};
+// Of the rows with one size, over both placements and all cycles.
+struct Times {
+  Latency mean{};
+  Latency best = Latency::max();  // median
+  Latency worst{};                // 99th percentile
+};
+
+Times times_at(const std::vector<Row>& rows, const Step& step) {
+  Times times;
+  int count = 0;
   for (const auto& row : rows) {
     if (row.step != step) continue;
-    times = {std::min({times.first, row.in_place.p50, row.out_of_place.p50}),
-             std::max({times.second, row.in_place.p99, row.out_of_place.p99})};
+    times = {times.mean + row.mean_time(), std::min({times.best, row.in_place.p50, row.out_of_place.p50}),
+             std::max({times.worst, row.in_place.p99, row.out_of_place.p99})};
+    ++count;
   }
+  times.mean /= std::max(count, 1);
   return times;
 }
 
 void add_sweep(const RunFacts& facts, std::vector<Measure>& measures) {
   const auto& bench = *facts.bench;
-  const int ranks = total_ranks(facts.roster);
+  const int ranks = sweep_ranks(facts.roster);
   const auto group = group_text(facts.roster, bench.backend, bench.tensors);
   std::map<std::string, std::map<std::uint64_t, Step>> series;
   for (const auto& row : bench.rows) {
@@ -108,12 +132,14 @@ void add_sweep(const RunFacts& facts, std::vector<Measure>& measures) {
   }
   for (const auto& entry : series) {
     const auto add = [&](const MeasureKind& kind, const Step& step, const auto& value_of) {
-      const auto [best, worst] = times_at(bench.rows, step);
+      const auto [mean, best, worst] = times_at(bench.rows, step);
       measures.push_back({&kind,
                           fmt::format("{} at {}", entry.first, bytes_text(step.size(ranks))),
                           {{"operation", entry.first}, {"size", std::to_string(step.size(ranks))}, {"group", group}},
-                          value_of(best),
-                          value_of(worst)});
+                          value_of(mean),
+                          value_of(worst),
+                          false,
+                          value_of(best)});
     };
     const auto& [smallest, largest] = std::tie(entry.second.begin()->second, entry.second.rbegin()->second);
     constexpr Bytes least_for_bandwidth = 1 << 20;

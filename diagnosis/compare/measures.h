@@ -22,6 +22,7 @@ struct Measure {
   double value = 0;
   std::optional<double> worst;  // where the run shows how much it scatters
   bool was_disturbed = false;   // by other work on the node
+  std::optional<double> best;   // which one slow iteration doesn't spoil, for a comparison
 };
 
 // The facts must be consistent.

@@ -146,6 +146,7 @@ Diagnosis judge_together(std::vector<GroupRecord>& groups) {
     }
     own_stages.add(facts.roster, own.stages);
     if (!diagnosis.fitness || group == 0) continue;
+    diagnosis.fitness->headline.clear();  // it counts only the first group
     for (const auto& member : facts.roster) {
       if (!contains(diagnosis.fitness->bad, member.listed_name()))
         add_unique(diagnosis.fitness->undetermined, member.listed_name());

@@ -5,9 +5,10 @@
 
 namespace ddpdoctor {
 
-Findings baseline_findings(const RunFacts& facts) {
+namespace {
+
+Findings unless_applied(const RunFacts& facts) {
   const auto& baseline = facts.launch().smoke->baseline;
-  if (!baseline) return {};
   const auto own = figures_of(facts);
   Strings unmeasured;
   for (const auto& [network, rate] : baseline->links) {
@@ -26,6 +27,21 @@ Findings baseline_findings(const RunFacts& facts) {
   if (was_applied || (own.links.empty() && own.compute.empty() && !own.bus_bandwidth)) return {};
   return {not_tested("The baseline has no figure for anything that was measured here",
                      "Save one on sound nodes of the same kind, with the same stages.")};
+}
+
+}  // namespace
+
+Findings baseline_findings(const RunFacts& facts) {
+  const auto& smoke = facts.launch().smoke.value();
+  auto findings = smoke.baseline ? unless_applied(facts) : Findings{};
+  if (smoke.was_baseline_busy) {
+    findings.push_back(
+        {.code = Code::node_busy,
+         .severity = Severity::info,
+         .summary = "The baseline was saved on busy nodes, so its figures may be too low to hold others to",
+         .fix = {.text = "Save one when nothing else runs there."}});
+  }
+  return findings;
 }
 
 }  // namespace ddpdoctor

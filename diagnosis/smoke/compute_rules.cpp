@@ -30,26 +30,28 @@ Finding slow(const Roster& roster, const DeviceSpeed& device, bool trains_on_gpu
   Finding finding{.code = Code::slow_compute, .severity = Severity::warning, .nodes = {member.node}};
   finding.evidence = {fmt::format(
       "{}: {}, where {} {}{}", device_text(roster, product), flops_text(product.flops),
-      by_baseline ? "the baseline has" : "its peers get", flops_text(std::max(device.usual, device.baseline)),
+      by_baseline ? "the baseline has" : "like devices get", flops_text(std::max(device.usual, device.baseline)),
       quota && *quota < 1 ? fmt::format("; its cgroup allows {:.2g} of a CPU", *quota) : "")};
-  if (device.is_busy) {
-    finding.code = Code::node_busy;
-    finding.severity = Severity::info;
-    finding.summary = fmt::format("A {} multiplies matrices slowly, but other work was using it: undetermined", kind);
-    finding.fix.text = "Run it again when nothing else runs there.";
-  } else if (device.tests == 1) {
+  if (device.standing == Standing::open) {
     finding.summary = fmt::format("A {} multiplied matrices slowly, but time ran out to retest it: undetermined", kind);
     finding.fix.text = "Run it again with a larger --budget.";
+  } else if (device.standing != Standing::confirmed) {
+    finding.code = Code::node_busy;
+    finding.severity = Severity::info;
+    finding.summary = fmt::format("A {} multiplies matrices slowly, but {}: undetermined", kind,
+                                  device.is_busy ? "other work was using it" : "the tests scattered too much");
+    finding.fix.text = "Run it again when nothing else runs there.";
   } else {
     // A job that computes on GPUs may not mind.
-    if (device.is_slow() && (product.gpu || !trains_on_gpus)) finding.severity = Severity::error;
-    finding.summary =
-        fmt::format("A {} multiplies matrices {}, with nothing else using it", kind,
-                    device.is_slow() ? "at under half the speed of its model" : "slower than the baseline");
+    if (device.is_grave && (product.gpu || !trains_on_gpus)) finding.severity = Severity::error;
+    finding.summary = fmt::format("A {} multiplies matrices more slowly than {}, with nothing else using it", kind,
+                                  by_baseline ? "the baseline" : "others of its model");
+    finding.brief = fmt::format("{}'s {} computes at {}", member.node,
+                                product.gpu ? fmt::format("GPU {}", *product.gpu) : kind, share_text(device.share));
     finding.fix.text = product.gpu ? "See nvidia-smi -q -d PERFORMANCE there for heat, a power cap or locked clocks."
                                    : "Look there for power saving, heat, a cgroup's CPU limit or a BIOS setting.";
   }
-  finding.is_undetermined = device.is_busy || device.tests == 1;
+  finding.is_undetermined = device.standing != Standing::confirmed;
   return finding;
 }
 
@@ -63,8 +65,12 @@ Findings compute_findings(const RunFacts& facts) {
   }
   const bool trains_on_gpus = uses_cuda(facts.roster);
   for (const auto& device : device_speeds(facts)) {
-    if (device.is_slow() || device.is_below_baseline())
-      add_or_join(findings, slow(facts.roster, device, trains_on_gpus));
+    if (device.is_slow()) add_or_join(findings, slow(facts.roster, device, trains_on_gpus));
+  }
+  // A brief is of one device.
+  for (auto& finding : findings) {
+    if (finding.evidence.size() > 1 && !finding.brief.empty())
+      finding.brief = "compute is slow on " + host_list(finding.nodes);
   }
   return findings;
 }

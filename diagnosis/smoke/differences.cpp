@@ -1,5 +1,6 @@
 #include "diagnosis/smoke/differences.h"
 
+#include "diagnosis/smoke/links.h"
 #include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
@@ -16,6 +17,7 @@ constexpr auto traits = std::to_array<Trait>({
     {"MTU", "Where it differs, packets can vanish and RDMA is slowed. Give the job's interface one MTU on all nodes."},
     {"link speed", "A collective goes at its slowest link's pace. See with ethtool what was negotiated."},
     {"clock", "Timestamps, certificates and Slurm's credentials need one time. Run chrony or ntpd there."},
+    {"network card", "Links are compared only among nodes with like cards. Give a job nodes of one kind."},
     {"GPU clock"},
     {"driver"},
     {"NCCL"},
@@ -32,7 +34,7 @@ std::string clock_text(double ahead) {
 
 class NodeTraits {
  public:
-  explicit NodeTraits(const RunFacts& facts) : facts_(facts), addresses_(sweep_addresses(facts)) {
+  explicit NodeTraits(const RunFacts& facts) : facts_(facts) {
     std::vector<double> clocks;
     for (const auto& state : facts.smoke->nodes) clocks.push_back(state.clock_ahead);
     std::ranges::sort(clocks);
@@ -48,15 +50,14 @@ class NodeTraits {
   std::array<std::string, traits.size()> values_on(const NodeState& state) const {
     const auto i = state.member;
     const auto& [node, host] = std::tie(facts_.roster[i].node, facts_.roster[i].host);
-    const bool has_device = addresses_ != nullptr && !addresses_->plan[i].empty();
-    const auto* interface = has_device ? host.interface_named(addresses_->plan[i].front().interface) : nullptr;
-    if (interface != nullptr && addresses_->plan[i].front().address.is_loopback()) interface = nullptr;
+    const auto* interface = job_interface(facts_, i);
     const int nccl = facts_.exam.nccl.empty() ? 0 : facts_.exam.nccl[i].version;
     const auto cuda = host.cuda.version != 0 ? "for CUDA " + cuda_version_text(host.cuda.version) : "";
     return {has_gpu(facts_.roster[i]) ? host.cuda.gpus.front().name : "none",
             interface != nullptr ? std::to_string(interface->mtu) : "",
             interface != nullptr && interface->speed ? rate_text(*interface->speed) : "",
             clock_text(state.clock_ahead - usual_clock_),
+            state.hardware.cards.empty() ? "" : state.hardware.cards.front().model,
             value_of(megahertz_, node),
             std::string(trim(state.software.driver + " " + cuda)),
             nccl != 0 ? NcclVersion{nccl}.text() : "",
@@ -66,7 +67,6 @@ class NodeTraits {
 
  private:
   const RunFacts& facts_;
-  const Survey* addresses_;
   double usual_clock_ = 0;
   std::map<std::string, std::string> megahertz_;
 };

@@ -18,8 +18,8 @@ bool is_a_nodes_error(const Finding& finding) { return finding.is_error() && is_
 
 // Memory that is taken may be another job's, and what the check finds on every node singles out none.
 bool condemns(const Finding& finding, std::size_t nodes) {
-  const bool is_on_all =
-      nodes > 1 && finding.nodes.size() >= nodes && finding.stage < Stage::links && finding.stage != Stage::launch;
+  const bool is_on_all = nodes > 1 && finding.nodes.size() >= nodes && finding.stage < Stage::links &&
+                         finding.stage != Stage::launch && finding.code != Code::node_mismatch;
   return !finding.is_undetermined && !is_on_all &&
          !is_one_of(finding.code, {Code::gpu_out_of_memory, Code::host_out_of_memory});
 }
@@ -49,7 +49,37 @@ std::set<std::string> untested_nodes(const RunFacts& facts) {
   return untested;
 }
 
+std::string brief_of(const Finding& finding) {
+  const auto code = entry_for(finding.code).id;
+  if (finding.is_undetermined && finding.code == Code::node_busy)
+    return "noise or other work leaves " + host_list(finding.nodes) + " undetermined";
+  if (!finding.brief.empty()) return finding.brief;
+  return finding.nodes.empty() ? std::string(code) : fmt::format("{} on {}", code, host_list(finding.nodes));
+}
+
+bool bears_on_fitness(const Finding& finding) {
+  return !finding.ignored_as && (finding.severity != Severity::info || finding.is_undetermined);
+}
+
+std::string headline_of(const Fitness& fitness, const Findings& findings) {
+  constexpr std::size_t most_briefs = 3;
+  const auto all = fitness.good.size() + fitness.bad.size() + fitness.undetermined.size();
+  Strings parts{fmt::format("{} of {} {} fit", fitness.good.size(), count_of(all, "node"),
+                            fitness.good.size() == 1 ? "is" : "are")};
+  if (!fitness.undetermined.empty()) parts.front() += fmt::format(", {} undetermined", fitness.undetermined.size());
+  auto telling =
+      those(findings, [](const Finding& each) { return bears_on_fitness(each) && each.code != Code::not_tested; });
+  std::ranges::stable_sort(telling, {}, &Finding::severity);
+  for (const auto& finding : telling) add_unique(parts, parts.size() <= most_briefs ? brief_of(finding) : "and more");
+  return join(parts, "; ");
+}
+
 }  // namespace
+
+bool is_tested_in_parts(const Roster& roster) {
+  const auto& smoke = roster.front().launch.smoke;
+  return smoke && roster.size() > 1 && total_ranks(roster) > std::min(smoke->group_size, limits::ranks);
+}
 
 Positions unblamed_members(const Roster& roster, const Findings& findings) {
   const auto blamed = nodes_of(findings, is_a_nodes_error);
@@ -75,7 +105,8 @@ Positions linkable_nodes(const RunFacts& facts, const Findings& findings) {
 std::string why_no_group_test(const RunFacts& team, const Findings& findings) {
   const auto backend = backend_of(team.roster);
   const auto is_earlier_error = [](const Finding& each) { return each.is_error() && each.stage < Stage::collective; };
-  return why_no_ranks(team, backend, tensors_of(team.roster), std::ranges::any_of(findings, is_earlier_error));
+  return why_no_ranks(team, backend, tensors_of(team.roster), std::ranges::any_of(findings, is_earlier_error),
+                      is_tested_in_parts(team.roster));
 }
 
 Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
@@ -83,8 +114,9 @@ Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
   const auto count = node_names(facts.roster).size();
   const auto bad =
       nodes_of(findings, [&](const Finding& each) { return is_a_nodes_error(each) && condemns(each, count); });
-  auto doubtful =
-      nodes_of(findings, [](const Finding& each) { return is_a_nodes_error(each) || each.is_undetermined; });
+  auto doubtful = nodes_of(findings, [](const Finding& each) {
+    return is_a_nodes_error(each) || (each.is_undetermined && !each.ignored_as);
+  });
   doubtful.merge(untested_nodes(facts));
   for (const auto& absentee : facts.absentees) doubtful.insert(absentee.host);
   // A failure of the group that names nobody may be anybody's, and so may what was not tested.
@@ -114,28 +146,31 @@ Fitness fitness_of(const RunFacts& facts, const Diagnosis& diagnosis) {
   }
   for (const auto& [name, grade] : grades) lists.at(grade)->push_back(name);
   for (auto* list : lists) std::ranges::sort(*list, natural_less);
+  for (const auto severity : all_values<Severity>()) {
+    for (const auto& finding : findings) {
+      if (finding.severity != severity || !bears_on_fitness(finding)) continue;
+      const auto reason =
+          fmt::format("{}: {}", entry_for(finding.code).id, finding.brief.empty() ? finding.summary : finding.brief);
+      for (const auto& node : finding.nodes)
+        fitness.reasons.try_emplace(listed_as.contains(node) ? listed_as[node] : node, reason);
+    }
+  }
+  fitness.headline = headline_of(fitness, findings);
   return fitness;
 }
 
 Figures figures_of(const RunFacts& facts) {
-  Figures figures;
-  if (!facts.smoke) return figures;
+  if (!facts.smoke) return {};
+  auto figures = group_figures(facts);
+  figures.inventories = inventories_of(facts);
   for (const auto& survey : facts.smoke->links) {
-    if (const auto usual = link_outcome(facts, survey).usual; usual > Rate{}) figures.links[survey.network] = usual;
+    if (const auto usual = links_of(facts, survey).standard; usual > Rate{}) figures.links[survey.network] = usual;
   }
   for (const auto& device : device_speeds(facts)) {
     if (std::ranges::count(figures.compute, device.best.model, &ModelSpeed::model) == 0)
       figures.compute.push_back({device.best.model, device.usual});
   }
-  const auto& team = facts.team();
-  if (const auto& test = team.smoke ? team.smoke->collective : std::nullopt; test && test->row) {
-    const int ranks = total_ranks(team.roster);
-    figures.group =
-        fmt::format("{} on {} of {}", title_of(test->backend), count_of(static_cast<std::size_t>(ranks), "rank"),
-                    count_of(node_names(team.roster).size(), "node"));
-    figures.bus_bandwidth =
-        test->row->step.bus_bandwidth(ranks, std::min(test->row->in_place.p50, test->row->out_of_place.p50));
-  }
+
   return figures;
 }
 

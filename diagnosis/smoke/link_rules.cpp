@@ -1,5 +1,5 @@
 
-#include "diagnosis/smoke/link_outcome.h"
+#include "diagnosis/smoke/links.h"
 #include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
@@ -15,7 +15,7 @@ class LinkRules {
       : facts_(facts),
         roster_(facts.roster),
         survey_(survey),
-        outcome_(link_outcome(facts, survey)),
+        outcome_(links_of(facts, survey)),
         over_(survey.is_rdma() ? " over RDMA port " + survey.network : "") {}
 
   Findings findings() const {
@@ -33,7 +33,7 @@ class LinkRules {
       // What is not confirmed is one finding, whichever way it shows.
       if (each.standing != Standing::confirmed && is_of_a_node(each)) scope = Scope::both_ways;
       groups[{each.standing, each.standing == Standing::busy ? LinkFault::slow : each.fault, scope,
-              each.standing == Standing::confirmed && is_mild(each)}]
+              each.standing == Standing::confirmed && !each.is_grave}]
           .push_back(&each);
     }
     Findings found;
@@ -43,18 +43,38 @@ class LinkRules {
       standing == Standing::confirmed ? word_fault(suspects, fault, scope, finding) : word_doubt(standing, finding);
     }
     if (!outcome_.scattered.empty()) found.push_back(scattered());
+    for (const auto& uplink : outcome_.uplinks) found.push_back(slow_uplink(uplink));
+    if (auto finding = under_stated_speed()) found.push_back(std::move(*finding));
     return found;
   }
 
  private:
   static bool is_of_a_node(const LinkSuspect& suspect) { return suspect.from.has_value() != suspect.to.has_value(); }
 
-  static bool is_mild(const LinkSuspect& suspect) { return suspect.under_share == baseline_share; }
+  std::string level_text(const LinkSuspect& suspect) const {
+    const auto* whose = suspect.measuring == Measuring::least      ? "--min-link asks for"
+                        : suspect.measuring == Measuring::baseline ? "the baseline has"
+                        : outcome_.nodes.size() == 2               ? "the other direction gets"
+                                                                   : "like nodes get";
+    return fmt::format("{} {}", whose, rate_text(suspect.level));
+  }
+
+  static std::string brief_of(const Finding& finding, LinkFault fault, Scope scope, const std::string& share) {
+    const auto hosts = host_list(finding.nodes);
+    const auto* ending = finding.nodes.size() == 1 ? "s" : "";
+    if (fault == LinkFault::broken) return fmt::format("data to or from {} doesn't get through", hosts);
+    if (fault == LinkFault::lossy) return fmt::format("{} lose{} packets", hosts, ending);
+    constexpr std::array forms{
+        "{0} send{1} at {2}",           "{0} receive{1} at {2}",        "{0} send{1} and receive{1} at {2}",
+        "a path between {0} is at {2}", "a path between {0} is at {2}", "all links are at {2}"};
+    return fmt::format(fmt::runtime(forms.at(static_cast<std::size_t>(scope))), hosts, ending, share);
+  }
 
   Code code_of(LinkFault fault, Scope scope) const {
     if (fault == LinkFault::broken) return survey_.is_rdma() ? Code::rdma_path : Code::unreachable_address;
     if (fault == LinkFault::lossy) return Code::packet_loss;
-    return scope <= Scope::both_ways || (scope == Scope::all && outcome_.nodes > 2) ? Code::slow_node : Code::slow_link;
+    return scope <= Scope::both_ways || (scope == Scope::all && outcome_.nodes.size() > 2) ? Code::slow_node
+                                                                                           : Code::slow_link;
   }
 
   std::string describe(const LinkTest& test, LinkFault fault) const {
@@ -90,7 +110,7 @@ class LinkRules {
 
   Positions busiest(Positions nodes, Finding& finding) const {
     const auto traffic = [&](Position i) {
-      return std::max(load_on(facts_, i).traffic, load_on(facts_, i).rdma_traffic);
+      return std::max(state_of(facts_, i).load.traffic, state_of(facts_, i).load.rdma_traffic);
     };
     const auto most = traffic(std::ranges::max(nodes, {}, traffic));
     std::erase_if(nodes, [&](Position i) { return traffic(i) < most * 0.2; });
@@ -100,33 +120,38 @@ class LinkRules {
 
   void word_fault(const Suspects& suspects, LinkFault fault, Scope scope, Finding& finding) const {
     const auto hosts = host_list(finding.nodes);
-    const auto rate = (*std::ranges::max_element(suspects, {}, &LinkSuspect::rate))->rate;
-    finding.is_undetermined = scope == Scope::ambiguous_pair || (scope == Scope::all && outcome_.nodes == 2);
+    const auto& best = *std::ranges::max(suspects, {}, &LinkSuspect::rate);
+    const auto share = fault == LinkFault::slow ? share_text(best.rate / best.level) : "";
+    const bool may_be_virtual = best.is_ambiguous && is_of_a_node(best);
+    finding.is_undetermined =
+        scope == Scope::ambiguous_pair || may_be_virtual || (scope == Scope::all && outcome_.nodes.size() == 2);
+    if (!best.is_grave || may_be_virtual) finding.severity = Severity::warning;
+    finding.brief = brief_of(finding, fault, scope, share);
     if (scope == Scope::all) {
-      finding.severity = rate < *outcome_.baseline * unfit_share ? Severity::error : Severity::warning;
-      finding.summary = fmt::format("No link{} is faster than {}, where the baseline has {}", over_, rate_text(rate),
-                                    rate_text(*outcome_.baseline));
+      finding.summary =
+          fmt::format("The links{} move {}, where {}: {}", over_, rate_text(best.rate), level_text(best), share);
     } else {
       constexpr std::array subjects{"Outbound data of {}", "Inbound data of {}", "Data to and from {}",
                                     "Data between {}", "Data between {}"};
       const auto subject = fmt::format(fmt::runtime(subjects.at(static_cast<std::size_t>(scope))), hosts) + over_;
-      const bool by_baseline = suspects.front()->under_share.has_value();
-      if (is_mild(*suspects.front())) finding.severity = Severity::warning;
-      const auto* peers = by_baseline || outcome_.standard != outcome_.usual ? "the baseline has"
-                          : outcome_.nodes == 2                              ? "the other direction gets"
-                                                                             : "its peers get";
-      finding.summary = subject + (fault == LinkFault::broken ? " doesn't get through"
-                                   : fault == LinkFault::lossy
-                                       ? " loses packets, with no queue full"
-                                       : fmt::format(" moves at {}, where {} {}", rate_text(rate), peers,
-                                                     rate_text(by_baseline ? *outcome_.baseline : outcome_.standard)));
+      finding.summary =
+          subject + (fault == LinkFault::broken ? " doesn't get through"
+                     : fault == LinkFault::lossy
+                         ? " loses packets, with no queue full"
+                         : fmt::format(" moves at {}, where {}: {}", rate_text(best.rate), level_text(best), share));
     }
+    if (outcome_.nodes.size() == 2 && is_of_a_node(best) && fault == LinkFault::slow)
+      finding.evidence.insert(finding.evidence.begin(),
+                              "Its partner was fit in the baseline, and is taken to be so still");
     const auto* causes = fault == LinkFault::broken ? "a firewall rule or a wrong route"
                          : fault == LinkFault::lossy
                              ? "a bad cable, transceiver or switch port (ethtool -S)"
                              : "a link that negotiated a low speed, a rate limit or a narrow PCIe slot";
     if (finding.is_undetermined) {
-      finding.summary += ". Which node is at fault, if either, is undetermined";
+      finding.summary +=
+          may_be_virtual
+              ? ". Those are fast only with each other, and may be virtual machines on one host: undetermined"
+              : ". Which node is at fault, if either, is undetermined";
       finding.fix.text =
           fmt::format("Run it again with one more node that is known to be sound, and look for {}.", causes);
     } else if (scope == Scope::pair) {
@@ -163,7 +188,9 @@ class LinkRules {
     finding.summary =
         standing == Standing::busy
             ? fmt::format("Other traffic on {} accounts for how its links{} did", hosts, over_)
-            : fmt::format("The CPUs were too busy to measure the links of {}{}: undetermined", hosts, over_);
+            : fmt::format(
+                  "The links of {}{} did badly, but the tests scattered too much or waited for CPUs: undetermined",
+                  hosts, over_);
     finding.fix.text = "Run it again when nothing else runs there.";
   }
 
@@ -173,16 +200,77 @@ class LinkRules {
         .severity = Severity::warning,
         .fix = {.text = "Run it on each rack by itself. If those pass, look at the links between the switches."},
         .is_undetermined = true};
-    finding.summary = fmt::format(
-        "{} between nodes{} are slow or lose data, and no node accounts for them, as where racks share a thin uplink: "
-        "undetermined",
-        count_of(outcome_.scattered.size(), "path"), over_);
+    finding.summary = fmt::format("{} between nodes{} are slow or lose data, and no node or rack accounts for them",
+                                  count_of(outcome_.scattered.size(), "path"), over_);
     finding.nodes = names_at(roster_, {outcome_.in_doubt.begin(), outcome_.in_doubt.end()});
     for (const auto [from, to] : outcome_.scattered) {
       if (finding.evidence.size() < most_evidence)
         finding.evidence.push_back(fmt::format("{} -> {}", roster_[from].node, roster_[to].node));
     }
     return finding;
+  }
+
+  // It names no node: each is sound within its group.
+  Finding slow_uplink(const Uplink& uplink) const {
+    Finding finding{
+        .code = Code::slow_uplink,
+        .severity = Severity::warning,
+        .fix = {.text = uplink.groups.empty()
+                            ? "Run it on each rack by itself. If those pass, look at the links between the switches."
+                            : "Keep each job within one group, or look at the links between their switches: too "
+                              "few, some down, or at a low speed."}};
+    Strings groups;
+    for (const auto& group : uplink.groups) groups.push_back(whole_host_list(names_at(roster_, group)));
+    const auto between = groups.empty() ? "some nodes" : list_of(groups, 4);
+    finding.summary = fmt::format("Between {}{}, one pair alone gets {}", between, over_, rate_text(uplink.alone));
+    if (uplink.pairs > 0) {
+      finding.summary +=
+          fmt::format(", and {} at once get {} in all: an oversubscription of {:.1f}:1", count_of(uplink.pairs, "pair"),
+                      rate_text(uplink.together), uplink.oversubscription());
+    }
+    finding.evidence = {fmt::format("{}, each pair gets {}", groups.empty() ? "Elsewhere" : "Within a group",
+                                    rate_text(uplink.within))};
+    for (std::size_t g = 0; groups.size() > 4 && g < std::min(groups.size(), most_evidence); ++g)
+      finding.evidence.push_back("Group: " + groups[g]);
+    if (!uplink.thin) {
+      finding.brief =
+          fmt::format("the links between {} are oversubscribed {:.1f}:1", between, uplink.oversubscription());
+      return finding;
+    }
+    finding.brief =
+        fmt::format("the links between {} are at {}", between, share_text(uplink.alone / uplink.thin->level));
+    const bool is_confirmed = uplink.thin->standing == Standing::confirmed;
+    if (is_confirmed && uplink.thin->is_grave) finding.severity = Severity::error;
+    if (!is_confirmed) finding.summary += "; retests have not borne that out";
+    for (const auto* test : uplink.thin->tests) {
+      if (finding.evidence.size() < most_evidence) finding.evidence.push_back(describe(*test, LinkFault::slow));
+    }
+    return finding;
+  }
+
+  // Only an info, since virtual ports state what they like.
+  std::optional<Finding> under_stated_speed() const {
+    std::optional<Rate> stated;
+    for (const auto& [node, rates] : outcome_.nodes) {
+      const auto* port = first_where(roster_[node].host.rdma.ports,
+                                     [&](const RdmaPort& each) { return each.name() == survey_.network; });
+      const auto* interface = survey_.is_rdma() ? nullptr : job_interface(facts_, node);
+      keep_least(stated, port != nullptr        ? std::optional(port->rate)
+                         : interface != nullptr ? interface->speed
+                                                : std::nullopt);
+    }
+    const auto one_stream = Rate::from_megabits(20'000);  // about what one core drives over TCP
+    if (!stated || outcome_.standard <= Rate{} ||
+        outcome_.standard >= (survey_.is_rdma() ? *stated : std::min(*stated, one_stream)) * 0.5)
+      return std::nullopt;
+    return Finding{
+        .code = Code::low_bandwidth,
+        .severity = Severity::info,
+        .summary = fmt::format("The best links{} move {}, where the ports state {}", over_,
+                               rate_text(outcome_.standard), rate_text(*stated)),
+        .fix = {.text = "Virtual ports state what they like. If these are real, look for a rate limit or a slower "
+                        "switch, and set --min-link."},
+        .symptom = ""};
   }
 
   const RunFacts& facts_;
@@ -205,6 +293,9 @@ Findings link_findings(const RunFacts& facts) {
       same != nullptr ? same->evidence.push_back(next.summary) : findings.push_back(std::move(next));
     }
   }
+  if (facts.launch().smoke->least_link && facts.smoke->links.empty())
+    findings.push_back(
+        not_tested("No link was tested for --min-link", "Give it two nodes that work, and the links stage."));
   return findings;
 }
 
@@ -222,6 +313,7 @@ Findings counter_findings(const RunFacts& facts) {
         finding.evidence.push_back(fmt::format("{}: {} rose by {}", node, rise.name, rise.count));
     }
   }
+  finding.brief = "error counters rose on " + host_list(finding.nodes);
   return finding.nodes.empty() ? Findings{} : Findings{finding};
 }
 

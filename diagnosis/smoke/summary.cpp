@@ -7,7 +7,7 @@ namespace ddpdoctor {
 namespace {
 
 std::string coverage_text(const LinkOutcome& outcome) {
-  const auto all = outcome.nodes * (outcome.nodes - 1) / 2;
+  const auto all = outcome.nodes.size() * (outcome.nodes.size() - 1) / 2;
   if (outcome.pairs >= all) return all == 1 ? "1 pair" : fmt::format("all {} pairs", all);
   return fmt::format("a sample of {} of the {} pairs, with every node", outcome.pairs, all);
 }
@@ -18,15 +18,20 @@ StageSummary links_stage(const RunFacts& facts) {
   if (facts.smoke->links.empty()) return skipped("needs two nodes with working addresses");
   Strings parts;
   for (const auto& survey : facts.smoke->links) {
-    const auto outcome = link_outcome(facts, survey);
+    const auto outcome = links_of(facts, survey);
     auto& text = parts.emplace_back(fmt::format("{} on {}", survey.network, coverage_text(outcome)));
-    if (outcome.nodes < nodes) text += fmt::format(" of {} nodes", outcome.nodes);
-    text += fmt::format(": {} on the faster paths", rate_text(outcome.usual));
-    if (outcome.baseline) text += fmt::format(" (baseline {})", rate_text(*outcome.baseline));
+    const auto saved = facts.launch().smoke->baseline.value_or(Figures{}).links;
+    const bool has_baseline = saved.contains(survey.network);
+    if (outcome.nodes.size() < nodes) text += fmt::format(" of {} nodes", outcome.nodes.size());
+    text += fmt::format(": {} on the faster paths", rate_text(outcome.standard));
+    if (has_baseline) text += fmt::format(" (baseline {})", rate_text(saved.at(survey.network)));
     text += fmt::format(", {} on the slowest ({} -> {}), median latency {}", rate_text(outcome.slowest_rate),
                         facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
                         latency_text(outcome.latency));
-    if (!outcome.baseline && outcome.nodes == 2 && parts.size() == 1)
+    if (const auto& few = outcome.neighbours; !few.empty())
+      text += fmt::format("; {} are faster only with each other",
+                          host_list(names_at(facts.roster, {few.begin(), few.end()})));
+    if (!has_baseline && !facts.launch().smoke->least_link && outcome.nodes.size() == 2 && parts.size() == 1)
       text += "; whether that is good is undetermined without a third node or --baseline";
   }
   return {true, list_of(parts, 3)};
@@ -60,6 +65,18 @@ StageSummary compute_stage(const RunFacts& facts) {
 
 StageSummary group_stage(const RunFacts& facts) {
   const auto& team = facts.team();
+  if (team.smoke && !team.smoke->parts.empty()) {
+    const auto& parts = team.smoke->parts;
+    const auto failed =
+        those(parts, [](const PartTest& part) { return !part.test.failures.empty() || !part.test.row; });
+    const auto groups = count_of(parts.size(), "overlapping group");
+    if (!failed.empty())
+      return {!failed.front().test.failures.empty(), fmt::format("it failed in {} of {}", failed.size(), groups)};
+    const auto figures = group_figures(facts);
+    return {true,
+            fmt::format("checked allreduce in {} that cover every node; the slowest, {}, has a bus bandwidth of {}",
+                        groups, figures.group, rate_text(figures.bus_bandwidth.value_or(Rate{})))};
+  }
   if (!team.smoke || !team.smoke->collective) {
     const auto why = why_no_group_test(team, all_findings(team));
     return skipped(why.empty() ? "not reached" : why);
@@ -67,7 +84,7 @@ StageSummary group_stage(const RunFacts& facts) {
   const auto& test = *team.smoke->collective;
   if (!test.failures.empty() || !test.row)
     return {!test.failures.empty(), fmt::format("{} failed", title_of(test.backend))};
-  const auto figures = figures_of(facts);
+  const auto figures = group_figures(facts);
   if (total_ranks(team.roster) == 1) return {true, "checked allreduce with " + figures.group};
   return {true,
           fmt::format("checked allreduce with {}: bus bandwidth {} at {}", figures.group,
@@ -76,6 +93,7 @@ StageSummary group_stage(const RunFacts& facts) {
 
 StageSummary train_stage(const RunFacts& facts) {
   const auto& team = facts.team();
+  if (total_ranks(team.roster) > limits::ranks) return not_needed(fmt::format("more than {} ranks", limits::ranks));
   auto seen = training_stage(team, team.training.empty() ? all_findings(team) : Findings{});
   if (&team != &facts && !team.training.empty())
     seen.detail += ", on " + count_of(node_names(team.roster).size(), "node");
@@ -88,7 +106,7 @@ std::string slowest_path_text(const RunFacts& facts) {
   if (!facts.smoke) return "";
   std::map<bool, LinkOutcome> slowest;  // by whether it is over RDMA
   for (const auto& survey : facts.smoke->links) {
-    const auto outcome = link_outcome(facts, survey);
+    const auto outcome = links_of(facts, survey);
     auto& known = slowest.try_emplace(survey.is_rdma(), outcome).first->second;
     if (outcome.slowest_rate < known.slowest_rate) known = outcome;
   }

@@ -6,15 +6,18 @@
 
 namespace ddpdoctor {
 
-Rate usual_rate(std::vector<Hop> hops) {
-  std::ranges::sort(hops, {}, &Hop::rate);
-  return hops.at(hops.size() == 3 ? 2 : hops.size() / 2).rate;
+std::vector<Hop> best_hops(const BenchFacts& bench) {
+  auto hops = bench.hops;
+  for (const auto& again : bench.retests) {
+    auto* hop = first_where(hops, [&](const Hop& each) { return each.from == again.from && each.to == again.to; });
+    if (hop != nullptr) hop->rate = std::max(hop->rate, again.rate);
+  }
+  return hops;
 }
 
-std::vector<Hop> slow_hops(std::vector<Hop> hops) {
-  if (hops.empty()) return {};
-  std::erase_if(hops, [least = usual_rate(hops) * 0.5](const Hop& hop) { return hop.rate >= least; });
-  return hops;
+int sweep_ranks(const Roster& roster) {
+  const auto& sweep = roster.front().launch.sweep;
+  return sweep ? static_cast<int>(sweep->split.group_of(0, total_ranks(roster)).size()) : total_ranks(roster);
 }
 
 const Sweep* agreed_sweep(const Roster& roster) {
@@ -24,8 +27,10 @@ const Sweep* agreed_sweep(const Roster& roster) {
   const auto agrees = [&](const Member& member) {
     return member.launch.sweep && settings_of(*member.launch.sweep) == settings;
   };
-  const int ranks = total_ranks(roster);
-  return std::ranges::all_of(roster, agrees) && sweep->root < ranks && steps_of(*sweep, ranks, limits::message)
+  const int ranks = sweep_ranks(roster);
+  const int last_root = sweep->root == every_root ? ranks - 1 : sweep->root;
+  return std::ranges::all_of(roster, agrees) && last_root < sweep->split.smallest_group(total_ranks(roster)) &&
+                 steps_of(*sweep, ranks, limits::message)
              ? &*sweep
              : nullptr;
 }
@@ -33,7 +38,7 @@ const Sweep* agreed_sweep(const Roster& roster) {
 std::vector<Step> planned_steps(const Roster& roster, const BenchFacts& bench) {
   const Sweep* sweep = agreed_sweep(roster);
   if (sweep == nullptr) return {};
-  return steps_of(*sweep, total_ranks(roster), bench.memory ? bench.memory->largest_size : limits::message)
+  return steps_of(*sweep, sweep_ranks(roster), bench.memory ? bench.memory->largest_size : limits::message)
       .value_or(std::vector<Step>{});
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "facts/bench/sweep.h"
+#include "facts/network/link_test.h"
 #include "facts/network/paths.h"
 
 namespace ddpdoctor {
@@ -42,6 +43,9 @@ struct Row {
   Measurement out_of_place;
   Measurement in_place;
   DDPDOCTOR_FIELDS(step, out_of_place, in_place)
+
+  // Wherever a row has one figure, it is from this.
+  Latency mean_time() const { return (out_of_place.time + in_place.time) / 2; }
 };
 
 // The rate at which one rank sends to another while nothing else uses their nodes.
@@ -51,11 +55,6 @@ struct Hop {
   Rate rate;
   DDPDOCTOR_FIELDS(from, to, rate)
 };
-
-// The median, or of three the fastest, since one slow node spoils two. There must be a hop.
-Rate usual_rate(std::vector<Hop> hops);
-// Those under half of that.
-std::vector<Hop> slow_hops(std::vector<Hop> hops);
 
 // Memory that ranks draw on: a machine's, a cgroup's, a GPU's, or one process's address space.
 struct MemoryPool {
@@ -82,9 +81,14 @@ struct BenchFacts {
   std::vector<RankFailure> failures;  // what ended the sweep early
   Backend backend = Backend::gloo;
   Tensors tensors = Tensors::cpu;
-  Strings transports;  // as in GroupRun
-  DDPDOCTOR_FIELDS(memory, hops, rows, failures, backend, tensors, transports)
+  Strings transports;        // as in GroupRun
+  std::vector<Hop> retests;  // each by itself
+  std::vector<int> pids;     // by rank
+  DDPDOCTOR_FIELDS(memory, hops, rows, failures, backend, tensors, transports, retests, pids)
 };
+
+// Those of the ring, each with the best of its tests.
+std::vector<Hop> best_hops(const BenchFacts& bench);
 
 // `pools` has a list for each member.
 std::optional<MemoryLimit> tightest_memory(const Roster& roster, const std::vector<std::vector<MemoryPool>>& pools,
@@ -92,6 +96,8 @@ std::optional<MemoryLimit> tightest_memory(const Roster& roster, const std::vect
 
 // The sweep that every member was given, if it is one that this group can run.
 const Sweep* agreed_sweep(const Roster& roster);
+// Those of rank 0's group, which the sizes and bandwidths are about.
+int sweep_ranks(const Roster& roster);
 // The rows that a sweep has once it is cut to the memory; none without an agreed one.
 std::vector<Step> planned_steps(const Roster& roster, const BenchFacts& bench);
 

@@ -48,6 +48,30 @@ std::string names_text(const std::vector<Enum>& values, std::string_view (*name)
 
 }  // namespace
 
+int Split::colour_of(int rank) const {
+  const int process = rank / ranks_a_process;
+  return by == SplitBy::bit_and  ? process & operand
+         : by == SplitBy::bit_or ? process | operand
+         : by == SplitBy::modulo ? process % operand
+                                 : process / operand;
+}
+
+std::vector<int> Split::group_of(int rank, int ranks) const {
+  std::vector<int> group;
+  for (int other = 0; other < ranks; ++other) {
+    if (colour_of(other) == colour_of(rank)) group.push_back(other);
+  }
+  return group;
+}
+
+int Split::smallest_group(int ranks) const {
+  std::map<int, int> sizes;
+  for (int rank = 0; rank < ranks; ++rank) ++sizes[colour_of(rank)];
+  int smallest = ranks;
+  for (const auto& [colour, size] : sizes) smallest = std::min(smallest, size);
+  return smallest;
+}
+
 bool is_within_limits(const Sweep& sweep) {
   const auto within = [](int number, int least) { return number >= least && number <= limits::iterations; };
   const auto& method = sweep.method;
@@ -56,7 +80,9 @@ bool is_within_limits(const Sweep& sweep) {
          sweep.step_bytes > 0 &&
          std::max({sweep.max_bytes, sweep.step_bytes, sweep.gradient_bytes.value_or(0)}) <= limits::message &&
          within(sweep.step_factor, 1) && within(sweep.cycles, 0) && within(method.iterations, 1) &&
-         within(method.grouped, 1) && within(method.warmups, 0) && within(method.checks, 0);
+         within(method.grouped, 1) && within(method.warmups, 0) && within(method.checks, 0) &&
+         within(method.graph_launches, 0) && sweep.split.ranks_a_process >= 1 &&
+         sweep.split.operand >= (sweep.split.by >= SplitBy::modulo ? 1 : 0);
 }
 
 Strings settings_of(const Sweep& sweep) {
@@ -74,6 +100,13 @@ Strings settings_of(const Sweep& sweep) {
           fmt::format("-w {}", method.warmups),
           fmt::format("-c {}", method.checks),
           fmt::format("-z {}", static_cast<int>(method.blocking)),
+          fmt::format("-G {}", method.graph_launches),
+          fmt::format("-R {}", static_cast<int>(method.registration)),
+          sweep.split.by == SplitBy::bit_and && sweep.split.operand == 0
+              ? "no NCCL_TESTS_SPLIT"
+              : fmt::format("NCCL_TESTS_SPLIT={}{} with -g {}",
+                            std::string_view("&|%/").at(static_cast<std::size_t>(sweep.split.by)), sweep.split.operand,
+                            sweep.split.ranks_a_process),
           fmt::format("-a {}", static_cast<int>(sweep.average)),
           fmt::format("--algorithm {}", name_of(method.algorithm)),
           fmt::format("--transport {}", name_of(sweep.transport)),

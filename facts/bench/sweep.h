@@ -15,6 +15,9 @@ DDPDOCTOR_ENUM(Average, first_rank, mean, min, max)
 
 DDPDOCTOR_ENUM(Transport, tcp, ibverbs)
 
+// nccl-tests' -R.
+DDPDOCTOR_ENUM(BufferRegistration, none, local, symmetric)
+
 // How each row is measured.
 struct Method {
   int iterations = 20;
@@ -23,7 +26,24 @@ struct Method {
   int checks = 1;
   Blocking blocking = Blocking::none;
   Algorithm algorithm = Algorithm::ring;
-  DDPDOCTOR_FIELDS(iterations, grouped, warmups, checks, blocking, algorithm)
+  int graph_launches = 0;  // of a CUDA graph that holds all iterations
+  BufferRegistration registration = BufferRegistration::none;
+  DDPDOCTOR_FIELDS(iterations, grouped, warmups, checks, blocking, algorithm, graph_launches, registration)
+};
+
+DDPDOCTOR_ENUM(SplitBy, bit_and, bit_or, modulo, quotient)
+
+// NCCL_TESTS_SPLIT: processes of one colour form a group, and all groups run at the same time.
+struct Split {
+  SplitBy by = SplitBy::bit_and;
+  int operand = 0;
+  int ranks_a_process = 1;
+  DDPDOCTOR_FIELDS(by, operand, ranks_a_process)
+
+  int colour_of(int rank) const;
+  // The ranks of its group, among so many in all.
+  std::vector<int> group_of(int rank, int ranks) const;
+  int smallest_group(int ranks) const;
 };
 
 constexpr int every_root = -1;
@@ -44,8 +64,9 @@ struct Sweep {
   std::optional<Rate> least_bandwidth;
   std::optional<Bytes> gradient_bytes;
   Transport transport = Transport::tcp;  // Gloo's
+  Split split;
   DDPDOCTOR_FIELDS(collectives, types, ops, root, min_bytes, max_bytes, step_bytes, step_factor, has_empty_rows, cycles,
-                   method, average, least_bandwidth, gradient_bytes, transport)
+                   method, average, least_bandwidth, gradient_bytes, transport, split)
 };
 
 bool is_within_limits(const Sweep& sweep);

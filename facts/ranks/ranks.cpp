@@ -8,6 +8,7 @@ namespace ddpdoctor {
 
 void GroupRun::add(const GroupRun& more) {
   append(failures, more.failures);
+  append(pids, more.pids);
   if (timed_bytes == 0 || more.bus_bandwidth < bus_bandwidth) bus_bandwidth = more.bus_bandwidth;
   timed_bytes = more.timed_bytes;
   if (more.cpu_demand) cpu_demand = cpu_demand.value_or(0) + *more.cpu_demand;

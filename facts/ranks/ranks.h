@@ -43,7 +43,8 @@ struct GroupRun {
   std::optional<double> cpu_demand;
   Strings transports;  // from NCCL's log: "P2P", "SHM", "IB", "sockets" or a plugin's name
   std::optional<std::vector<Gap>> gaps;
-  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps, cpu_demand)
+  std::vector<int> pids;  // of timed ranks, in their order
+  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps, cpu_demand, pids)
 
   bool has_passed() const { return failures.empty(); }
   // Takes in what other ranks of the same group saw.

@@ -5,17 +5,30 @@
 
 namespace ddpdoctor {
 
-bool fits(const SmokeFacts& smoke, const Roster& roster) {
-  const auto is_placed = [&](const auto& fact) { return fact.member < roster.size(); };
-  const auto is_a_pair = [&](const LinkTest& test) {
+bool fits(const LinkSurvey& survey, const Roster& roster) {
+  return std::ranges::all_of(survey.tests, [&](const LinkTest& test) {
     return test.from != test.to && std::max(test.from, test.to) < roster.size();
+  });
+}
+
+bool fits(const SmokeFacts& smoke, const Roster& roster) {
+  const auto are_placed = [&](const auto& facts) {
+    return std::ranges::all_of(facts, [&](const auto& fact) { return fact.member < roster.size(); });
   };
-  const auto has_pairs = [&](const LinkSurvey& survey) { return std::ranges::all_of(survey.tests, is_a_pair); };
-  const auto& group = smoke.collective;
-  return std::ranges::all_of(smoke.nodes, is_placed) && std::ranges::all_of(smoke.products, is_placed) &&
-         smoke.links.size() <= 1 + limits::rdma_ports && std::ranges::all_of(smoke.links, has_pairs) &&
-         (!group || (std::ranges::all_of(group->failures, is_placed) &&
-                     (!group->row || is_consistent(*group->row, total_ranks(roster)))));
+  const auto is_of = [&](const GroupTest& test, int ranks) {
+    return are_placed(test.failures) && (!test.row || is_consistent(*test.row, ranks));
+  };
+  const auto is_a_part = [&](const PartTest& part) {
+    return !part.members.empty() && std::ranges::max(part.members) < roster.size() &&
+           is_of(part.test, ranks_of(roster, part.members));
+  };
+  const auto has_ends = [&](const Outage& outage) { return fits(LinkSurvey{.tests = {outage.test}}, roster); };
+  const auto& soak = smoke.soak;
+  return are_placed(smoke.nodes) && are_placed(smoke.products) && smoke.links.size() <= 1 + limits::rdma_ports &&
+         std::ranges::all_of(smoke.links, [&](const LinkSurvey& survey) { return fits(survey, roster); }) &&
+         (!smoke.collective || is_of(*smoke.collective, total_ranks(roster))) &&
+         std::ranges::all_of(smoke.parts, is_a_part) &&
+         (!soak || (are_placed(soak->endurances) && std::ranges::all_of(soak->outages, has_ends)));
 }
 
 }  // namespace ddpdoctor

@@ -6,42 +6,6 @@
 
 namespace ddpdoctor {
 
-struct PacketLoss {
-  std::uint32_t sent = 0;  // TCP segments
-  std::uint32_t lost = 0;
-  DDPDOCTOR_FIELDS(sent, lost)
-
-  double share() const { return sent == 0 ? 0 : 1.0 * lost / sent; }
-};
-
-struct LinkResult {
-  Rate rate;                 // zero where the test failed
-  Latency latency{};         // half a round trip
-  PacketLoss losses;         // over TCP, at a pace that fills no queue
-  bool was_starved = false;  // an end waited so long for a CPU that a low rate says nothing of the link
-  std::string error;
-  DDPDOCTOR_FIELDS(rate, latency, losses, was_starved, error)
-};
-
-// Data went from one node to another. A node is named by its first member.
-struct LinkTest {
-  Position from = 0;
-  Position to = 0;
-  bool was_alone = false;  // no other pair was being tested
-  LinkResult result;
-  DDPDOCTOR_FIELDS(from, to, was_alone, result)
-};
-
-constexpr std::string_view tcp_network = "TCP";
-
-struct LinkSurvey {
-  std::string network;  // tcp_network, or an RDMA port's name
-  std::vector<LinkTest> tests;
-  DDPDOCTOR_FIELDS(network, tests)
-
-  bool is_rdma() const { return network != tcp_network; }
-};
-
 // untested: there is no library to compute with, or no memory free.
 DDPDOCTOR_ENUM(ProductOutcome, untested, passed, wrong, failed)
 
@@ -75,11 +39,31 @@ struct Load {
   DDPDOCTOR_FIELDS(cpus, traffic, rdma_traffic)
 };
 
+// A network card, as far as it can be read without root.
+struct Card {
+  std::string name;   // of the interface, or of the RDMA device
+  std::string model;  // its driver and PCI id; empty for a virtual one
+  std::string firmware;
+  std::string pcie;  // "x16 at 32.0 GT/s"
+  std::string guid;
+  DDPDOCTOR_FIELDS(name, model, firmware, pcie, guid)
+};
+
 struct Software {
   std::string kernel;
   std::string driver;  // NVIDIA's
   std::string cpu;
   DDPDOCTOR_FIELDS(kernel, driver, cpu)
+};
+
+struct Hardware {
+  std::string product;  // its maker and model
+  std::string bios;
+  std::string serial;  // mostly only root may read it
+  bool is_bare_metal = false;
+  Bytes memory = 0;
+  std::vector<Card> cards;  // the job's interface, and then the RDMA devices
+  DDPDOCTOR_FIELDS(product, bios, serial, is_bare_metal, memory, cards)
 };
 
 // One look at a node.
@@ -88,7 +72,8 @@ struct Vitals {
   std::vector<Counter> counters;
   Software software;
   std::optional<Duration> time;  // since 1970; none where the node could not be read
-  DDPDOCTOR_FIELDS(load, counters, software, time)
+  Hardware hardware;
+  DDPDOCTOR_FIELDS(load, counters, software, time, hardware)
 };
 
 // What all looks at a node add up to.
@@ -98,7 +83,8 @@ struct NodeState {
   std::vector<Counter> rises;  // from the first look to the last
   Software software;
   double clock_ahead = 0;  // of the coordinator's, in seconds, and at least
-  DDPDOCTOR_FIELDS(member, load, rises, software, clock_ahead)
+  Hardware hardware;
+  DDPDOCTOR_FIELDS(member, load, rises, software, clock_ahead, hardware)
 };
 
 constexpr Bytes largest_group_test = 256 << 20;
@@ -112,13 +98,49 @@ struct GroupTest {
   DDPDOCTOR_FIELDS(backend, row, failures)
 };
 
+// The same on some of the members, where they have too many ranks for one group.
+struct PartTest {
+  Positions members;
+  GroupTest test;  // its ranks are numbered within the part
+  DDPDOCTOR_FIELDS(members, test)
+};
+
+// One node's sending or receiving, or one device, under a long load.
+struct Endurance {
+  Position member = 0;
+  std::string network;  // empty for a device
+  bool is_outbound = false;
+  std::optional<int> gpu;
+  std::vector<double> first;  // a few rates from each end of the soak, in bytes or FLOP a second
+  std::vector<double> last;
+  DDPDOCTOR_FIELDS(member, network, is_outbound, gpu, first, last)
+};
+
+// A path that had worked moved nothing, or next to nothing.
+struct Outage {
+  std::string network;
+  LinkTest test;
+  Duration after{};
+  DDPDOCTOR_FIELDS(network, test, after)
+};
+
+struct Soak {
+  Duration took{};
+  int rounds = 0;
+  std::vector<Endurance> endurances;
+  std::vector<Outage> outages;  // the first few hundred
+  DDPDOCTOR_FIELDS(took, rounds, endurances, outages)
+};
+
 struct SmokeFacts {
   std::vector<NodeState> nodes;
   std::vector<LinkSurvey> links;
   std::vector<Product> products;  // a device that seemed slow has several
   std::optional<GroupTest> collective;
   std::vector<SmokeStage> out_of_time;  // those that the budget left no time for
-  DDPDOCTOR_FIELDS(nodes, links, products, collective, out_of_time)
+  std::vector<PartTest> parts;          // in place of `collective`
+  std::optional<Soak> soak;
+  DDPDOCTOR_FIELDS(nodes, links, products, collective, out_of_time, parts, soak)
 };
 
 // Whether every position and rank exists.

@@ -1,4 +1,11 @@
 
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <filesystem>
 #include <span>
 #include <thread>
 
@@ -6,6 +13,7 @@
 
 #include "predict/cores.h"
 #include "probes/host/host.h"
+#include "system/fd.h"
 #include "system/files.h"
 
 namespace ddpdoctor {
@@ -42,6 +50,17 @@ constexpr auto rdma_counters = std::to_array<CounterFile>({
 std::optional<std::uint64_t> counter_in(std::string_view text) {
   const auto number = parse_integer(trim(text));
   return number && *number >= 0 ? std::optional(static_cast<std::uint64_t>(*number)) : std::nullopt;
+}
+
+// As `ethtool -i` gives it, which needs no root.
+std::string firmware_of(const std::string& interface) {
+  ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
+  ifreq request{};
+  interface.copy(std::data(request.ifr_name), IFNAMSIZ - 1);
+  request.ifr_data = static_cast<char*>(static_cast<void*>(&info));
+  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (::ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return "";
+  return {std::begin(info.fw_version), std::ranges::find(info.fw_version, '\0')};
 }
 
 class Reader {
@@ -111,7 +130,41 @@ class Reader {
     return software;
   }
 
+  Hardware hardware() const {
+    const auto dmi = [&](const std::string& name) { return word("/sys/class/dmi/id/" + name); };
+    const auto cpus = text("/proc/cpuinfo");
+    Hardware hardware{
+        .product = std::string(trim(dmi("sys_vendor") + " " + dmi("product_name"))),
+        .bios = dmi("bios_version"),
+        .serial = dmi("product_serial"),
+        // Only x86 says so.
+        .is_bare_metal = cpus.find("\nflags") != std::string::npos && cpus.find(" hypervisor") == std::string::npos};
+    if (const auto total = words(text("/proc/meminfo").substr(0, 64)); total.size() > 1)
+      hardware.memory = counter_in(total[1]).value_or(0) << 10U;
+    hardware.cards.push_back(card(interface_, interface_folder()));
+    hardware.cards.front().firmware = firmware_of(interface_);
+    for (const auto& port : host_.rdma.ports) {
+      if (std::ranges::count(hardware.cards, port.device, &Card::name) == 0)
+        hardware.cards.push_back(card(port.device, "/sys/class/infiniband/" + port.device + "/"));
+    }
+    return hardware;
+  }
+
  private:
+  std::string word(const std::string& path) const { return std::string(trim(text(path).substr(0, 100))); }
+
+  Card card(const std::string& name, const std::string& folder) const {
+    Card card{.name = name, .firmware = word(folder + "fw_ver"), .guid = word(folder + "node_guid")};
+    std::erase(card.guid, ':');
+    std::error_code unknown;
+    const auto driver = std::filesystem::read_symlink(root_ + folder + "device/driver", unknown).filename().string();
+    if (const auto vendor = word(folder + "device/vendor"); !vendor.empty())
+      card.model = trim(fmt::format("{} {}:{}", driver, vendor, word(folder + "device/device")));
+    if (const auto width = word(folder + "device/current_link_width"); counter_in(width) > 0U)
+      card.pcie = fmt::format("x{} at {}", width, word(folder + "device/current_link_speed"));
+    return card;
+  }
+
   std::string text(const std::string& path) const { return read_file(root_ + path, 1 << 18).value_or(""); }
   Strings lines(const std::string& path) const { return split(text(path), '\n'); }
   std::string interface_folder() const { return "/sys/class/net/" + interface_ + "/"; }
@@ -140,7 +193,7 @@ Load load_between(const Reader::Totals& before, const Reader::Totals& after) {
 
 Vitals read_vitals(const Host& host, const std::string& interface, const std::string& root) {
   const Reader reader(host, interface, root);
-  Vitals vitals{.counters = reader.counters(), .software = reader.software()};
+  Vitals vitals{.counters = reader.counters(), .software = reader.software(), .hardware = reader.hardware()};
   std::this_thread::sleep_for(50ms);  // for the queues of the last test to drain
   const auto before = reader.totals();
   std::this_thread::sleep_for(200ms);

@@ -1,8 +1,8 @@
 """Stands in for the job's script: it joins the group, checks an allreduce and leaves.
 
 DDPDOCTOR_REHEARSAL holds the back end, the device, the deadline in seconds since 1970, and the URL. Each rank
-notes its RehearsalStep of facts/job/rehearsal.h in a file beside this one, since lines of shared output can get lost. It
-must run on every Python and PyTorch that people train with.
+notes its RehearsalStep of facts/job/rehearsal.h in a file beside this one, since lines of shared output can get lost.
+It must run on every Python and PyTorch that people train with.
 """
 
 import contextlib

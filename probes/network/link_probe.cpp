@@ -207,7 +207,7 @@ LinkResult test_link(const LinkTarget& target) {
   };
   try {
     auto result = at_full_speed();
-    result.losses = losses_when_paced(target, result.rate);
+    result.losses = target.counts_losses ? losses_when_paced(target, result.rate) : PacketLoss{};
     return result;
   } catch (const std::runtime_error& error) {
     return {.error = error.what()};

@@ -24,6 +24,7 @@ struct LinkTarget {
   std::string token;
   Duration length{};
   Duration patience{};  // for silence
+  bool counts_losses = true;
 };
 
 LinkResult test_link(const LinkTarget& target);

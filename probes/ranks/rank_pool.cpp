@@ -39,6 +39,7 @@ RankPool::RankPool(EventLoop& loop, const RankPlace& place, const RankSetting& s
         loop, [&](const ParentPipe& parent) { run(parent, place, i, setting); },
         Child::Handlers{[this, &rank](const std::string& body) { on_news(rank, body); },
                         [this, &rank](const Exit& how) { on_exit(rank, how); }});
+    if (place.is_timed && !place.engine) run_.pids.push_back(rank.child->pid());
     watch(rank);
   }
 }

@@ -15,11 +15,20 @@ class RankWork {
  public:
   RankWork(const ParentPipe& parent, int rank) : parent_(parent), rank_(rank) {}
 
-  void connect(Communicator& group) {
-    Tickets tickets;
-    for (int peer = 0; peer < group.size(); ++peer) tickets.push_back(peer == rank_ ? "" : group.ticket_for(peer));
+  // `members` are the group's ranks among all, which are more where a sweep is split.
+  void connect(Communicator& group, const std::vector<int>& members, int world_size) {
+    Tickets tickets(static_cast<std::size_t>(world_size));
+    for (int peer = 0; peer < group.size(); ++peer) {
+      if (peer != group.rank())
+        tickets.at(static_cast<std::size_t>(members.at(static_cast<std::size_t>(peer)))) = group.ticket_for(peer);
+    }
     parent_.send(encode(RankNews{tickets}));
-    const auto peers = decode<RankPeers>(parent_.receive().value_or("")).value_or(RankPeers{});
+    const auto all = decode<RankPeers>(parent_.receive().value_or("")).value_or(RankPeers{});
+    RankPeers peers;
+    for (const int member : members) {
+      peers.addresses.push_back(all.addresses.at(static_cast<std::size_t>(member)));
+      peers.tickets.push_back(all.tickets.at(static_cast<std::size_t>(member)));
+    }
     group.join(peers, [this](std::string step) { begin(std::move(step)); });
   }
 
@@ -49,6 +58,10 @@ class RankWork {
     result.out_of_place = measure(bench, *task.step, Place::out_of_place, method, alive);
     begin("the in-place half");
     result.in_place = measure(bench, *task.step, Place::in_place, method, alive);
+    for (auto* half : {&result.out_of_place, &result.in_place}) {
+      half->ranks.front().rank = rank_;
+      if (half->wrong.first) half->wrong.first->rank = rank_;
+    }
   }
 
   void train(Communicator& group, std::optional<Replica>& replica, const RankPlace& place, const RankSetting& setting,
@@ -135,9 +148,13 @@ struct RankParts {
   std::unique_ptr<Communicator> group;
   std::optional<Workbench> bench;
   std::optional<Replica> replica;
+  std::vector<int> members;
 
   void open(const RankPlace& place, std::size_t local_rank, const RankSetting& setting) {
-    const int rank = place.first_rank + static_cast<int>(local_rank);
+    const int among_all = place.first_rank + static_cast<int>(local_rank);
+    members = setting.split.group_of(among_all, place.world_size);
+    const auto rank = static_cast<int>(std::ranges::find(members, among_all) - members.begin());
+    const auto size = static_cast<int>(members.size());
     if (local_rank < place.gpus.size()) {
       driver = load_cuda();
       lane.emplace(*driver, place.gpus[local_rank], setting.timeout);
@@ -148,15 +165,15 @@ struct RankParts {
       // not be part of a figure: a sweep's start has just been tried, and the watchdog bounds its calls.
       change_process_environment({{"NCCL_COMM_BLOCKING", place.is_timed ? "1" : "0"}});
       capture_nccl_log();
-      group = nccl_communicator(load_nccl(setting.nccl_path), lane.value(), rank, place.world_size);
+      group = nccl_communicator(load_nccl(setting.nccl_path), lane.value(), rank, size);
     } else {
-      group = place.fabric == Fabric::gloo_tcp
-                  ? gloo_over_tcp(place.address, rank, place.world_size, setting.timeout, setting.method.algorithm)
-                  : gloo_over_ibverbs(setting.ports.at(place.rail.port), place.rail.gid_index, rank, place.world_size,
-                                      setting.timeout);
+      group =
+          place.fabric == Fabric::gloo_tcp
+              ? gloo_over_tcp(place.address, rank, size, setting.timeout, setting.method.algorithm)
+              : gloo_over_ibverbs(setting.ports.at(place.rail.port), place.rail.gid_index, rank, size, setting.timeout);
       if (lane) group = staged_through_host(std::move(group), *lane);
     }
-    bench.emplace(*group);
+    bench.emplace(*group, place.is_timed && !place.engine ? setting.method.registration : BufferRegistration::none);
   }
 };
 
@@ -175,7 +192,7 @@ void run_rank(const ParentPipe& parent, const RankPlace& place, int local_rank, 
   RankParts parts;
   bool is_sound = work.report<GroupRun>([&](GroupRun& run) {
     parts.open(place, static_cast<std::size_t>(local_rank), setting);
-    work.connect(*parts.group);
+    work.connect(*parts.group, parts.members, place.world_size);
     work.test(*parts.bench, place, run);
   });
   while (is_sound) {

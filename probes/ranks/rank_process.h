@@ -46,6 +46,7 @@ struct RankSetting {
   std::vector<RdmaPort> ports;
   std::optional<Training> training;
   std::string python;
+  Split split;
 };
 
 // A round of training, or part of a sweep: a row, or with no step, the hops.

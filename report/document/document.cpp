@@ -14,12 +14,13 @@ Listing listing_of(const std::vector<LaunchLine>& lines) {
   return listing;
 }
 
-Section stage_section(const std::vector<StageResult>& stages) {
+Section stage_section(const Diagnosis& diagnosis) {
   constexpr std::array tones{Tone::good, Tone::warn, Tone::bad, Tone::quiet};
   Table table{{"Status", "Stage", "What was seen"}};
-  for (const auto& stage : stages) {
-    table.rows.push_back({{std::string(name_of(stage.status)), std::string(name_of(stage.name)), stage.detail},
-                          tones.at(static_cast<std::size_t>(stage.status))});
+  for (const auto& stage : diagnosis.stages) {
+    table.rows.push_back(
+        {{std::string(name_of(stage.status)), std::string(title_of(stage.name, diagnosis)), stage.detail},
+         tones.at(static_cast<std::size_t>(stage.status))});
   }
   return {"Stages", {table}};
 }
@@ -81,7 +82,8 @@ Document document_of(const Report& report) {
   }
   for (const auto& finding : diagnosis.findings) sections.push_back(finding_section(finding));
   if (diagnosis.fitness) sections.push_back(fitness_section(*diagnosis.fitness));
-  if (!diagnosis.stages.empty()) sections.push_back(stage_section(diagnosis.stages));
+  if (!diagnosis.stages.empty()) sections.push_back(stage_section(diagnosis));
+  append(sections, smoke_sections(report));
   append(sections, node_sections(report));
   if (const auto* facts = report.facts()) {
     append(sections, pair_sections(*facts));

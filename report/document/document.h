@@ -81,6 +81,7 @@ Document document_of(const Report& report);
 
 // Its parts. Each is empty where the run has no such thing.
 std::vector<Section> node_sections(const Report& report);
+std::vector<Section> smoke_sections(const Report& report);
 std::vector<Section> pair_sections(const RunFacts& facts);
 std::vector<Section> workload_sections(const RunFacts& facts, const Diagnosis& diagnosis);
 

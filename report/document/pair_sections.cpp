@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
-#include "diagnosis/smoke/link_outcome.h"
+#include "diagnosis/bench/hops.h"
+#include "diagnosis/smoke/links.h"
 #include "predict/paths.h"
 #include "report/document/document.h"
 #include "system/text/phrases.h"
@@ -31,9 +32,10 @@ class NodePairs {
 
 // A pair's best test counts, since anything can slow one and nothing can speed it up.
 std::vector<Section> link_section(const RunFacts& facts, const LinkSurvey& survey) {
-  const auto standard = std::max(link_outcome(facts, survey).standard, Rate{1});
+  const auto standard = std::max(links_of(facts, survey).standard, Rate{1});
   NodePairs pairs(facts.roster);
-  for (const auto& [from, to, was_alone, result] : survey.tests) {
+  for (const auto& [from, to, was_alone, result, purpose, round] : survey.tests) {
+    if (purpose == LinkPurpose::fan) continue;
     auto& cell = pairs.at(from, to);
     if (result.rate / standard < cell.share) continue;
     cell = {result.rate / standard, "failed"};
@@ -44,10 +46,10 @@ std::vector<Section> link_section(const RunFacts& facts, const LinkSurvey& surve
 }
 
 std::vector<Section> hop_section(const RunFacts& facts) {
-  const auto& hops = facts.bench->hops;
+  const auto hops = best_hops(*facts.bench);
   if (hops.empty()) return {};
   const auto members = members_by_rank(facts.roster);
-  const auto usual = usual_rate(hops);
+  const auto usual = std::max(slow_hops(facts).usual, std::ranges::min(hops, {}, &Hop::rate).rate);
   NodePairs pairs(facts.roster);
   for (const auto& [from, to, rate] : hops) {
     pairs.at(members.at(static_cast<std::size_t>(from)), members.at(static_cast<std::size_t>(to))) = {rate / usual,

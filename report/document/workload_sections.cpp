@@ -28,18 +28,18 @@ std::vector<const Series*> charted(const std::vector<Series>& all) {
 }
 
 Section sweep_section(const RunFacts& facts, const Speed& speed) {
-  const int ranks = total_ranks(facts.roster);
+  const int ranks = sweep_ranks(facts.roster);
   const Axis sizes{"Size", size_label, 2};
   LineChart bandwidth{sizes, {"Bus bandwidth, GB/s", number_label}};
   LineChart latency{sizes, {"Time of one operation", time_label, 10}};
   for (const auto* series : charted(speed.series)) {
     auto& rates = bandwidth.plots.emplace_back(operation_text(series->operation)).points;
     auto& times = latency.plots.emplace_back(operation_text(series->operation)).points;
-    for (const auto& [step, out_of_place, in_place] : facts.bench->rows) {
-      if (step.operation != series->operation) continue;
-      const auto size = static_cast<double>(step.size(ranks));
-      rates.emplace_back(size, step.bus_bandwidth(ranks, in_place.time).gigabytes());
-      times.emplace_back(size, seconds(in_place.time));
+    for (const auto& row : facts.bench->rows) {
+      if (row.step.operation != series->operation) continue;
+      const auto size = static_cast<double>(row.step.size(ranks));
+      rates.emplace_back(size, row.step.bus_bandwidth(ranks, row.mean_time()).gigabytes());
+      times.emplace_back(size, seconds(row.mean_time()));
     }
   }
   Table verdicts{{"Operation", "Largest size", "Bus GB/s", "Expected", "Verdict"}};
@@ -49,12 +49,12 @@ Section sweep_section(const RunFacts& facts, const Speed& speed) {
           series.expected ? bandwidth_text(*series.expected) : "", series.verdict},
          series.bottleneck >= Bottleneck::collective ? Tone::warn : Tone::plain});
   }
-  Table rows{{"Operation", "Size", "Time out of place", "Time in place", "Bus GB/s in place", "Wrong"}};
+  Table rows{{"Operation", "Size", "Time out of place", "Time in place", "Bus GB/s, from their mean", "Wrong"}};
   for (const auto& row : facts.bench->rows) {
     const auto wrong = row.out_of_place.wrong.count + row.in_place.wrong.count;
     rows.rows.push_back(
         {{operation_text(row.step.operation), bytes_text(row.step.size(ranks)), latency_text(row.out_of_place.time),
-          latency_text(row.in_place.time), bandwidth_text(row.step.bus_bandwidth(ranks, row.in_place.time)),
+          latency_text(row.in_place.time), bandwidth_text(row.step.bus_bandwidth(ranks, row.mean_time())),
           has_wrong_count(facts, row) ? std::to_string(wrong) : ""},
          wrong > 0 ? Tone::bad : Tone::plain});
   }

@@ -200,7 +200,7 @@ Json bench_json(const RunFacts& facts, const Diagnosis& diagnosis) {
   if (!diagnosis.speed) return nullptr;
   const auto& speed = *diagnosis.speed;
   const auto& method = facts.roster.front().launch.sweep->method;
-  const int ranks = total_ranks(facts.roster);
+  const int ranks = sweep_ranks(facts.roster);
   const auto& gradient = speed.gradient;
   Json json{{"ranks", ranks},
             {"algorithm", name_of(method.algorithm)},
@@ -237,7 +237,7 @@ void add_run(const Report& report, Json& json) {
   if (command == "check" || asked(&Launch::tests_support)) json["support"] = support_json(diagnosis.support);
   if (command == "bench") json["bench"] = bench_json(facts, diagnosis);
   if (command == "train" || asked(&Launch::training)) json["train"] = training_json(facts.team());
-  if (diagnosis.fitness) json["smoke"] = smoke_json(facts, diagnosis);
+  if (diagnosis.fitness) json["smoke"] = smoke_json(report);
   if (command == "ps") add_processes(facts, json);
   json["time"] = save_json(report.groups.front().time);
   json["facts"] = save_json(facts);

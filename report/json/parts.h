@@ -5,12 +5,13 @@
 
 #include "diagnosis/judge.h"
 #include "facts/run.h"
+#include "report/report.h"
 #include "system/json.h"
 
 namespace ddpdoctor {
 
 // The diagnosis must have a fitness.
-nlohmann::ordered_json smoke_json(const RunFacts& facts, const Diagnosis& diagnosis);
+nlohmann::ordered_json smoke_json(const Report& report);
 
 // The report's field `train`. Null where no run was started.
 Json training_json(const RunFacts& facts);

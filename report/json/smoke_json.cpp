@@ -12,18 +12,54 @@ namespace {
 Json links_json(const RunFacts& facts) {
   Json links = Json::array();
   for (const auto& survey : facts.smoke->links) {
-    for (const auto& [from, to, was_alone, result] : survey.tests) {
+    for (const auto& [from, to, was_alone, result, purpose, round] : survey.tests) {
       const bool has_passed = result.rate > Rate{};
       links.push_back({{"network", survey.network},
                        {"from", facts.roster[from].node},
                        {"to", facts.roster[to].node},
                        {"alone", was_alone},
+                       {"purpose", name_of(purpose)},
                        {"bandwidth", has_passed ? Json(result.rate.gigabytes()) : Json()},
                        {"latency_us", has_passed ? Json(microseconds(result.latency)) : Json()},
                        {"loss", result.losses.sent > 0 ? Json(result.losses.share()) : Json()}});
     }
   }
   return links;
+}
+
+Json rates_json(const RunFacts& facts) {
+  Json rates = Json::array();
+  for (const auto& survey : facts.smoke->links) {
+    for (const auto& [node, own] : links_of(facts, survey).nodes) {
+      rates.push_back({{"network", survey.network},
+                       {"node", facts.roster[node].node},
+                       {"out", own.out.rate.gigabytes()},
+                       {"out_noise", own.out.noise},
+                       {"in", own.in.rate.gigabytes()},
+                       {"in_noise", own.in.noise},
+                       {"slowest_path", own.worst.gigabytes()}});
+    }
+  }
+  return rates;
+}
+
+Json uplinks_json(const RunFacts& facts) {
+  Json uplinks = Json::array();
+  for (const auto& survey : facts.smoke->links) {
+    for (const auto& uplink : links_of(facts, survey).uplinks) {
+      Strings groups;
+      for (const auto& group : uplink.groups) groups.push_back(whole_host_list(names_at(facts.roster, group)));
+      const bool is_measured = uplink.together > Rate{};
+      uplinks.push_back({{"network", survey.network},
+                         {"groups", groups},
+                         {"within", uplink.within.gigabytes()},
+                         {"alone", uplink.alone.gigabytes()},
+                         {"pairs", uplink.pairs},
+                         {"together", is_measured ? Json(uplink.together.gigabytes()) : Json()},
+                         {"oversubscription", is_measured ? Json(uplink.oversubscription()) : Json()}});
+    }
+  }
+  return uplinks;
 }
 
 Json compute_json(const RunFacts& facts) {
@@ -55,14 +91,20 @@ Json busyness_json(const RunFacts& facts) {
 
 }  // namespace
 
-Json smoke_json(const RunFacts& facts, const Diagnosis& diagnosis) {
-  const auto& [good, bad, undetermined] = *diagnosis.fitness;
+Json smoke_json(const Report& report) {
+  const auto& facts = report.groups.front().facts;
+  const auto& [good, bad, undetermined, reasons, headline] = report.diagnosis.fitness.value();
   const auto if_measured = [&](const auto& json_of) { return facts.smoke ? json_of(facts) : Json::array(); };
   return {{"good", good},
           {"bad", bad},
           {"undetermined", undetermined},
           {"exclude", whole_host_list(bad)},
-          {"figures", save_json(figures_of(facts))},
+          {"headline", headline},
+          {"reasons", reasons},
+          {"command_line", report.command_line},
+          {"rates", if_measured(rates_json)},
+          {"uplinks", if_measured(uplinks_json)},
+          {"figures", save_json(report.saved_figures ? *report.saved_figures : figures_of(facts))},
           {"differences", if_measured([](const RunFacts& run) { return save_json(differences_between_nodes(run)); })},
           {"load", if_measured(busyness_json)},
           {"compute", if_measured(compute_json)},

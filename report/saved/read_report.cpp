@@ -40,6 +40,10 @@ class Reader {
     } else if (report.command != "report") {
       report.groups = groups_in(json);
       if (json.contains("smoke")) need(json, "smoke", diagnosis.fitness);
+      if (diagnosis.fitness) {
+        take(json.at("smoke"), "command_line", report.command_line);
+        take(json.at("smoke"), "figures", report.saved_figures);
+      }
     }
     return report;
   }

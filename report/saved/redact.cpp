@@ -88,6 +88,10 @@ void learn_digests(Report& report, Aliases& aliases) {
 void redact(std::span<Report> reports) {
   Aliases aliases;
   for (auto& report : reports) {
+    // These would only say whose machines they are.
+    report.command_line.clear();
+    walk(report, Overloaded{on<Hardware>([](Hardware& hardware) { hardware.serial.clear(); }),
+                            on<Card>([](Card& card) { card.guid.clear(); })});
     learn_names(report, aliases);
     learn_digests(report, aliases);
   }

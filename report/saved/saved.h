@@ -31,7 +31,14 @@ void mask_secrets(Report& report);
 
 Findings with_secrets_masked(Findings findings);
 
+struct Baseline {
+  Figures figures;
+  bool was_busy = false;
+  Strings good;
+  DDPDOCTOR_FIELDS(figures, was_busy, good)
+};
+
 // From the report of a sound smoke test. Throws UnusableReport.
-Figures baseline_in(std::string_view report);
+Baseline baseline_in(std::string_view report);
 
 }  // namespace ddpdoctor

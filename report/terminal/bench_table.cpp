@@ -63,15 +63,21 @@ std::string rank_lines(const RunFacts& facts) {
     const auto i = members[rank];
     const auto& host = roster[i].host;
     const auto ordinal = static_cast<std::size_t>(ordinals[i][rank - static_cast<std::size_t>(first[i])]);
+    // nccl-tests leaves out the bus id's function.
     const auto device =
         facts.bench->tensors == Tensors::cuda && ordinal < host.cuda.gpus.size()
-            ? fmt::format("{:2} [{}] {}", ordinal, host.cuda.gpus[ordinal].bus_id, host.cuda.gpus[ordinal].name)
-            : "cpu";
+            ? fmt::format("{:2} [{}] {}", ordinal, split(host.cuda.gpus[ordinal].bus_id + ".", '.').front(),
+                          host.cuda.gpus[ordinal].name)
+            : fmt::format("{:2} [0000:00:00] cpu", 0);
+    const auto& pids = facts.bench->pids;
     const auto& [interface, address] = sweep_addresses(facts)->plan[i].front();
     const auto way = roster[i].launch.sweep->transport == Transport::ibverbs && !rails[i].empty()
                          ? host.rdma.ports[rails[i].front().port].name()
                          : fmt::format("{} {}", interface, address.text());
-    text += printable(fmt::format("#  Rank {:2} on {:>10} device {}, {}", rank, roster[i].node, device, way)) + "\n";
+    text += printable(fmt::format("#  Rank {:2} Group {:2} Pid {:6} on {:>10} device {}, {}", rank,
+                                  roster.front().launch.sweep->split.colour_of(static_cast<int>(rank)),
+                                  rank < pids.size() ? pids[rank] : 0, roster[i].node, device, way)) +
+            "\n";
   }
   return text;
 }
@@ -81,13 +87,17 @@ std::string head(const RunFacts& facts, Collective collective) {
   const auto& sweep = *roster.front().launch.sweep;
   const auto& method = sweep.method;
   auto text = fmt::format(
+      "# nccl-tests version ddpdoctor-" DDPDOCTOR_VERSION
+      " nccl-library={}\n"
       "# Collective test starting: {}_perf\n"
       "# nThread 1 nGpus {} minBytes {} maxBytes {} step: {} warmup iters: {} iters: {} agg iters: {} validation: {} "
-      "graph: 0\n"
+      "graph: {} unalign: 0\n"
       "# ddpdoctor " DDPDOCTOR_VERSION ", {}\n#\n# Using devices\n",
-      nccl_tests_name(collective), roster.front().launch.local_ranks, sweep.min_bytes, sweep.max_bytes,
+      facts.bench->backend == Backend::nccl ? facts.exam.nccl.front().version : 0, nccl_tests_name(collective),
+      roster.front().launch.local_ranks, sweep.min_bytes, sweep.max_bytes,
       sweep.step_factor > 1 ? fmt::format("{}(factor)", sweep.step_factor) : fmt::format("{}(bytes)", sweep.step_bytes),
-      method.warmups, method.iterations, method.grouped, method.checks, library_text(facts, collective));
+      method.warmups, method.iterations, method.grouped, method.checks, method.graph_launches,
+      library_text(facts, collective));
   text += rank_lines(facts);
   if (const auto& memory = facts.bench->memory; memory && memory->largest_size < sweep.max_bytes) {
     text += fmt::format("#\n# Reducing maxBytes to {} due to memory limitation on {}\n", memory->largest_size,
@@ -116,8 +126,10 @@ std::string row_lines(const Row& row, int ranks, bool checked) {
 }
 
 std::string spread(std::span<const Row> rows, int ranks) {
-  std::string text =
-      "# Single iterations, each at its slowest rank, and the rank that took longest in all\n" + placements_line();
+  // Parsers take the rows from after the last "out-of-place", so that word must not come again.
+  auto text = fmt::format(
+      "# Single iterations, each at its slowest rank, and the rank that took longest in all\n# {:50}  {:^37}  {:>22}\n",
+      "", "out of place", "in place");
   constexpr std::string_view half_format = "  {:>10}  {:>10}  {:>13}";
   const auto titles = fmt::format(half_format, "p50 (us)", "p99 (us)", "slowest rank");
   text += fmt::format("# {:50}{}{}\n", "", titles, titles);
@@ -135,7 +147,7 @@ std::string spread(std::span<const Row> rows, int ranks) {
 std::string BenchTable::advance(const RunFacts& facts) {
   if (steps_.empty()) steps_ = planned_steps(facts.roster, *facts.bench);
   const auto& rows = facts.bench->rows;
-  const int ranks = total_ranks(facts.roster);
+  const int ranks = sweep_ranks(facts.roster);
   std::string text;
   for (; printed_ < std::min(rows.size(), steps_.size()); ++printed_) {
     const auto collective = rows[printed_].step.operation.collective;
@@ -151,7 +163,7 @@ std::string BenchTable::advance(const RunFacts& facts) {
 std::string BenchTable::close_table(const RunFacts& facts, std::size_t end) {
   const auto first = *std::exchange(open_since_, std::nullopt);
   const auto rows = std::span(facts.bench->rows).subspan(first, end - first);
-  const int ranks = total_ranks(facts.roster);
+  const int ranks = sweep_ranks(facts.roster);
   int failed_checks = 0;
   double total = 0;
   for (const auto& row : rows) {
@@ -188,7 +200,7 @@ std::string BenchTable::progress(const RunFacts& facts) const {
   if (printed_ >= steps_.size()) return "";
   const auto& step = steps_[printed_];
   return fmt::format("Row {} of {}: {}, {}", printed_ + 1, steps_.size(), operation_text(step.operation),
-                     bytes_text(step.size(total_ranks(facts.roster))));
+                     bytes_text(step.size(sweep_ranks(facts.roster))));
 }
 
 std::string bandwidth_text(Rate rate, int digits) {

@@ -36,6 +36,8 @@ void write_fitness(Page& page, const Fitness& fitness);
 
 // One a line, as --hostfile, Open MPI and srun --nodefile read them.
 std::string good_hosts_file(const Fitness& fitness);
+// A line for each: "n3 ddpdoctor slow-node: n3 receives at 25%".
+std::string bad_hosts_file(const Diagnosis& diagnosis);
 
 // A peer's name must not become another line of a file, or an option of what reads it.
 bool is_a_host(const std::string& name);

@@ -1,4 +1,6 @@
 
+#include <functional>
+
 #include <fmt/format.h>
 
 #include "diagnosis/smoke/compute_outcome.h"
@@ -17,10 +19,10 @@ std::string load_text(const RunFacts& facts) {
   Strings busy_cpus;
   Strings busy_links;
   Load most;
-  for (const auto& [member, load, rises, software, clock] : facts.smoke->nodes) {
+  for (const auto& [member, load, rises, software, clock, hardware] : facts.smoke->nodes) {
     const auto traffic = std::max(load.traffic, load.rdma_traffic);
     if (load.cpus > busy_cpu_share) busy_cpus.push_back(facts.roster[member].node);
-    if (traffic > Rate::from_megabits(10)) busy_links.push_back(facts.roster[member].node);
+    if (traffic > busy_traffic) busy_links.push_back(facts.roster[member].node);
     most = {std::max(most.cpus, load.cpus), std::max(most.traffic, traffic)};
   }
   Strings parts;
@@ -45,26 +47,6 @@ std::string counters_text(const RunFacts& facts) {
   return fmt::format("{}; TCP sent {:.2g}% again", parts.empty() ? "no errors or drops" : list_of(parts, 3), share);
 }
 
-void write_node_figures(Page& page, const RunFacts& facts) {
-  std::map<Position, Strings> figures;
-  for (const auto& survey : facts.smoke->links) {
-    std::map<Position, std::pair<Rate, Rate>> best;
-    for (const auto& test : survey.tests) {
-      best[test.from].first = std::max(best[test.from].first, test.result.rate);
-      best[test.to].second = std::max(best[test.to].second, test.result.rate);
-    }
-    for (const auto& [i, rates] : best)
-      figures[i].push_back(
-          fmt::format("{} out {}, in {}", survey.network, rate_text(rates.first), rate_text(rates.second)));
-  }
-  for (const auto& device : device_speeds(facts)) {
-    const auto& gpu = device.best.gpu;
-    figures[device.best.member].push_back(
-        fmt::format("{} {}", gpu ? fmt::format("GPU {}", *gpu) : "CPU", flops_text(device.best.flops)));
-  }
-  for (const auto& [i, parts] : figures) page.paragraph(2, join(parts, "; "), facts.roster[i].node + "  ");
-}
-
 }  // namespace
 
 bool is_a_host(const std::string& name) {
@@ -78,7 +60,8 @@ void write_surroundings(Page& page, const RunFacts& facts, bool verbose) {
   for (const auto& difference : differences_between_nodes(facts)) {
     if (difference.advice.empty()) page.paragraph(2, difference.trait + " " + difference.text(), "Differs:     ");
   }
-  if (verbose) write_node_figures(page, facts);
+  if (!verbose) return;
+  for (const auto& [node, parts] : figures_by_node(facts)) page.paragraph(2, join(parts, "; "), node + "  ");
 }
 
 void write_fitness(Page& page, const Fitness& fitness) {
@@ -98,6 +81,20 @@ void write_fitness(Page& page, const Fitness& fitness) {
 std::string good_hosts_file(const Fitness& fitness) {
   std::string text;
   for (const auto& name : fitness.good) text += (is_a_host(name) ? name : "# " + shown(name)) + "\n";
+  return text;
+}
+
+std::string bad_hosts_file(const Diagnosis& diagnosis) {
+  constexpr std::size_t longest_reason = 120;
+  // Slurm shows it in a column, and a script may put it between quotes.
+  const auto is_safe = [](char c) { return is_plain(c) || contains(std::string_view(" ,/[]"), c); };
+  std::string text;
+  const auto fitness = diagnosis.fitness.value_or(Fitness{});
+  for (const auto& name : fitness.bad) {
+    auto reason = "ddpdoctor " + reason_for(name, diagnosis);
+    std::erase_if(reason, std::not_fn(is_safe));
+    text += fmt::format("{} {}\n", is_a_host(name) ? name : "# " + shown(name), trim(reason.substr(0, longest_reason)));
+  }
   return text;
 }
 

@@ -18,11 +18,11 @@ Colour colour_of(Severity severity) {
   return severity == Severity::error ? Colour::red : severity == Severity::warning ? Colour::yellow : Colour::cyan;
 }
 
-void write_stage(Page& page, const StageResult& stage) {
+void write_stage(Page& page, const StageResult& stage, const Diagnosis& diagnosis) {
   constexpr std::array<std::pair<std::string_view, Colour>, 4> marks{
       {{"ok  ", Colour::green}, {"warn", Colour::yellow}, {"FAIL", Colour::red}, {"skip", Colour::dim}}};
   const auto& [mark, colour] = marks.at(static_cast<std::size_t>(stage.status));
-  page.paragraph(2, stage.detail, fmt::format("{}  {:<12} ", mark, name_of(stage.name)), colour);
+  page.paragraph(2, stage.detail, fmt::format("{}  {:<12} ", mark, title_of(stage.name, diagnosis)), colour);
 }
 
 void write_fix(Page& page, const Fix& fix, bool shown_above, const std::string& own_node, bool verbose) {
@@ -125,9 +125,11 @@ std::string terminal_report(const Report& report, const std::string& own_node, c
   if (facts != nullptr && facts->launch().watch) {
     write_processes(page, *facts, style.verbose);
   } else {
-    page.line(0, report.headline(), Colour::bold);
+    const auto fitness = diagnosis.fitness ? diagnosis.fitness->headline : "";
+    if (!fitness.empty()) page.line(0, fitness, Colour::bold);
+    page.line(0, report.headline(), fitness.empty() ? Colour::bold : Colour::plain);
     if (!diagnosis.stages.empty()) page.blank();
-    for (const auto& stage : diagnosis.stages) write_stage(page, stage);
+    for (const auto& stage : diagnosis.stages) write_stage(page, stage, diagnosis);
     for (const auto& group : report.groups) {
       if (style.verbose && facts != nullptr) write_members(page, group.facts);
     }

@@ -13,6 +13,7 @@
 #include <fstream>
 #include <list>
 #include <map>
+#include <memory>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -22,6 +23,7 @@
 // A strict stand-in for libcuda.so.1. GPU_DOUBLE sets: gpus, version, clock (MHz), memory and free (MiB),
 // mode=exclusive, init=CODE|hang|crash, upload=wrong|hang|CODE, peer=none|wrong|hang|CODE, and only=GPU, to which those
 // last three and free then apply; link (MB/s from the host); and ledger=FOLDER, by which processes share the memory.
+// calls=FILE gets a line for each launch of a graph and each registration.
 struct CUctx_st {
   int gpu = 0;
   std::size_t used = 0;
@@ -29,10 +31,17 @@ struct CUctx_st {
   CUresult sticky_error = CUDA_SUCCESS;
 };
 
+struct CUgraph_st {
+  std::vector<std::function<bool()>> work;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
 struct CUstream_st {
   CUcontext context = nullptr;
   std::deque<std::function<bool()>> work;
   bool was_asked = false;  // since work was last added
+  std::unique_ptr<CUgraph_st> capture;
 };
 
 namespace ddpdoctor {
@@ -194,10 +203,12 @@ std::byte* backing_of(const void* device_address, std::size_t length) {
 
 bool queue_on(CUstream stream, std::function<bool()> work) {
   if (stream == nullptr || stream->context != current) return false;
-  stream->work.push_back(std::move(work));
+  stream->capture ? stream->capture->work.push_back(std::move(work)) : stream->work.push_back(std::move(work));
   stream->was_asked = false;
   return true;
 }
+
+void note_call(const std::string& call) { std::ofstream(knob("GPU_DOUBLE", "calls"), std::ios::app) << call + "\n"; }
 
 std::string current_bus_id() { return in_context() == CUDA_SUCCESS ? bus_id_of(current->gpu) : ""; }
 
@@ -303,8 +314,41 @@ CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
 CUresult cuStreamQuery(CUstream stream) {
   if (in_context() != CUDA_SUCCESS) return in_context();
   if (stream == nullptr || stream->context != current) return CUDA_ERROR_INVALID_HANDLE;
+  if (stream->capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   if (std::exchange(stream->was_asked, true)) advance(*stream);
   return stream->work.empty() ? in_context() : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  if (stream == nullptr || stream->context != current || stream->capture) return CUDA_ERROR_ILLEGAL_STATE;
+  stream->capture = std::make_unique<CUgraph_st>();
+  return in_context();
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  *graph = stream->capture.release();
+  return *graph != nullptr ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph graph, unsigned long long /*flags*/) {
+  *ready = new CUgraphExec_st{*graph};
+  return in_context();
+}
+
+CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
+  note_call("cuGraphLaunch " + std::to_string(ready->work.size()));
+  const auto is_queued = [&](const auto& work) { return queue_on(stream, work); };
+  return std::ranges::all_of(ready->work, is_queued) ? in_context() : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec ready) {
+  delete ready;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {

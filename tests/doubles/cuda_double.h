@@ -16,6 +16,9 @@ std::byte* backing_of(const void* device_address, std::size_t length);
 // the current context's.
 bool queue_on(CUstream stream, std::function<bool()> work);
 
+// For a test that must see that it was made.
+void note_call(const std::string& call);
+
 // The bus id of the current context's GPU; empty where there is no context.
 std::string current_bus_id();
 

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <stdexcept>
@@ -179,6 +181,20 @@ ncclResult_t launch() {
   return ncclInProgress;
 }
 
+// From ncclMemAlloc, and whether it is registered.
+std::map<void*, bool>& own_memory() {
+  static std::map<void*, bool> blocks;
+  return blocks;
+}
+
+ncclResult_t registered(const std::string& call, void* address, std::size_t length) {
+  if (!own_memory().contains(address) || backing_of(address, length) == nullptr)
+    return refuse(ncclInvalidArgument, "not from ncclMemAlloc");
+  own_memory()[address] = true;
+  note_call(call);
+  return ncclSuccess;
+}
+
 std::string joined(const std::vector<std::string>& parts) {
   std::string all;
   for (const auto& part : parts) all += part;
@@ -297,6 +313,37 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   const int file = ::open(setting("aborts").c_str(), O_CREAT | O_APPEND | O_WRONLY, 0600);
   return file < 0 || ::write(file, "abort\n", 6) > 0 ? ncclSuccess : ncclSystemError;
 }
+
+ncclResult_t ncclMemAlloc(void** address, std::size_t length) {
+  CUdeviceptr made = 0;
+  if (cuMemAlloc(&made, length) != CUDA_SUCCESS) return ncclUnhandledCudaError;
+  own_memory()[*address = std::bit_cast<void*>(made)] = false;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclMemFree(void* address) {
+  if (own_memory().at(address)) std::abort();  // it is still registered
+  own_memory().erase(address);
+  return cuMemFree(std::bit_cast<CUdeviceptr>(address)) == CUDA_SUCCESS ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+ncclResult_t ncclCommRegister(ncclComm_t /*comm*/, void* address, std::size_t length, void** handle) {
+  return registered("ncclCommRegister", *handle = address, length);
+}
+
+ncclResult_t ncclCommDeregister(ncclComm_t /*comm*/, void* handle) {
+  own_memory().at(handle) = false;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t /*comm*/, void* address, std::size_t length, ncclWindow_t* window,
+                                    int flags) {
+  if (version() < NCCL_VERSION(2, 27, 0) || flags != NCCL_WIN_COLL_SYMMETRIC) return ncclInvalidUsage;
+  *window = static_cast<ncclWindow_t>(address);
+  return registered("ncclCommWindowRegister", address, length);
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) { return ncclCommDeregister(comm, window); }
 
 ncclResult_t ncclGroupStart() {
   ++group.depth;

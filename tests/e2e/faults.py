@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from lab import Host, wait_for
@@ -62,6 +63,28 @@ def shape_all(hosts: list[Host], rate: str = "200mbit") -> None:
 
 def slow_inbound(host: Host, rate: str) -> None:
     host.lab.switch.sh(f"tc qdisc replace dev {host.lab.ports[host]} root tbf rate {rate} burst 256kb latency 50ms")
+
+
+def move_to_another_rack(hosts: Iterable[Host], uplink: str) -> None:
+    """Behind a second switch, whose link to the first carries this much in each direction."""
+    ports = [(host.lab.switch, host.lab.ports[host]) for host in hosts]
+    switch = ports[0][0]
+    switch.sh(f"""
+        ip link add rack up type bridge mcast_snooping 0
+        ip link add trunk0 up master lan type veth peer name trunk1
+        ip link set trunk1 up master rack
+        for end in trunk0 trunk1; do tc qdisc add dev $end root tbf rate {uplink} burst 256kb latency 50ms; done""")
+    for _, port in ports:
+        switch.sh(f"ip link set {port} master rack")
+
+
+def share_a_hypervisor(one: Host, other: Host, rate: str | None = None) -> None:
+    """Their traffic to each other passes neither's port, and so none of its limits."""
+    one.lab.switch.sh(f"ip link add inner netns {one.pid} type veth peer name inner netns {other.pid}")
+    for host, peer in ((one, other), (other, one)):
+        host.sh(f"ip link set inner up; ip route add {peer.address} dev inner src {host.address}")
+        if rate:
+            host.shape("inner", rate)
 
 
 def slow_pair(one: Host, other: Host, rate: str, otherwise: str = "200mbit") -> None:

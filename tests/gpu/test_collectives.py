@@ -46,6 +46,13 @@ def test_a_large_allreduce_on_every_gpu(rig, machine):
     assert_no_wrong_value(report)
 
 
+@pytest.mark.parametrize("flags", ["-G 2", "-R 1", "-R 2"])
+def test_graphs_and_registered_buffers(rig, flags):
+    report = rig.doctor("bench", "-b", "4K", "-e", "8M", "-f", 2048, "-n", 3, *flags.split(), ranks=sharing_a_gpu(2))
+    report.assert_sound("bench", warnings=SHARED)
+    assert_no_wrong_value(report)
+
+
 @pytest.mark.deadline(240)
 @pytest.mark.parametrize(("backend", "ranks"), [("nccl", 2), ("gloo", 2), ("nccl", 1), ("nccl", 3)])
 def test_every_collective_type_and_operation(rig, backend, ranks):

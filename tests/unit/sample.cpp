@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "diagnosis/smoke/link_outcome.h"
+#include "diagnosis/smoke/links.h"
 #include "predict/paths.h"
 #include "system/crypto.h"
 #include "system/text/phrases.h"
@@ -34,7 +34,27 @@ RunFacts sound_run(int nodes) {
   return facts;
 }
 
-RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds) {
+Wiring::Wiring(const Measure& measure)
+    : run([=](const std::vector<Edge>& edges, bool is_alone) {
+        std::vector<LinkResult> results;
+        results.reserve(edges.size());
+        for (const auto [from, to] : edges) results.push_back(measure(from, to, is_alone));
+        return results;
+      }) {}
+
+namespace {
+
+void run_round(RunFacts& facts, const Wiring& network, const NextTests& next, bool is_alone) {
+  auto& tests = facts.smoke->links.front().tests;
+  const int round = tests.empty() ? 1 : tests.back().round + 1;
+  const auto results = network.run(next.edges, is_alone);
+  for (std::size_t i = 0; i < results.size(); ++i)
+    tests.push_back({next.edges[i].from, next.edges[i].to, is_alone, results[i], next.purpose, round});
+}
+
+}  // namespace
+
+RunFacts smoke_run(int nodes, const Wiring& network, std::size_t rounds) {
   auto facts = sound_run(nodes);
   auto& smoke = facts.smoke.emplace();
   const auto size = facts.roster.size();
@@ -44,20 +64,25 @@ RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds) {
     smoke.nodes.push_back({i});
     smoke.products.push_back({i, {}, "Xeon", ProductOutcome::passed, "", 100e9, 110e9});
   }
-  auto& tests = smoke.links.emplace_back(LinkSurvey{std::string(tcp_network)}).tests;
-  for (std::size_t round = 0; round < std::min(rounds, round_count(size)); ++round) {
-    for (const auto& [a, b] : round_of_pairs(size, round))
-      append(tests, {{a, b, false, measure(a, b, false)}, {b, a, false, measure(b, a, false)}});
+  smoke.links.push_back({std::string(tcp_network)});
+  for (std::size_t round = 0; round < std::min(rounds, survey_rounds(size)); ++round) {
+    NextTests there;
+    NextTests back;
+    for (const auto& [a, b] : survey_round(size, round)) {
+      there.edges.push_back({a, b});
+      back.edges.push_back({b, a});
+    }
+    run_round(facts, network, there, false);
+    run_round(facts, network, back, false);
   }
   return facts;
 }
 
-void retest(RunFacts& facts, const Measure& measure) {
-  auto& survey = facts.smoke->links.front();
-  for (int tests = 0; tests < 1000; ++tests) {
-    const auto edge = link_outcome(facts, survey).retest;
-    if (!edge) return;
-    survey.tests.push_back({edge->from, edge->to, true, measure(edge->from, edge->to, true)});
+int retest(RunFacts& facts, const Wiring& network, std::optional<int> most_rounds) {
+  for (int rounds = 0; rounds < 1000; ++rounds) {
+    const auto next = links_of(facts, facts.smoke->links.front()).next;
+    if (next.edges.empty() || rounds == most_rounds) return rounds;
+    run_round(facts, network, next, next.purpose == LinkPurpose::survey);
   }
   throw std::logic_error("the rules never stop asking");
 }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "diagnosis/blame.h"
 #include "report/report.h"
 
 namespace ddpdoctor {
@@ -16,11 +17,25 @@ void fail_paths(RunFacts& facts, const PathResult& result, const std::function<b
 // "error port-blocked n2; warning ...", or an empty string.
 std::string verdicts(const RunFacts& facts);
 
-// A sound run with a smoke test in which each node met `rounds` partners, at the rates that `measure` gives.
 using Measure = std::function<LinkResult(Position from, Position to, bool is_alone)>;
-RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds = SIZE_MAX);
-// Adds the tests that the rules ask for, as a coordinator with time to spare would.
-void retest(RunFacts& facts, const Measure& measure);
+
+// What tests that run at the same time get.
+struct Wiring {
+  Wiring() = default;
+  // Where they don't affect each other.
+  explicit Wiring(const Measure& measure);
+
+  std::function<std::vector<LinkResult>(const std::vector<Edge>& edges, bool is_alone)> run;
+};
+
+// A sound run with a smoke test in which each node met `rounds` partners.
+RunFacts smoke_run(int nodes, const Wiring& network, std::size_t rounds = SIZE_MAX);
+// Adds the tests that the rules ask for, in at most so many rounds, and returns their number.
+int retest(RunFacts& facts, const Wiring& network, std::optional<int> most_rounds = std::nullopt);
+inline RunFacts smoke_run(int nodes, const Measure& measure, std::size_t rounds = SIZE_MAX) {
+  return smoke_run(nodes, Wiring(measure), rounds);
+}
+inline int retest(RunFacts& facts, const Measure& measure) { return retest(facts, Wiring(measure)); }
 inline LinkResult at_megabits(double rate) { return {Rate::from_megabits(rate), 50us}; }
 
 }  // namespace ddpdoctor

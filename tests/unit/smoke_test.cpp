@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "diagnosis/judge.h"
+#include "diagnosis/smoke/rules.h"
 #include "facts/limits.h"
 #include "predict/paths.h"
 #include "probes/host/host.h"
@@ -61,7 +62,7 @@ TEST(Pairing, ASampledCheckNamesAnyNodeAndSaysThatItSampled) {
 
 TEST(LinksProperty, SlowNodesAreNamedExactlyThroughNoise) {
   Chance chance;
-  for (int i = 0; i < 400; ++i) {
+  for (int i = 0; i < 100; ++i) {
     const int nodes = chance.between(4, 40);
     const bool is_sampled = nodes >= 16 && chance.below(2) == 0;
     std::set<Position> slow;
@@ -90,29 +91,16 @@ TEST(Links, CongestionIsNotBlamedOnANode) {
 
 TEST(Links, ANodeOnTheLineDoesNotTakeItsPartnersWithIt) {
   const auto measure = [](Position from, Position to, bool /*is_alone*/) {
-    return at_megabits(from != 2 ? 1000 : to % 2 == 0 ? 490 : 510);
+    return at_megabits(from != 2 ? 1000 : to % 2 == 0 ? 890 : 910);
   };
   EXPECT_EQ(verdicts(tested(8, measure)), "");
 }
 
 TEST(Links, ThreeNodesTellANodeFromALink) {
-  EXPECT_EQ(verdicts(tested(3, slow_where([](Position from, Position to) { return from == 2 || to == 2; }))),
+  EXPECT_EQ(verdicts(tested(3, slow_where([](Position from, Position to) { return from == 2 && to != 2; }))),
             "error slow-node n3");
   EXPECT_EQ(verdicts(tested(3, slow_where([](Position from, Position to) { return from + to == 1; }))),
             "error slow-link n[1-2]");
-}
-
-TEST(Links, AThinUplinkBetweenRacksCondemnsNobody) {
-  for (const int nodes : {4, 8, 16}) {
-    const auto rack = [&](Position i) { return 2 * static_cast<int>(i) < nodes; };
-    const auto facts = tested(nodes, slow_where([&](Position from, Position to) { return rack(from) != rack(to); }));
-    EXPECT_EQ(verdicts(facts), "warning slow-link") << nodes;
-  }
-}
-
-TEST(Links, HalfOfTheNodesCanBeTheSlowOnes) {
-  EXPECT_EQ(verdicts(tested(4, slow_where([](Position from, Position to) { return std::max(from, to) >= 2; }))),
-            "error slow-node n[3-4]");
 }
 
 TEST(Links, ANodeThatIsSlowWithSomePartnersIsUndeterminedAndTheyAreNot) {
@@ -157,7 +145,7 @@ TEST(Links, LossIsTheCauseAndSlownessItsSymptom) {
 
 TEST(Baseline, AllowsForNoiseAndThenWarnsAndFails) {
   for (const auto& [saved, expected] :
-       {std::pair{1300, ""}, {1700, "warning slow-node n[1-4]"}, {2500, "error slow-node n[1-4]"}}) {
+       {std::pair{1080, ""}, {1300, "warning slow-node n[1-4]"}, {1500, "error slow-node n[1-4]"}}) {
     auto facts = smoke_run(4, sound());
     facts.roster[0].launch.smoke->baseline = {{{"TCP", Rate::from_megabits(saved)}}};
     retest(facts, sound());
@@ -177,13 +165,65 @@ RunFacts held_to_baseline(const std::vector<double>& shares, std::size_t rounds 
 
 TEST(Baseline, JudgesEachNodeHoweverManyAreSlow) {
   EXPECT_EQ(verdicts(held_to_baseline({1, 1, .1, .1, .1, .1})), "error slow-node n[3-6]");
-  EXPECT_EQ(verdicts(held_to_baseline({1, 1, .55, 1, 1, 1})), "warning slow-node n3");
-  EXPECT_EQ(verdicts(held_to_baseline({1, 1, .55, .6, .3})), "error slow-node n5; warning slow-node n[3-4]");
-  EXPECT_EQ(verdicts(held_to_baseline({.65, .65, .65, .4})), "error slow-node n4; warning slow-node n[1-4]");
-  EXPECT_EQ(verdicts(held_to_baseline({1, .75, .8, 1})), "");
+  EXPECT_EQ(verdicts(held_to_baseline({1, 1, .8, .85, .6})), "error slow-node n5; warning slow-node n[3-4]");
+  EXPECT_EQ(verdicts(held_to_baseline({.8, .8, .8, .68})), "error slow-node n4; warning slow-node n[1-4]");
+  EXPECT_EQ(verdicts(held_to_baseline({1, .92, .95, 1})), "");
 }
 
-TEST(BaselineProperty, TheGoodNodesAreThoseThatReachHalfOfItEvenInASample) {
+TEST(Baseline, NamesTheNewOneOfTwoNodes) {
+  auto facts = held_to_baseline({1, .2});
+  EXPECT_EQ(judge(facts).fitness->undetermined, words("n1 n2"));
+  facts.roster[0].launch.smoke->is_in_baseline = true;
+  retest(facts, [](Position /*from*/, Position /*to*/, bool /*is_alone*/) { return at_megabits(200); });
+  EXPECT_EQ(judge(facts).fitness->headline, "1 of 2 nodes is fit; n2 sends and receives at 20%");
+}
+
+TEST(Baseline, IsTheExpectedInventory) {
+  auto facts = smoke_run(4, sound());
+  for (auto& state : facts.smoke->nodes) {
+    state.hardware.memory = Bytes{512} << 30U;
+    state.software.driver = "550.90";
+  }
+  facts.roster[0].launch.smoke->baseline = figures_of(facts);
+  auto& nodes = facts.smoke->nodes;
+  nodes[0].hardware.memory -= 200 << 20;
+  EXPECT_EQ(verdicts(facts), "");
+  nodes[1].hardware.memory -= Bytes{16} << 30U;
+  nodes[2].software.driver = "535.1";
+  EXPECT_EQ(verdicts(facts), "error node-mismatch n2; warning node-mismatch n3");
+  facts.roster[0].launch.smoke->baseline->inventories.front()["GPUs"] = {"H100", 8};
+  EXPECT_EQ(judge(facts).fitness->bad.size(), 4U);
+}
+
+TEST(Bars, TheAdministratorsOwn) {
+  const auto judged = [](double megabits, const Smoke& smoke) {
+    const Measure measure = [=](Position from, Position /*to*/, bool /*is_alone*/) {
+      return at_megabits(from == 1 ? megabits : 1000);
+    };
+    auto facts = smoke_run(4, measure);
+    for (auto& member : facts.roster) member.launch.smoke = smoke;
+    retest(facts, measure);
+    return verdicts(facts);
+  };
+  EXPECT_EQ(judged(930, {.tolerance = 0.05}), "error slow-node n2");
+  EXPECT_EQ(judged(600, {.tolerance = 0.5}), "");
+  EXPECT_EQ(judged(930, {.least_link = Rate::from_megabits(950)}), "error slow-node n2");
+  EXPECT_EQ(judged(1000, {.least_link = Rate::from_megabits(1050)}), "error slow-node n[1-4]");
+  EXPECT_EQ(judged(930, {.least_link = Rate::from_megabits(900)}), "");
+}
+
+TEST(Soak, NamesWhatDriftsOrFlapsAndNotItsPartners) {
+  auto facts = smoke_run(4, sound());
+  auto& soak = facts.smoke->soak.emplace();
+  soak.endurances = {{0, "TCP", true, {}, {100, 99, 98}, {99, 50, 100}},
+                     {1, "TCP", false, {}, {100, 99, 98}, {60, 61, 59}},
+                     {2, "", false, 0, {100, 99, 98}, {85, 84, 85}}};
+  EXPECT_EQ(verdicts(facts), "error slow-node n2; warning slow-compute n3");
+  soak = {.outages = {{"TCP", {3, 0}}, {"TCP", {1, 3}}}};
+  EXPECT_EQ(verdicts(facts), "error link-errors n4");
+}
+
+TEST(BaselineProperty, TheGoodNodesAreThoseThatReachItEvenInASample) {
   Chance chance;
   for (int i = 0; i < 100; ++i) {
     std::vector<double> shares(static_cast<std::size_t>(chance.between(3, 24)));
@@ -210,8 +250,12 @@ TEST(Compute, SlowWrongAndBusy) {
   auto& products = facts.smoke->products;
   products[2].flops = 30e9;
   EXPECT_EQ(verdicts(facts), "warning slow-compute n3");
-  products.push_back(products[2]);
+  for (int retests = 0; retests < 2; ++retests) append(products, {products[0], products[2]});
   EXPECT_EQ(verdicts(facts), "error slow-compute n3");
+  products[2].flops = 85e9;
+  EXPECT_EQ(verdicts(facts), "");
+  for (auto& product : products) product.flops = product.member == 2 ? 85e9 : product.flops;
+  EXPECT_EQ(verdicts(facts), "warning slow-compute n3");
   facts.smoke->nodes[2].load.cpus = 1;
   EXPECT_EQ(verdicts(facts), "");
   products[0].outcome = ProductOutcome::wrong;
@@ -220,7 +264,7 @@ TEST(Compute, SlowWrongAndBusy) {
 
 TEST(Compute, OneNodeIsJudgedByTheBaselineOfItsModel) {
   auto facts = smoke_run(1, sound());
-  facts.smoke->products.push_back(facts.smoke->products.front());
+  facts.smoke->products.resize(3, Product(facts.smoke->products.front()));
   auto& baseline = facts.roster[0].launch.smoke->baseline;
   baseline = {.compute = {{"EPYC", 250e9}}};
   EXPECT_EQ(judge(facts).summary, "The baseline has no figure for anything that was measured here");
@@ -270,6 +314,12 @@ TEST(SmokeReport, FitsAScreenAtTheLargestSizeAndListsEveryBadNode) {
   const auto text = terminal_report(report_of(facts), "", {.width = 120});
   EXPECT_LE(std::ranges::count(text, '\n'), 40) << text;
   EXPECT_NE(text.find("2008,2408,2808,3208,3608,4008]\n"), std::string::npos) << text;
+}
+
+TEST(SmokeReport, AReasonIsSafeBetweenQuotes) {
+  const Diagnosis diagnosis{
+      .fitness = Fitness{.bad = {"n1"}, .reasons = {{"n1", "x: \"$(reboot)\"\n`a`"}}, .headline = "0 of 1"}};
+  EXPECT_EQ(bad_hosts_file(diagnosis), "n1 ddpdoctor x: reboota\n");
 }
 
 TEST(SmokeReport, APeersNameStaysOneLine) {

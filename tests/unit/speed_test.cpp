@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cluster/group/messages.h"
 #include "commands/bench/sweep.h"
+#include "diagnosis/bench/hops.h"
 #include "report/formats.h"
 #include "report/json/json_report.h"
 #include "report/terminal/bench_table.h"
@@ -105,11 +106,12 @@ TEST(BenchRules, TheGateIsOnTheLargestSize) {
   EXPECT_EQ(verdicts(swept(2, "--min-busbw 1.01", 9400, 8000)), "error low-bandwidth");
 }
 
-TEST(BenchRules, ASlowHopNamesBothEndsAndTwoNameTheNodeBetween) {
+TEST(BenchRules, RetestsTellWhichEndOfASlowHopItIs) {
   auto facts = swept(4, "", 9400, 900);
-  facts.bench->hops[1].rate = Rate::from_megabits(940);
+  facts.bench->hops[1].rate = Rate::from_megabits(5000);
   EXPECT_EQ(verdicts(facts), "warning slow-link n[2-3]");
-  facts.bench->hops[2].rate = Rate::from_megabits(940);
+  for (auto hop = slow_hops(facts).next; hop && facts.bench->retests.size() < 16; hop = slow_hops(facts).next)
+    facts.bench->retests.push_back({hop->from, hop->to, Rate::from_megabits(hop->to == 2 ? 5000 : 9400)});
   EXPECT_EQ(verdicts(facts), "warning slow-link n3");
 }
 

@@ -123,7 +123,7 @@ def test_slow_link_is_named(lab):
     hosts = lab.cluster(4)
     for host in hosts:
         host.shape("eth0", "30mbit" if host.name == "gpu2" else "300mbit")
-    agreed(bench(hosts, *QUICK)).blames("slow-link", "gpu2", "gpu3", severity="warning")
+    agreed(bench(hosts, *QUICK)).blames("slow-link", "gpu2", severity="warning")
 
 
 def test_gate(lab):
@@ -159,8 +159,9 @@ def test_wrong_value_names_rank_element_and_the_node_that_damaged_it(lab):
         ("./all_reduce_perf --min-busbw 500", "unknown collective"),
         ("-n 0", "--iters"),
         ("-b 1 -e 1G -i 1", "more than 10000 rows"),
-        ("-G 1", "-G (--cudagraph) is not supported"),
-        ("--report_cputime=1", "-C (--report_cputime) is not supported"),
+        ("-G 1", "-G and -R are not supported with Gloo"),
+        ("-t 2", "-t (--nthreads) is not supported, other than as 1"),
+        ("--report_cputime=1", "-C (--report-cputime) is not supported"),
         ("--algorithm tree", "ring or bcube"),
         ("--min-busbw nan", "GB/s"),
         ("broadcast --gradient-size 1G", "needs allreduce"),
@@ -280,8 +281,8 @@ def test_under_torchrun_one_worker_speaks(lab, torch_python):
 @pytest.mark.parametrize(
     ("setting", "is_refused"),
     [
-        ("SPLIT_MASK=0x1", True),
-        ("SPLIT=MOD 8", True),
+        ("SPLIT_MASK=seven", True),
+        ("SPLIT=MOD 0", True),
         ("DEVICE=1", True),
         ("MIN_BW=100", True),
         ("SPLIT_MASK=0x0", False),

@@ -267,7 +267,7 @@ def test_a_sweep_between_nodes_names_its_library_and_gpus(lab):
     report.assert_passed()
     assert sorted(report["bench"]["transports"]) == ["P2P", "sockets"]
     assert report["bench"]["series"][0]["expected_busbw"] == report["bench"]["point_to_point"]
-    assert "device  1 [0000:11:00.0] Test double, eth0 10.7.0.2" in report.text
+    assert "device  1 [0000:11:00] Test double, eth0 10.7.0.2" in report.text
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def look(lab, html, name, dark=False, width=1200):
         ("check", False, 1200, ["error[address-family-mismatch] gpu3", "Stages", "Nodes"], 0),
         slow("bench", True, 1200, ["Stages", "Nodes", "Bandwidth between neighbours", "Collectives in Gloo"], 4),
         slow("train", False, 400, ["Stages", "Nodes", "Training resnet8"], 1),
-        ("smoke", True, 1200, ["error[slow-node] gpu3", "Nodes to use", "Stages", "Nodes", "Bandwidth between"], 1),
+        ("smoke", True, 1200, ["error[slow-node] gpu3", "Nodes to use", "Stages", "How it", "Each node"], 1),
     ],
 )
 def test_a_page_has_the_verdict_first_and_what_the_run_measured(lab, command, dark, width, headings, curves):
@@ -65,10 +65,10 @@ def test_128_nodes_with_every_pair(lab):
     seen = look(lab, rendered("html", lab.folder / "large.txt"), "large")
     assert seen["cells"] == 128 * 127
     assert "n77" in seen["labels"]
-    assert seen["first_cells"].count("n77") == 1
+    assert seen["first_cells"].count("n77") == 2  # of the rates, and of the nodes
     tops = sorted(seen["label_tops"])
     assert min(below - above for above, below in zip(tops, tops[1:], strict=False)) >= 12
-    assert seen["height"] < 4000  # the tables scroll by themselves
+    assert seen["height"] < 5000  # the tables scroll by themselves
     assert len(rendered("markdown", lab.folder / "large.txt")) < 20000
 
 

@@ -1,0 +1,30 @@
+// The model of the links, with what a smoke test knows of its nodes.
+#pragma once
+
+#include "diagnosis/rates/link_outcome.h"
+#include "facts/run.h"
+
+namespace ddpdoctor {
+
+// Of the time of a node's CPUs: past it, other work can slow a test.
+constexpr double busy_cpu_share = 0.25;
+constexpr Rate busy_traffic{10e6 / 8};
+
+// It points into `survey`.
+LinkOutcome links_of(const RunFacts& facts, const LinkSurvey& survey);
+
+// Whether --min-link is about it: RDMA where there is any, since TCP then only sets a job up.
+bool carries_the_job(const RunFacts& facts, const LinkSurvey& survey);
+
+// "; the slowest path ...", for each network; empty where no link was tested.
+std::string slowest_path_text(const RunFacts& facts);
+
+// Of a node, which is named by its first member.
+const NodeState& state_of(const RunFacts& facts, Position node);
+// The one that the job would use; null where that is not known, or is loopback.
+const Interface* job_interface(const RunFacts& facts, Position member);
+
+// "55%".
+std::string share_text(double share);
+
+}  // namespace ddpdoctor
