@@ -6,7 +6,7 @@
 namespace ddpdoctor {
 
 LinkTester::LinkTester(Inquiry& inquiry, const RunFacts& facts, const Positions& nodes)
-    : inquiry_(inquiry), facts_(facts) {
+    : inquiry_(inquiry), facts_(facts), addresses_(sweep_addresses(facts)) {
   std::vector<Pending<Listening>> asked;
   for (const auto i : nodes) asked.push_back(inquiry_.ask(i, LinkListenRequest{address_of(i)}));
   const auto listening = inquiry_.collect(asked);
@@ -14,9 +14,7 @@ LinkTester::LinkTester(Inquiry& inquiry, const RunFacts& facts, const Positions&
     ports_[nodes[n]] = listening[n].ports.empty() ? Port{} : listening[n].ports.front();
 }
 
-IpAddress LinkTester::address_of(Position member) const {
-  return sweep_addresses(facts_)->plan[member].front().address;
-}
+IpAddress LinkTester::address_of(Position member) const { return addresses_->plan[member].front().address; }
 
 NetworkTests LinkTester::over_tcp(std::vector<Edge> edges, Duration length, bool counts_losses) {
   // A doctor that could not start its listener says nothing about the network. Its node stays untested.

@@ -23,6 +23,7 @@ class LinkTester {
 
   Inquiry& inquiry_;
   const RunFacts& facts_;
+  const Survey* addresses_;
   std::map<Position, Port> ports_;
 };
 

@@ -34,7 +34,7 @@ std::string clock_text(double ahead) {
 
 class NodeTraits {
  public:
-  explicit NodeTraits(const RunFacts& facts) : facts_(facts) {
+  explicit NodeTraits(const RunFacts& facts) : facts_(facts), interfaces_(job_interfaces(facts)) {
     std::vector<double> clocks;
     for (const auto& state : facts.smoke->nodes) clocks.push_back(state.clock_ahead);
     std::ranges::sort(clocks);
@@ -50,7 +50,7 @@ class NodeTraits {
   std::array<std::string, traits.size()> values_on(const NodeState& state) const {
     const auto i = state.member;
     const auto& [node, host] = std::tie(facts_.roster[i].node, facts_.roster[i].host);
-    const auto* interface = job_interface(facts_, i);
+    const auto* interface = interfaces_[i];
     const int nccl = facts_.exam.nccl.empty() ? 0 : facts_.exam.nccl[i].version;
     const auto cuda = host.cuda.version != 0 ? "for CUDA " + cuda_version_text(host.cuda.version) : "";
     return {has_gpu(facts_.roster[i]) ? host.cuda.gpus.front().name : "none",
@@ -67,6 +67,7 @@ class NodeTraits {
 
  private:
   const RunFacts& facts_;
+  std::vector<const Interface*> interfaces_;
   double usual_clock_ = 0;
   std::map<std::string, std::string> megahertz_;
 };

@@ -16,7 +16,7 @@ Stock stock_of(const Range& things, const Name& model_of) {
 }
 
 // What could not be read is left out.
-Inventory inventory_of(const RunFacts& facts, const NodeState& state) {
+Inventory inventory_of(const RunFacts& facts, const NodeState& state, const Interface* interface) {
   const auto& host = facts.roster[state.member].host;
   const auto& cards = state.hardware.cards;
   Inventory inventory{{"GPUs", stock_of(host.cuda.gpus, &Gpu::name)}};
@@ -26,7 +26,7 @@ Inventory inventory_of(const RunFacts& facts, const NodeState& state) {
     return card != cards.end() ? card->model : "";
   });
   for (const auto& port : active) inventory["total RDMA speed"].amount += port.rate.bytes_per_second;
-  if (const auto* interface = job_interface(facts, state.member)) {
+  if (interface != nullptr) {
     if (interface->speed) inventory["link speed"] = {"", interface->speed->bytes_per_second};
     if (!cards.empty() && !cards.front().model.empty()) inventory["network card"] = {cards.front().model};
   }
@@ -60,8 +60,9 @@ std::string text_of(const std::string& name, const Stock& stock) {
 
 std::vector<Inventory> inventories_of(const RunFacts& facts) {
   std::vector<std::pair<std::size_t, Inventory>> kinds;
+  const auto interfaces = job_interfaces(facts);
   for (const auto& state : facts.smoke->nodes) {
-    auto own = inventory_of(facts, state);
+    auto own = inventory_of(facts, state, interfaces[state.member]);
     auto* kind = first_where(kinds, [&](const auto& known) { return differences(own, known.second).empty(); });
     if (kind == nullptr && kinds.size() < 8 * most_inventories) kind = &kinds.emplace_back(0, std::move(own));
     if (kind != nullptr) ++kind->first;
@@ -78,8 +79,9 @@ Findings inventory_findings(const RunFacts& facts) {
   const auto& baseline = facts.launch().smoke->baseline;
   if (!baseline || baseline->inventories.empty()) return {};
   std::map<std::pair<Severity, std::string>, Finding> found;
+  const auto interfaces = job_interfaces(facts);
   for (const auto& state : facts.smoke->nodes) {
-    const auto own = inventory_of(facts, state);
+    const auto own = inventory_of(facts, state, interfaces[state.member]);
     const auto expected = std::ranges::min(baseline->inventories, {},
                                            [&](const Inventory& each) { return differences(own, each).size(); });
     for (const auto& name : differences(own, expected)) {

@@ -250,11 +250,12 @@ class LinkRules {
 
   // Only an info, since virtual ports state what they like.
   std::optional<Finding> under_stated_speed() const {
+    const auto interfaces = job_interfaces(facts_);
     std::optional<Rate> stated;
     for (const auto& [node, rates] : outcome_.nodes) {
       const auto* port = first_where(roster_[node].host.rdma.ports,
                                      [&](const RdmaPort& each) { return each.name() == survey_.network; });
-      const auto* interface = survey_.is_rdma() ? nullptr : job_interface(facts_, node);
+      const auto* interface = survey_.is_rdma() ? nullptr : interfaces[node];
       keep_least(stated, port != nullptr        ? std::optional(port->rate)
                          : interface != nullptr ? interface->speed
                                                 : std::nullopt);

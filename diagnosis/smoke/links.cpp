@@ -38,11 +38,14 @@ const NodeState& state_of(const RunFacts& facts, Position node) {
   return found != nodes.end() && found->member == node ? *found : unknown;
 }
 
-const Interface* job_interface(const RunFacts& facts, Position member) {
+std::vector<const Interface*> job_interfaces(const RunFacts& facts) {
   const Survey* addresses = sweep_addresses(facts);
-  if (addresses == nullptr || addresses->plan[member].empty()) return nullptr;
-  const auto& [interface, address] = addresses->plan[member].front();
-  return address.is_loopback() ? nullptr : facts.roster[member].host.interface_named(interface);
+  std::vector<const Interface*> interfaces(facts.roster.size());
+  for (Position i = 0; addresses != nullptr && i < interfaces.size(); ++i) {
+    if (const auto& plan = addresses->plan[i]; !plan.empty() && !plan.front().address.is_loopback())
+      interfaces[i] = facts.roster[i].host.interface_named(plan.front().interface);
+  }
+  return interfaces;
 }
 
 std::string share_text(double share) { return fmt::format("{:.{}f}%", 100 * share, share < 0.01 ? 1 : 0); }

@@ -21,8 +21,8 @@ std::string slowest_path_text(const RunFacts& facts);
 
 // Of a node, which is named by its first member.
 const NodeState& state_of(const RunFacts& facts, Position node);
-// The one that the job would use; null where that is not known, or is loopback.
-const Interface* job_interface(const RunFacts& facts, Position member);
+// By member, the one that the job would use; null where that is not known, or is loopback.
+std::vector<const Interface*> job_interfaces(const RunFacts& facts);
 
 // "55%".
 std::string share_text(double share);

@@ -45,11 +45,11 @@ StageSummary compute_stage(const RunFacts& facts) {
   for (const auto& [kind, devices] : kinds) {
     const auto& first = devices.front();
     const auto where = kind.first ? "one core of " + count_of(devices.size(), "node") : count_of(devices.size(), "GPU");
-    parts.push_back(fmt::format("{} on {}{}", flops_text(first.usual), where,
-                                first.baseline > 0 ? fmt::format(" (baseline {})", flops_text(first.baseline)) : ""));
     const auto& slowest =
         std::ranges::min_element(devices, {}, [](const DeviceSpeed& each) { return each.best.flops; })->best;
-    if (devices.size() > 1)
+    parts.push_back(fmt::format("{} on {}{}", flops_text(first.usual), where,
+                                first.baseline > 0 ? fmt::format(" (baseline {})", flops_text(first.baseline)) : ""));
+    if (slowest.flops < first.usual)
       parts.back() +=
           fmt::format(", the slowest {} ({})", flops_text(slowest.flops), facts.roster[slowest.member].node);
   }
