@@ -6,6 +6,8 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ Plant = Callable[[list[lab.Host], int], set[str]]
 
 def slow_nodes(count: int, share: float, directions: str) -> Plant:
     def plant(hosts: list[lab.Host], run: int) -> set[str]:
+        faults.shape_all(hosts, f"{RATE}mbit")
         victims = [hosts[(run + n) % len(hosts)] for n in range(count)]
         for host in victims:
             if "out" in directions:
@@ -31,6 +34,7 @@ def slow_nodes(count: int, share: float, directions: str) -> Plant:
 
 def racks(uplink: float) -> Plant:
     def plant(hosts: list[lab.Host], run: int) -> set[str]:
+        faults.shape_all(hosts, f"{RATE}mbit")
         moved, groups = [
             ([3, 4, 5], {"gpu[1-3]", "gpu[4-6]"}),
             ([1, 3, 5], {"gpu[1,3,5]", "gpu[2,4,6]"}),
@@ -38,6 +42,19 @@ def racks(uplink: float) -> Plant:
         ][run % 3]
         faults.move_to_another_rack([hosts[n] for n in moved], f"{uplink * RATE:.0f}mbit")
         return groups
+
+    return plant
+
+
+def sound(is_shaped: bool, is_loaded: bool, has_pair: bool) -> Plant:
+    def plant(hosts: list[lab.Host], run: int) -> set[str]:
+        if is_shaped:
+            faults.shape_all(hosts, f"{RATE}mbit")
+        if has_pair:
+            faults.share_a_hypervisor(hosts[run % 6], hosts[(run + 1) % 6], f"{4 * RATE}mbit" if is_shaped else None)
+        if is_loaded:
+            faults.keep_cpus_busy(hosts[run % 6])
+        return set()
 
     return plant
 
@@ -54,13 +71,17 @@ FAULTS = {
 }
 
 
-def smoke(doctor: str, hosts: list[lab.Host], stages: str) -> tuple[Any, float]:
-    saved = hosts[0].lab.new_file("json")
-    line = [doctor, "smoke", "--master", hosts[0].address, "--nnodes", str(len(hosts)), "--only", stages]
-    start = time.monotonic()
-    for process in [host.start(*line, *(["--json", saved] if host is hosts[0] else [])) for host in hosts]:
-        process.wait(120)
-    return json.loads(saved.read_text()), time.monotonic() - start
+def smoke(doctor: str, stages: str, plant: Plant, run: int) -> tuple[Any, set[str], float]:
+    """The report, what it should name, and the seconds that it took."""
+    with tempfile.TemporaryDirectory() as folder, lab.Lab(Path(folder)) as built:
+        hosts = built.cluster(6)
+        expected = plant(hosts, run)
+        saved = built.new_file("json")
+        line = [doctor, "smoke", "--master", hosts[0].address, "--nnodes", "6", "--only", stages]
+        start = time.monotonic()
+        for process in [host.start(*line, *(["--json", saved] if host is hosts[0] else [])) for host in hosts]:
+            process.wait(120)
+        return json.loads(saved.read_text()), expected, time.monotonic() - start
 
 
 def alarms_in(report: Any) -> list[Any]:
@@ -73,12 +94,10 @@ def try_faults(doctor: str, runs: int, only: str) -> None:
         if only not in name:
             continue
         results = []
-        for run in range(runs):
-            with tempfile.TemporaryDirectory() as folder, lab.Lab(Path(folder)) as built:
-                hosts = built.cluster(6)
-                faults.shape_all(hosts, f"{RATE}mbit")
-                expected = plant(hosts, run)
-                report, seconds = smoke(doctor, hosts, "links")
+        # Shaped links leave the cores nearly idle.
+        with ThreadPoolExecutor(4) as pool:
+            done = list(pool.map(partial(smoke, doctor, "links", plant), range(runs)))
+        for report, expected, seconds in done:
             named = {node for each in alarms_in(report) for node in each["nodes"]}
             named |= {group for each in report["smoke"]["uplinks"] for group in each["groups"]}
             results.append((named == expected, bool(named - expected), seconds))
@@ -99,17 +118,7 @@ def try_sound(doctor: str, runs: int, only: str) -> None:
             continue
         results = []
         for run in range(runs):
-            with tempfile.TemporaryDirectory() as folder, lab.Lab(Path(folder)) as built:
-                hosts = built.cluster(6)
-                if is_shaped:
-                    faults.shape_all(hosts, f"{RATE}mbit")
-                if has_pair:
-                    faults.share_a_hypervisor(
-                        hosts[run % 6], hosts[(run + 1) % 6], f"{4 * RATE}mbit" if is_shaped else None
-                    )
-                if is_loaded:
-                    faults.keep_cpus_busy(hosts[run % 6])
-                report, seconds = smoke(doctor, hosts, "links,compute")
+            report, _, seconds = smoke(doctor, "links,compute", sound(is_shaped, is_loaded, has_pair), run)
             severities = {each["severity"] for each in alarms_in(report)}
             results.append(("error" in severities, "warning" in severities, report["verdict"] == "incomplete", seconds))
             if report["verdict"] != "pass":

@@ -144,7 +144,7 @@ Arguments collect(const Command& command, ReadLine line) {
   for (const auto& [flag, text] : arguments.other_flags) arguments.ignored.push_back(flag);
   if (!arguments.script.empty()) arguments.ignored.push_back(script_note(line));
   if (arguments.has("--hosts") && arguments.has("--hostfile")) throw UsageError("give --hosts or --hostfile, not both");
-  if (arguments.has("--copy") && !arguments.lists_hosts() && !(arguments.job && arguments.job->tool > Tool::torchrun))
+  if (arguments.has("--copy") && !arguments.lists_hosts() && (!arguments.job || arguments.job->tool <= Tool::torchrun))
     throw UsageError("--copy needs --hosts or --hostfile");
   if (const auto text = arguments.value("--timeout"); text && !(command.ignores_zero_timeout && text == "0"))
     arguments.timeout = parse_seconds("--timeout", *text);

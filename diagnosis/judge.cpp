@@ -57,9 +57,10 @@ std::string summary_of_pass(const RunFacts& facts, const Diagnosis& diagnosis) {
 // What a pass says nothing about.
 Strings not_looked_at(const RunFacts& facts) {
   const auto& launch = facts.launch();
-  Strings parts;
+  auto parts = links_not_looked_at(facts);
   for (const auto stage : launch.smoke ? all_values<SmokeStage>() : std::vector<SmokeStage>{}) {
-    if (!launch.smoke->has(stage)) parts.push_back(fmt::format("the {} stage", name_of(stage)));
+    if (launch.smoke->has(stage)) continue;
+    parts.push_back(stage == SmokeStage::check ? "the support matrix" : fmt::format("the {} stage", name_of(stage)));
   }
   if (launch.smoke && launch.smoke->has(SmokeStage::train) && total_ranks(facts.team().roster) > limits::ranks)
     parts.emplace_back("training");

@@ -121,6 +121,9 @@ class BenchCommand final : public GroupCommand {
     refuse_nccl_tests_variables(environment);
     auto sweep = sweep_;
     sweep.split = read_split(environment);
+    // The mean of several groups would let a slow one pass.
+    if (sweep.least_bandwidth && sweep.split.operand != 0 && !arguments().has("--average"))
+      sweep.average = Average::max;
     sweep.split.ranks_a_process = std::max(ranks_a_process(arguments()), 1);
     auto options = GroupCommand::options(environment, deadline);
     add_sweep(sweep, arguments(), options);

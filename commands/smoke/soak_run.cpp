@@ -63,7 +63,8 @@ class SoakRun {
   void load_links(LinkTester& tester, std::size_t round, Duration length) {
     if (nodes_.empty()) return;
     const auto turn = has_rdma() ? round / 2 : round;
-    auto edges = edges_in_round(nodes_, turn / 2 % survey_rounds(nodes_.size()));
+    // The same few partners throughout, since later ones in another rack would look like a drift.
+    auto edges = edges_in_round(nodes_, turn / 2 % std::min(survey_rounds(nodes_.size()), confirmations));
     if (turn % 2 == 1) edges = reversed(edges);
     for (const auto& [network, test] :
          has_rdma() && round % 2 == 1 ? tester.over_rdma(edges) : tester.over_tcp(edges, length, false))
@@ -80,8 +81,8 @@ class SoakRun {
     if (rate <= 0 ? has_worked(network, test) : rate < usual * 0.05 && !test.result.was_starved) {
       if (soak_.outages.size() < most_outages) soak_.outages.push_back({network, test, since(start_)});
     } else if (rate > 0) {
-      add(rate, out);
-      add(rate, in);
+      add(rate, out, test.result.was_starved);
+      add(rate, in, test.result.was_starved);
     }
   }
 
@@ -96,7 +97,8 @@ class SoakRun {
 
   void keep(Product product) {
     if (product.outcome == ProductOutcome::passed)
-      return add(product.flops, endurance({.member = product.member, .gpu = product.gpu}));
+      return add(product.flops, endurance({.member = product.member, .gpu = product.gpu}),
+                 !product.gpu || product.is_shared);
     // One such result is enough to condemn it.
     const auto is_same = [&](const Product& each) {
       return std::tie(each.member, each.gpu) == std::tie(product.member, product.gpu);
@@ -112,9 +114,16 @@ class SoakRun {
     return endurances_.try_emplace({of.member, of.network, of.is_outbound, of.gpu}, of).first->second;
   }
 
-  static void add(double rate, Endurance& endurance) {
+  // What shares a CPU or a GPU can dip through no fault of its own.
+  void add(double rate, Endurance& endurance, bool was_shared) {
     (endurance.first.size() < most_attempts ? endurance.first : endurance.last).push_back(rate);
     if (endurance.last.size() > most_attempts) endurance.last.erase(endurance.last.begin());
+    auto& recent = recent_[&endurance];
+    recent.push_back(rate);
+    if (was_shared) recent.clear();
+    if (recent.size() < confirmations) return;
+    keep_least(endurance.dip, std::optional(std::ranges::max(recent)));
+    recent.erase(recent.begin());
   }
 
   static Endurance split_in_two(Endurance endurance) {
@@ -133,6 +142,7 @@ class SoakRun {
   Instant start_ = Clock::now();
   Soak soak_;
   std::map<std::tuple<Position, std::string, bool, std::optional<int>>, Endurance> endurances_;
+  std::map<const Endurance*, std::vector<double>> recent_;
 };
 
 }  // namespace

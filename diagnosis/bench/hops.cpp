@@ -40,7 +40,9 @@ SlowHops slow_hops(const RunFacts& facts) {
   const auto outcome = link_outcome(survey, {.ends = std::vector<LinkEnd>(facts.roster.size())});
   SlowHops slow{.usual = outcome.standard};
   // Virtual links go as fast as their cores happen to, which is no fault while they keep up with their stated speed.
-  if (const auto link = link_speed(facts); link && outcome.slowest_rate >= *link * (1 - Bars{}.warning)) return slow;
+  const auto link = link_speed(facts);
+  const auto keeps_up = [&](const Hop& hop) { return hop.rate >= *link * (1 - Bars{}.warning); };
+  if (link && std::ranges::all_of(best_hops(bench), keeps_up)) return slow;
   if (const auto& edges = outcome.next.edges; !edges.empty() && outcome.next.purpose == LinkPurpose::survey)
     slow.next = {first[edges.front().from], first[edges.front().to]};
   auto suspects = outcome.suspects;

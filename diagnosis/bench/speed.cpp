@@ -81,9 +81,10 @@ std::string link_verdict(const Speed& speed) {
       share * 100);
 }
 
-void assess(Series& series, const Speed& speed, double share, Backend backend) {
+void assess(Series& series, const Speed& speed, double share, Backend backend, bool is_split) {
   if (share == 0) {
-    series.verdict = fmt::format("All ranks are on one node, so this measures its {}, not a network.",
+    series.verdict = fmt::format("All ranks{} are on one node, so this measures its {}, not a network.",
+                                 is_split ? " of a group" : "",
                                  backend == Backend::nccl ? "GPUs and their links" : "cores and memory");
     return;
   }
@@ -146,7 +147,8 @@ Speed speed_of(const RunFacts& facts) {
   for (const auto& operation : order) {
     auto& series = speed.series.emplace_back(series_of(rows[operation], static_cast<int>(nodes.size())));
     if (operation.collective != Collective::barrier)
-      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes, bench.backend), bench.backend);
+      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes, bench.backend), bench.backend,
+             sweep.split.operand != 0);
   }
   if (sweep.gradient_bytes) speed.gradient = estimate(speed.series, *sweep.gradient_bytes);
   return speed;

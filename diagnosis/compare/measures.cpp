@@ -33,9 +33,11 @@ constexpr MeasureKind images{"train_images_per_second", "The whole group's rate 
 constexpr MeasureKind accuracy{"train_accuracy_ratio", "The share of held-out images that were right", percent_text, 0};
 
 std::string group_text(const Roster& roster, Backend backend, Tensors tensors) {
-  return fmt::format("{} {}, {} on {}", name_of(backend), name_of(tensors),
+  const int each = sweep_ranks(roster);
+  return fmt::format("{} {}, {} on {}{}", name_of(backend), name_of(tensors),
                      count_of(static_cast<std::size_t>(total_ranks(roster)), "rank"),
-                     count_of(node_names(roster).size(), "node"));
+                     count_of(node_names(roster).size(), "node"),
+                     each < total_ranks(roster) ? fmt::format(", in groups of {}", each) : "");
 }
 
 bool has_busy_cpus(const RunFacts& facts) {

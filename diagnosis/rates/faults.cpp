@@ -20,7 +20,7 @@ class FaultSearch {
       const auto faulty = std::ranges::count_if(tests, [&](const LinkTest* test) { return shows_fault(*test); });
       if (fault == LinkFault::lossy ? std::cmp_greater(2 * faulty, tests.size()) : way->rate <= Rate{}) {
         bad_.insert(way);
-      } else {
+      } else if (!tests.empty()) {
         sound_sides_.insert({{way->edge.from, true}, {way->edge.to, false}});
       }
     }
@@ -36,8 +36,11 @@ class FaultSearch {
 
  private:
   Tests telling(Tests tests) const {
-    return those(std::move(tests),
-                 [&](const LinkTest* test) { return fault_ == LinkFault::broken || test->result.losses.sent > 0; });
+    // A lossy path can stall a test so that it sends too few packets to lose any.
+    constexpr std::uint32_t enough_packets = 200;
+    return those(std::move(tests), [&](const LinkTest* test) {
+      return fault_ == LinkFault::broken || test->result.losses.sent >= enough_packets || shows_fault(*test);
+    });
   }
 
   bool shows_fault(const LinkTest& test) const {
@@ -53,7 +56,9 @@ class FaultSearch {
   // A side is suspect where it fails with most of the partners that do well with someone.
   void find_nodes() {
     for (const auto& [side, all] : sides_) {
-      const auto ways = those(all, [&, own = side](const Way* way) { return sound_sides_.contains(own.facing(*way)); });
+      const auto ways = those(all, [&, own = side](const Way* way) {
+        return sound_sides_.contains(own.facing(*way)) && !telling(way->tests).empty();
+      });
       const auto bad = bad_among(ways).size();
       if (bad >= 2 && 10 * bad >= 7 * ways.size() && add(side.suspected_of(fault_), ways)) blamed_.insert(side.node);
     }
@@ -89,9 +94,11 @@ class FaultSearch {
         scattered.push_back(way);
         outcome.scattered.push_back(way->edge);
       } else {
-        add({fault_, from, to, Standing::open,
-             !sound_sides_.contains({from, true}) || !sound_sides_.contains({to, false})},
-            {way});
+        // An end with two bad partners may be what is wrong with both.
+        const auto is_unproven = [&](Side side) {
+          return !sound_sides_.contains(side) || (fault_ == LinkFault::lossy && by_side.at(side).size() > 1);
+        };
+        add({fault_, from, to, Standing::open, is_unproven({from, true}) || is_unproven({to, false})}, {way});
       }
     }
     // Congestion looks the same, so they are tested alone until some stay bad.

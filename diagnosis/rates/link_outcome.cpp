@@ -43,13 +43,28 @@ void describe(const Ways& ways, LinkOutcome& outcome) {
   outcome.pairs = pairs.size();
   std::ranges::sort(latencies);
   if (!latencies.empty()) outcome.latency = latencies[latencies.size() / 2];
+  for (const auto& [side, own] : sides_of(ways))
+    (side.is_outbound ? outcome.nodes[side.node].out : outcome.nodes[side.node].in) = estimate_from(own);
+}
+
+// Where paths crowd each other, a low rate is a path's own only if it was measured alone.
+void find_the_slowest(const Ways& all, LinkOutcome& outcome) {
+  const auto was_crowded = [](const Way* way) {
+    return way->in_survey > Rate{} && way->in_survey < way->rate * (1 - Bars{}.error);
+  };
+  const bool is_crowded = !outcome.uplinks.empty() || those(all, was_crowded).size() >= confirmations;
+  auto ways = those(all, [&](const Way* way) {
+    return !is_crowded || way->retests > 0 || way->rate <= Rate{} ||
+           way->rate >= outcome.standard * (1 - Bars{}.warning);
+  });
+  if (ways.empty()) ways = all;
   const auto* slowest = std::ranges::min(ways, {}, &Way::rate);
   std::tie(outcome.slowest, outcome.slowest_rate) = std::pair(slowest->edge, slowest->rate);
-  for (const auto& [side, own] : sides_of(ways)) {
-    const auto worst = std::ranges::min(own, {}, &Way::rate)->rate;
-    auto& node = outcome.nodes.try_emplace(side.node, NodeRates{.worst = worst}).first->second;
-    (side.is_outbound ? node.out : node.in) = estimate_from(own);
-    node.worst = std::min(node.worst, worst);
+  outcome.unshown = all.size() - ways.size();
+  for (auto& [node, rates] : outcome.nodes) rates.worst = std::max(rates.out.rate, rates.in.rate);
+  for (const auto* way : ways) {
+    for (const auto node : {way->edge.from, way->edge.to})
+      outcome.nodes[node].worst = std::min(outcome.nodes[node].worst, way->rate);
   }
 }
 
@@ -79,13 +94,14 @@ LinkOutcome link_outcome(const LinkSurvey& survey, const LinkSetting& setting) {
   describe(ways, outcome);
   const Wishes wishes(outcome.nodes.size());
   LinkStudy study{survey, setting, std::move(outcome), wishes};
-  ways = without_faults(study, std::move(ways));
-  for (const auto& nodes : kinds_of_nodes(ways, setting)) {
+  const auto whole = without_faults(study, ways);
+  for (const auto& nodes : kinds_of_nodes(whole, setting)) {
     const auto is_among_them = [&](const Way* way) {
       return std::ranges::binary_search(nodes, way->edge.from) && std::ranges::binary_search(nodes, way->edge.to);
     };
-    judge_rates(study, those(ways, is_among_them), nodes);
+    judge_rates(study, those(whole, is_among_them), nodes);
   }
+  find_the_slowest(ways, study.outcome);
   study.outcome.next = study.wishes.next();
   return std::move(study.outcome);
 }

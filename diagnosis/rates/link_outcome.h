@@ -86,7 +86,8 @@ struct LinkOutcome {
   Latency latency{};  // the median
   Edge slowest;       // by its best test
   Rate slowest_rate;
-  std::size_t pairs = 0;  // in either direction
+  std::size_t pairs = 0;    // in either direction
+  std::size_t unshown = 0;  // paths that were only tested in a crowd
   std::map<Position, NodeRates> nodes;
   std::vector<LinkSuspect> suspects;
   std::vector<Uplink> uplinks;

@@ -16,9 +16,10 @@ bool is_about_nodes(const Finding& finding) {
 
 bool is_a_nodes_error(const Finding& finding) { return finding.is_error() && is_about_nodes(finding); }
 
-// Memory that is taken may be another job's, and what the check finds on every node singles out none.
+// Memory that is taken may be another job's, and what the check or the links show on every node singles out none.
 bool condemns(const Finding& finding, std::size_t nodes) {
-  const bool is_on_all = nodes > 1 && finding.nodes.size() >= nodes && finding.stage < Stage::links &&
+  const bool is_on_all = nodes > 1 && finding.nodes.size() >= nodes &&
+                         (finding.stage < Stage::links || finding.code == Code::slow_node) &&
                          finding.stage != Stage::launch && finding.code != Code::node_mismatch;
   return !finding.is_undetermined && !is_on_all &&
          !is_one_of(finding.code, {Code::gpu_out_of_memory, Code::host_out_of_memory});

@@ -127,6 +127,8 @@ class LinkRules {
         scope == Scope::ambiguous_pair || may_be_virtual || (scope == Scope::all && outcome_.nodes.size() == 2);
     if (!best.is_grave || may_be_virtual) finding.severity = Severity::warning;
     finding.brief = brief_of(finding, fault, scope, share);
+    if (best.measuring != Measuring::peers)
+      finding.brief += best.measuring == Measuring::least ? " of --min-link" : " of the baseline";
     if (scope == Scope::all) {
       finding.summary =
           fmt::format("The links{} move {}, where {}: {}", over_, rate_text(best.rate), level_text(best), share);
@@ -228,7 +230,7 @@ class LinkRules {
           fmt::format(", and {} at once get {} in all: an oversubscription of {:.1f}:1", count_of(uplink.pairs, "pair"),
                       rate_text(uplink.together), uplink.oversubscription());
     }
-    finding.evidence = {fmt::format("{}, each pair gets {}", groups.empty() ? "Elsewhere" : "Within a group",
+    finding.evidence = {fmt::format("{}, the best pairs get {}", groups.empty() ? "Elsewhere" : "Within a group",
                                     rate_text(uplink.within))};
     for (std::size_t g = 0; groups.size() > 4 && g < std::min(groups.size(), most_evidence); ++g)
       finding.evidence.push_back("Group: " + groups[g]);

@@ -18,6 +18,7 @@ bool carries_the_job(const RunFacts& facts, const LinkSurvey& survey);
 
 // "; the slowest path ...", for each network; empty where no link was tested.
 std::string slowest_path_text(const RunFacts& facts);
+Strings links_not_looked_at(const RunFacts& facts);
 
 // Of a node, which is named by its first member.
 const NodeState& state_of(const RunFacts& facts, Position node);

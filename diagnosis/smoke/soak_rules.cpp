@@ -1,5 +1,6 @@
 // What changed under a long load.
 #include "diagnosis/smoke/compute_outcome.h"
+#include "diagnosis/smoke/links.h"
 #include "diagnosis/smoke/rules.h"
 
 namespace ddpdoctor {
@@ -9,23 +10,33 @@ struct Drift {
   const Endurance* of;
   double first;
   double last;
+  bool is_grave = false;
+  bool has_passed = false;
 };
 
 std::vector<Drift> drifts_in(const RunFacts& facts) {
+  const auto& smoke = facts.launch().smoke.value();
+  const auto [warning, error] = smoke.bars();
   std::vector<Drift> drifts;
   for (const auto& each : facts.smoke->soak->endurances) {
+    if (each.network.empty() && !each.gpu && state_of(facts, each.member).load.cpus > busy_cpu_share) continue;
     const Samples first(each.first);
     const Samples last(each.last);
-    const bool is_busy = each.network.empty() && !each.gpu && state_of(facts, each.member).load.cpus > busy_cpu_share;
-    if (!is_busy && last.are_below(first, last.best()) &&
-        last.best() < first.middle() * (1 - facts.launch().smoke->bars().warning))
-      drifts.push_back({&each, first.middle(), last.best()});
+    const auto survey = std::ranges::find(facts.smoke->links, each.network, &LinkSurvey::network);
+    const bool is_under_least = survey != facts.smoke->links.end() && carries_the_job(facts, *survey) &&
+                                Rate{last.best()} < smoke.least_link && Rate{first.middle()} >= smoke.least_link;
+    if (last.are_below(first, last.best()) && (is_under_least || last.best() < first.middle() * (1 - warning))) {
+      drifts.push_back(
+          {&each, first.middle(), last.best(), is_under_least || last.best() < first.middle() * (1 - error)});
+    } else if (each.dip && *each.dip < first.lowest() * (1 - std::max(error, Bars{}.error))) {
+      drifts.push_back({.of = &each, .first = first.middle(), .last = *each.dip, .has_passed = true});
+    }
   }
   return drifts;
 }
 
 Finding drifted(const RunFacts& facts, const Drift& drift) {
-  const auto& [member, network, is_outbound, gpu, first, last] = *drift.of;
+  const auto& [member, network, is_outbound, gpu, first, last, dip] = *drift.of;
   const auto& node = facts.roster[member].node;
   const bool is_link = !network.empty();
   const auto text = [&](double rate) { return is_link ? rate_text({rate}) : flops_text(rate); };
@@ -34,16 +45,16 @@ Finding drifted(const RunFacts& facts, const Drift& drift) {
                             : "one core";
   // One core's speed also changes with what its neighbours do, and of two nodes either may have slowed.
   const bool is_sure = is_link ? node_names(facts.roster).size() > 2 : gpu.has_value();
-  const bool is_grave = drift.last < drift.first * (1 - facts.launch().smoke->bars().error);
   return {.code = is_link ? Code::slow_node : Code::slow_compute,
-          .severity = is_grave && is_sure ? Severity::error : Severity::warning,
+          .severity = drift.is_grave && is_sure ? Severity::error : Severity::warning,
           .nodes = {node},
-          .summary = fmt::format("{} slowed down during the soak", is_link ? "A node's links" : "A device"),
+          .summary = fmt::format("{} slowed down {} the soak", is_link ? "A node's links" : "A device",
+                                 drift.has_passed ? "for a while in" : "during"),
           .evidence = {fmt::format("{}, {}: from {} to {}, which is {}", node, what, text(drift.first),
                                    text(drift.last), share_text(drift.last / drift.first))},
           .fix = {.text = "Look there for heat: a fan, the air flow, or a transceiver. On a cloud, a burst allowance "
                           "may have run out."},
-          .is_undetermined = is_grave && is_link && !is_sure,
+          .is_undetermined = drift.is_grave && is_link && !is_sure,
           .symptom = ""};
 }
 

@@ -6,15 +6,19 @@
 namespace ddpdoctor {
 namespace {
 
+std::size_t pairs_among(const LinkOutcome& outcome) { return outcome.nodes.size() * (outcome.nodes.size() - 1) / 2; }
+
 std::string coverage_text(const LinkOutcome& outcome) {
-  const auto all = outcome.nodes.size() * (outcome.nodes.size() - 1) / 2;
+  const auto all = pairs_among(outcome);
   if (outcome.pairs >= all) return all == 1 ? "1 pair" : fmt::format("all {} pairs", all);
   return fmt::format("a sample of {} of the {} pairs, with every node", outcome.pairs, all);
 }
 
 StageSummary links_stage(const RunFacts& facts) {
   const auto nodes = node_names(facts.roster).size();
-  if (nodes == 1) return not_needed("one node has no links");
+  if (nodes == 1)
+    return facts.launch().smoke->stages.size() == 1 ? skipped("one node has no links")
+                                                    : not_needed("one node has no links");
   if (facts.smoke->links.empty()) return skipped("needs two nodes with working addresses");
   Strings parts;
   for (const auto& survey : facts.smoke->links) {
@@ -23,7 +27,7 @@ StageSummary links_stage(const RunFacts& facts) {
     const auto saved = facts.launch().smoke->baseline.value_or(Figures{}).links;
     const bool has_baseline = saved.contains(survey.network);
     if (outcome.nodes.size() < nodes) text += fmt::format(" of {} nodes", outcome.nodes.size());
-    text += fmt::format(": {} on the faster paths", rate_text(outcome.standard));
+    text += fmt::format(": {} on the faster paths", rate_text(std::max(outcome.standard, outcome.slowest_rate)));
     if (has_baseline) text += fmt::format(" (baseline {})", rate_text(saved.at(survey.network)));
     text += fmt::format(", {} on the slowest ({} -> {}), median latency {}", rate_text(outcome.slowest_rate),
                         facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
@@ -31,8 +35,6 @@ StageSummary links_stage(const RunFacts& facts) {
     if (const auto& few = outcome.neighbours; !few.empty())
       text += fmt::format("; {} are faster only with each other",
                           host_list(names_at(facts.roster, {few.begin(), few.end()})));
-    if (!has_baseline && !facts.launch().smoke->least_link && outcome.nodes.size() == 2 && parts.size() == 1)
-      text += "; whether that is good is undetermined without a third node or --baseline";
   }
   return {true, list_of(parts, 3)};
 }
@@ -117,6 +119,20 @@ std::string slowest_path_text(const RunFacts& facts) {
                         rate_text(outcome.slowest_rate));
   }
   return text;
+}
+
+Strings links_not_looked_at(const RunFacts& facts) {
+  if (!facts.smoke) return {};
+  const auto& smoke = facts.launch().smoke.value();
+  Strings parts;
+  for (const auto& survey : facts.smoke->links) {
+    const auto outcome = links_of(facts, survey);
+    if (outcome.pairs < pairs_among(outcome)) add_unique<std::string>(parts, "some pairs of nodes (raise --budget)");
+    if (outcome.unshown > 0) add_unique<std::string>(parts, "some paths without the crowd of others");
+    if (outcome.nodes.size() == 2 && !smoke.baseline && !smoke.least_link)
+      add_unique<std::string>(parts, "whether that is fast (give --baseline or --min-link, or a third node)");
+  }
+  return parts;
 }
 
 StageSummary smoke_stage(const RunFacts& facts, SmokeStage stage) {

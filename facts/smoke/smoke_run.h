@@ -113,7 +113,8 @@ struct Endurance {
   std::optional<int> gpu;
   std::vector<double> first;  // a few rates from each end of the soak, in bytes or FLOP a second
   std::vector<double> last;
-  DDPDOCTOR_FIELDS(member, network, is_outbound, gpu, first, last)
+  std::optional<double> dip;  // the least that the best of three tests in a row has been
+  DDPDOCTOR_FIELDS(member, network, is_outbound, gpu, first, last, dip)
 };
 
 // A path that had worked moved nothing, or next to nothing.

@@ -57,7 +57,7 @@ std::string firmware_of(const std::string& interface) {
   ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
   ifreq request{};
   interface.copy(std::data(request.ifr_name), IFNAMSIZ - 1);
-  request.ifr_data = static_cast<char*>(static_cast<void*>(&info));
+  request.ifr_data = reinterpret_cast<char*>(&info);
   const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   if (::ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return "";
   return {std::begin(info.fw_version), std::ranges::find(info.fw_version, '\0')};

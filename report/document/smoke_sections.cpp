@@ -9,7 +9,7 @@ namespace ddpdoctor {
 namespace {
 
 Tone tone_of(const Member& member, const Fitness& fitness) {
-  const auto name = member.listed_name();
+  const auto& name = member.listed_name();
   return std::ranges::binary_search(fitness.bad, name, natural_less) ? Tone::bad
          : fitness.reasons.contains(name)                            ? Tone::warn
                                                                      : Tone::plain;

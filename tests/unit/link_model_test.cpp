@@ -84,6 +84,15 @@ TEST(LinkModel, OfThreeNodesOneIsBadOnlyBesideRealMachines) {
   EXPECT_EQ(verdicts(facts), "error slow-node n3");
 }
 
+TEST(LinkModel, TheSlowestPathIsNotOneThatWasOnlyCrowded) {
+  const auto rack_of = [](Position node) { return node / 4; };
+  for (const double uplink : {1.0, 0.5}) {
+    const auto facts = simulated(steady({.nodes = 8, .rack_of = rack_of, .uplink = uplink}), 1).facts;
+    const auto outcome = links_of(facts, facts.smoke->links.front());
+    EXPECT_NEAR(outcome.slowest_rate / outcome.standard, uplink, 0.05);
+  }
+}
+
 TEST(LinkModel, RacksAreFoundHoweverTheyAreNumbered) {
   const auto halves = [](Position node) { return node / 3; };
   const auto mixed = [](Position node) { return node % 2; };

@@ -143,6 +143,15 @@ TEST(Links, LossIsTheCauseAndSlownessItsSymptom) {
   EXPECT_EQ(verdicts(tested(6, measure)), "error packet-loss n4");
 }
 
+TEST(Links, ATestOfAFewPacketsDoesNotClearALossyNode) {
+  const auto measure = [](Position from, Position to, bool /*is_alone*/) {
+    auto result = at_megabits(1000);
+    result.losses = to != 1 ? PacketLoss{1000, 0} : from % 4 == 0 ? PacketLoss{17, 1} : PacketLoss{1000, 20};
+    return result;
+  };
+  EXPECT_EQ(verdicts(tested(5, measure)), "error packet-loss n2");
+}
+
 TEST(Baseline, AllowsForNoiseAndThenWarnsAndFails) {
   for (const auto& [saved, expected] :
        {std::pair{1080, ""}, {1300, "warning slow-node n[1-4]"}, {1500, "error slow-node n[1-4]"}}) {
@@ -175,7 +184,7 @@ TEST(Baseline, NamesTheNewOneOfTwoNodes) {
   EXPECT_EQ(judge(facts).fitness->undetermined, words("n1 n2"));
   facts.roster[0].launch.smoke->is_in_baseline = true;
   retest(facts, [](Position /*from*/, Position /*to*/, bool /*is_alone*/) { return at_megabits(200); });
-  EXPECT_EQ(judge(facts).fitness->headline, "1 of 2 nodes is fit; n2 sends and receives at 20%");
+  EXPECT_EQ(judge(facts).fitness->headline, "1 of 2 nodes is fit; n2 sends and receives at 20% of the baseline");
 }
 
 TEST(Baseline, IsTheExpectedInventory) {

@@ -107,3 +107,13 @@ def test_report_writes_the_rows_and_has_one_figure_for_each(lab):
     gauge = float(re.search(r"^ddpdoctor_bus_bytes\S+ .* (\S+)$", shown("--prometheus"), re.MULTILINE)[1]) / 1e9
     cells = [float(each) for each in re.findall(r"<td>(\d+\.\d+)</td>", shown("--html"))]
     assert cells == [pytest.approx(gauge, rel=0.006)] * 2
+
+
+@pytest.mark.quiet
+def test_the_slowest_group_of_a_split_is_held_to_the_bar(lab):
+    hosts = lab.cluster(4)
+    faults.shape_all(hosts)
+    hosts[3].shape("eth0", "50mbit")
+    flags = ["-b2M", "-e2M", "-n1", "-w0", "-c0", "--min-busbw=70Mbit/s"]
+    report = Job(hosts, NCCL_TESTS_SPLIT="MOD 2").check(*flags, command="bench")
+    assert report.found("error") == [("low-bandwidth", [])]

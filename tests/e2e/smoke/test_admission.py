@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 import xml.etree.ElementTree as ET
 
 import faults
@@ -126,6 +127,7 @@ def test_the_administrators_own_bars(lab, flags, code):
     report = smoke(shaped(lab, 3), "--only", "links,collective", *flags.split())
     assert [each[0] for each in report.found("error")] == [code] * bool(code)
     assert not code or f"{flags.split()[0]} asks for" in report.text
+    assert report["smoke"]["bad"] == []  # what all nodes have singles out none
 
 
 def test_the_collective_in_overlapping_groups(lab):
@@ -139,18 +141,23 @@ def test_the_collective_in_overlapping_groups(lab):
 
 
 @pytest.mark.quiet
-@pytest.mark.parametrize("fault", ["drift", slow("none"), slow("flap")])
+@pytest.mark.parametrize("fault", ["drift", slow("none"), slow("flap"), slow("dip"), slow("bar")])
 def test_a_soak(lab, fault):
     hosts = shaped(lab, 4)
-    doctors = start_smoke(hosts, *LINKS, "--soak", "12s", timeout=3)
+    doctors = start_smoke(hosts, *LINKS, "--soak", "12s", *["--min-link", "180Mbit/s"] * (fault == "bar"), timeout=3)
     # The survey sends under 25 MB from each node, and each of the soak's rounds about 12.
     wait_for(lambda: int(hosts[1].sh("cat /sys/class/net/eth0/statistics/tx_bytes")) > 90e6, 60)
-    if fault == "drift":
-        hosts[1].shape("eth0", "100mbit")
+    if fault in ("drift", "dip", "bar"):
+        hosts[1].shape("eth0", "160mbit" if fault == "bar" else "100mbit")
+    if fault == "dip":
+        time.sleep(4.5)
+        hosts[1].shape("eth0", "200mbit")
     if fault == "flap":
         hosts[1].firewall("tcp flags syn drop")
     report = agreed(doctors)
-    expected = {"drift": [("slow-node", ["gpu2"])], "flap": [("link-errors", ["gpu2"])], "none": []}[fault]
+    code = {"drift": "slow-node", "bar": "slow-node", "flap": "link-errors"}.get(fault)
+    expected = [(code, ["gpu2"])] if code else []
+    assert fault != "dip" or report.found("warning") == [("slow-node", ["gpu2"])], report
     assert report.found("error") == expected, report
     assert report["facts"]["smoke"]["soak"]["took"] >= 12 and (fault != "none" or report["verdict"] == "pass")
 
@@ -172,3 +179,10 @@ def test_a_bar_that_cant_be_applied(lab, flags, message):
 
 def test_a_bar_that_nothing_was_held_to_is_no_pass(lab):
     assert smoke(lab.cluster(1), *LINKS, "--min-link", "1")["verdict"] == "incomplete"
+
+
+def test_the_verdict_says_what_the_links_did_not_show(lab):
+    hosts = lab.cluster(2)
+    assert smoke(hosts[:1], *LINKS)["verdict"] == "incomplete"
+    report = smoke(hosts, *LINKS, "--tolerance", "99")
+    assert "not looked at: whether that is fast" in report["summary"], report
