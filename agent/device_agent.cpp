@@ -107,6 +107,21 @@ void DeviceAgent::run(const GpuRequest& request, const Respond& respond) {
       std::make_unique<GpuProbe>(loop_, request.ordinals, request.tests_peers, bounded(request.limit), respond);
 }
 
+void DeviceAgent::run(const HealthRequest& request, const Respond& respond) {
+  if (!has_gpus(request.ordinals)) return respond(Nothing{});
+  const auto& self = group_->self();
+  const auto& cuda = self.host.cuda;
+  Strings bus_ids;
+  for (const int ordinal : request.ordinals) add_unique(bus_ids, lower_case(cuda.gpu_at(ordinal)->bus_id));
+  for (const auto& card : cuda.lacks_gpus() ? cuda.compute_cards() : std::vector<PciCard>{}) {
+    if (!contains(cuda.started.value_or(Strings{}), card.bus_id)) add_unique(bus_ids, card.bus_id);
+  }
+  if (bus_ids.empty()) return respond(Nothing{});
+  if (std::exchange(watched_, bus_ids) != bus_ids) health_.emplace(loop_, bus_ids, self.launch.smoke.has_value());
+  activity_ = "Reading the GPUs' health";
+  health_->read(bounded(request.limit), respond);
+}
+
 void DeviceAgent::run(const RdmaOpenRequest& request, const Respond& respond) {
   const auto& self = group_->self();
   rdma_ends_.erase(request.key);

@@ -9,6 +9,7 @@
 #include "cluster/group/group.h"
 #include "facts/limits.h"
 #include "probes/gpu/copy_probe.h"
+#include "probes/gpu/health_probe.h"
 #include "probes/nccl/nccl_probe.h"
 #include "probes/torch/torch_probe.h"
 
@@ -31,6 +32,7 @@ class DeviceAgent {
   void run(const TorchRequest& request, const Respond& respond);
   void run(const NcclRequest& request, const Respond& respond);
   void run(const GpuRequest& request, const Respond& respond);
+  void run(const HealthRequest& request, const Respond& respond);
   void run(const RdmaOpenRequest& request, const Respond& respond);
   void run(const RdmaConnectRequest& request, const Respond& respond);
   void run(const RdmaRunRequest& request, const Respond& respond);
@@ -51,6 +53,10 @@ class DeviceAgent {
   std::unique_ptr<TorchProbe> import_;
   std::optional<TorchView> torch_;
   Respond awaits_torch_;
+
+  // So does the watch on the GPUs.
+  Strings watched_;
+  std::optional<HealthProbe> health_;
 
   NcclView nccl_;
   std::unique_ptr<NcclProbe> nccl_probe_;

@@ -62,12 +62,12 @@ void SmokeAgent::run(const LinkRequest& request, const Respond& respond) {
 }
 
 void SmokeAgent::run(const ProductRequest& request, const std::string& nccl_path, const Respond& respond) {
-  const auto gpus = group_->self().host.cuda.gpus.size();
-  const auto& gpu = request.gpu;
-  if (!is_asked_for(SmokeStage::compute) || (gpu && (*gpu < 0 || std::cmp_greater_equal(*gpu, gpus))))
+  auto plan = request.plan;
+  if (!is_asked_for(SmokeStage::compute) || (plan.gpu && group_->self().host.cuda.gpu_at(*plan.gpu) == nullptr))
     return respond(Nothing{});
-  products_[gpu] = std::make_shared<ProductProbe>(loop_, gpu, nccl_path, std::min<Duration>(request.length, 2s),
-                                                  bounded(request.limit), respond);
+  plan.length = std::min<Duration>(plan.length, 2s);
+  plan.limit = bounded(plan.limit);
+  products_[plan.gpu] = std::make_shared<ProductProbe>(loop_, plan, nccl_path, respond);
 }
 
 }  // namespace ddpdoctor

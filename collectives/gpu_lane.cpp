@@ -18,6 +18,13 @@ void GpuLane::wait(const std::function<void()>& meanwhile, Duration extra) {
     throw CollectiveTimeout("the GPU's work did not end within " + duration_text(timeout_ + extra));
 }
 
+Latency GpuLane::time_of(const std::function<void()>& calls, const std::function<void()>& meanwhile) {
+  const auto start = Clock::now();
+  const auto elapsed = gpu_->between_events(calls);
+  wait(meanwhile);
+  return std::max(elapsed().value_or(Clock::now() - start), 1ns);
+}
+
 std::span<std::byte> GpuLane::window(std::size_t length) {
   if (!window_ || window_length_ < length) {
     window_.reset();

@@ -22,6 +22,8 @@ class GpuLane {
 
   // Until the stream is idle; otherwise it throws CollectiveTimeout. `meanwhile` may throw to end the wait.
   void wait(const std::function<void()>& meanwhile = {}, Duration extra = {});
+  // How long the GPU took over what `calls` queues, whatever the host's threads had to wait for.
+  Latency time_of(const std::function<void()>& calls, const std::function<void()>& meanwhile = {});
 
   // Pinned memory, which is one caller's until the next call.
   std::span<std::byte> window(std::size_t length);

@@ -113,7 +113,9 @@ Timings queued_loop(Workbench& bench, const Step& step, const Method& method, Pu
 // One direction of a connection. The sender announces each burst's length, and the receiver confirms its end.
 class Bursts {
  public:
-  Bursts(Communicator& group, int peer) : group_(group), peer_(peer), buffer_(group.allocate(chunk)) {}
+  // Each of NCCL's pieces is a launch and a wait, which at 400 Gbit/s would show beside 8 MiB.
+  Bursts(Communicator& group, int peer)
+      : group_(group), peer_(peer), chunk_(group.queues() ? 64 << 20 : 8 << 20), buffer_(group.allocate(chunk_)) {}
 
   Rate send(Pulse& pulse) {
     constexpr Latency long_enough = 60ms;
@@ -128,8 +130,8 @@ class Bursts {
 
   void receive(Pulse& pulse) {
     for (Bytes length = announced(); length > 0; length = announced()) {
-      for (Bytes done = 0; done < length; done += chunk) {
-        group_.receive(buffer_->bytes().first(std::min(chunk, length - done)), peer_);
+      for (Bytes done = 0; done < length; done += chunk_) {
+        group_.receive(buffer_->bytes().first(std::min(chunk_, length - done)), peer_);
         pulse.beat();
       }
       group_.send(note(), peer_);
@@ -137,7 +139,6 @@ class Bursts {
   }
 
  private:
-  static constexpr Bytes chunk = 8 << 20;
   static constexpr Bytes longest = Bytes{4} << 30U;
 
   std::span<std::byte> note() { return buffer_->bytes().first(sizeof(Bytes)); }
@@ -157,8 +158,8 @@ class Bursts {
   Latency time_of(Bytes length, Pulse& pulse) {
     announce(length);
     const auto start = Clock::now();
-    for (Bytes done = 0; done < length; done += chunk) {
-      group_.send(buffer_->bytes().first(std::min(chunk, length - done)), peer_);
+    for (Bytes done = 0; done < length; done += chunk_) {
+      group_.send(buffer_->bytes().first(std::min(chunk_, length - done)), peer_);
       pulse.beat();
     }
     group_.receive(note(), peer_);
@@ -167,6 +168,7 @@ class Bursts {
 
   Communicator& group_;
   int peer_;
+  Bytes chunk_;
   std::unique_ptr<Buffer> buffer_;
 };
 

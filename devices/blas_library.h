@@ -3,6 +3,7 @@
 // cuBLAS, loaded at run time. Use it in a child, like the driver.
 
 #include "devices/cuda_driver.h"
+#include "facts/ranks/collective.h"
 #include "system/library.h"
 
 namespace ddpdoctor {
@@ -18,8 +19,13 @@ class BlasLibrary {
   // Throws BlasNotFound, or LibraryError where it won't start.
   BlasLibrary(GpuContext& gpu, int driver_version, const std::string& nccl_path);
 
-  // Queues c = a b for square matrices of floats that are stored by rows. Throws LibraryError.
-  void multiply(int side, const std::byte* a, const std::byte* b, std::byte* c);
+  // 120803 for 12.8.3; 0 where it won't say.
+  int version() const;
+  // What this GPU's tensor cores are fastest at in training, or float32 where it has none.
+  DataType best_precision() const;
+
+  // Queues c = a b for square matrices that are stored by rows. Sums are made in float32. Throws LibraryError.
+  void multiply(int side, DataType factors, const std::byte* a, const std::byte* b, DataType result, std::byte* c);
 
  private:
   GpuContext& gpu_;

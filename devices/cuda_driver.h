@@ -18,6 +18,14 @@ struct CudaError : std::runtime_error {
 
 using GpuMemory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
+// Each is 0 where the driver won't say.
+struct GpuTraits {
+  int megahertz = 0;   // its rated clock
+  int generation = 0;  // the major number of its compute capability
+  int multiprocessors = 0;
+  Bytes cache = 0;
+};
+
 // One GPU's primary context, which PyTorch and NCCL use too, and a stream. Copies are queued on that stream, and have
 // ended once it is idle. Host memory must come from pin(). Calls throw CudaError.
 class GpuContext {
@@ -30,8 +38,7 @@ class GpuContext {
   virtual bool is_idle() = 0;
 
   virtual Bytes free_memory() = 0;
-  // Its rated clock; 0 where the driver won't say.
-  virtual int megahertz() = 0;
+  virtual GpuTraits traits() = 0;
   virtual GpuMemory allocate(std::size_t bytes) = 0;
   virtual GpuMemory pin(std::size_t bytes) = 0;
 
@@ -41,6 +48,9 @@ class GpuContext {
 
   // What `calls` queues is put into a graph instead, which the result launches. It needs CUDA 11.4.
   virtual std::function<void()> record(const std::function<void()>& calls) = 0;
+
+  // Queues `calls` between two events. Once the stream is idle, the result gives the time between those, if it can.
+  virtual std::function<std::optional<Latency>()> between_events(const std::function<void()>& calls) = 0;
 
   // False where there is no direct path, and a copy would go through the host.
   virtual bool open_peer(GpuContext& peer) = 0;

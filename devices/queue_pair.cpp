@@ -13,7 +13,7 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr int depth = 4;
+constexpr int depth = QueuePair::most_in_flight;
 
 Owned<ibv_cq> new_queue(const VerbsDevice& device) {
   return owned(::ibv_create_cq(device.context(), depth, nullptr, nullptr, 0), ::ibv_destroy_cq, "ibv_create_cq");
@@ -102,10 +102,15 @@ void QueuePair::expect(const ibv_mr& memory, std::span<std::byte> bytes) {
 
 void QueuePair::await_arrival() { await(*arrivals_); }
 
-void QueuePair::send(const ibv_mr& memory, std::span<std::byte> bytes) { post(memory, bytes, {.opcode = IBV_WR_SEND}); }
+void QueuePair::send(const ibv_mr& memory, std::span<std::byte> bytes) {
+  post(memory, bytes, {.opcode = IBV_WR_SEND});
+  await(*sends_);
+}
 
-void QueuePair::write(const ibv_mr& memory, std::span<std::byte> bytes, std::uint64_t address, std::uint32_t key) {
-  post(memory, bytes, {.opcode = IBV_WR_RDMA_WRITE, .wr = {.rdma = {address, key}}});
+void QueuePair::write(const ibv_mr& memory, std::span<std::byte> bytes, std::uint64_t address, std::uint32_t key,
+                      int times) {
+  for (int i = 0; i < times; ++i) post(memory, bytes, {.opcode = IBV_WR_RDMA_WRITE, .wr = {.rdma = {address, key}}});
+  for (int i = 0; i < times; ++i) await(*sends_);
 }
 
 void QueuePair::modify(ibv_qp_attr change, int mask, std::string_view state) {
@@ -122,7 +127,6 @@ void QueuePair::post(const ibv_mr& memory, std::span<std::byte> bytes, ibv_send_
   ibv_send_wr* refused = nullptr;
   if (const int error = ::ibv_post_send(pair_.get(), &request, &refused); error != 0)
     throw VerbsError("ibv_post_send", error);
-  await(*sends_);
 }
 
 void QueuePair::await(ibv_cq& queue) const {

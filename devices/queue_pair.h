@@ -11,6 +11,8 @@ namespace ddpdoctor {
 // Calls throw VerbsError. Those that start work wait for it, each for at most `limit`.
 class QueuePair {
  public:
+  static constexpr int most_in_flight = 4;
+
   // The settings give the partition, service level and traffic class.
   QueuePair(const VerbsDevice& device, RdmaPort port, int gid_index, NcclSettings settings, Duration limit);
 
@@ -21,7 +23,7 @@ class QueuePair {
   void expect(const ibv_mr& memory, std::span<std::byte> bytes);
   void await_arrival();
   void send(const ibv_mr& memory, std::span<std::byte> bytes);
-  void write(const ibv_mr& memory, std::span<std::byte> bytes, std::uint64_t address, std::uint32_t key);
+  void write(const ibv_mr& memory, std::span<std::byte> bytes, std::uint64_t address, std::uint32_t key, int times);
 
  private:
   void modify(ibv_qp_attr change, int mask, std::string_view state);

@@ -87,7 +87,8 @@ std::vector<RdmaPort> VerbsDevice::ports() const {
 }
 
 Owned<ibv_mr> VerbsDevice::register_memory(std::span<std::byte> bytes) const {
-  constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+  // As NCCL does. Some hosts get half the rate with strict ordering, and a driver that lacks the choice ignores it.
+  constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
   return owned(ibv_reg_mr(domain(), bytes.data(), bytes.size(), access), ::ibv_dereg_mr, "ibv_reg_mr");
 }
 

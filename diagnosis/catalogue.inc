@@ -102,7 +102,7 @@ FINDING(data_corruption, "data-corruption",
   "Keep jobs off that node", "wrong values, with no error")
 FINDING(slow_link, "slow-link",
   "A path can't move its payload within the timeout, the group gets a twentieth of its cards' stated speed, "
-  "or in a sweep or a smoke test a path falls short of the others", "Look for loss or congestion", "")
+  "a rail states a low rate, or in a sweep or a smoke test a path falls short of the others", "Look for loss or congestion", "")
 
 SECTION("Collectives and lost peers", "")
 FINDING(collective_failed, "collective-failed", "Gloo or NCCL failed although every path passed", "See its message", "")
@@ -123,7 +123,8 @@ FINDING(nccl_config, "nccl-config",
 FINDING(gpu_driver, "gpu-driver",
   "The driver is absent or not loaded, is the toolkit's stub, doesn't suit the kernel's, is too old for the job's "
   "CUDA, or doesn't answer", "See the finding", "")
-FINDING(fabric_manager, "fabric-manager", "CUDA's error 802", "Start `nvidia-fabricmanager`",
+FINDING(fabric_manager, "fabric-manager", "CUDA's error 802, a GPU that has not joined its NVLink fabric, or NCCL without NVLS",
+  "Start or restart `nvidia-fabricmanager`; `NCCL_NVLS_ENABLE=0` is a workaround",
   R"("Error 802: system not yet initialized")")
 FINDING(gpu_assignment, "gpu-assignment",
   "A bad `CUDA_VISIBLE_DEVICES`, more ranks than GPUs, two ranks on one GPU, or a GPU that admits no further process",
@@ -132,20 +133,25 @@ FINDING(gpu_out_of_memory, "gpu-out-of-memory",
   "A job ran out of it, a GPU has under 512 MiB free (an error) or under half (a warning), or a sweep's sizes or a "
   "training run don't fit", "End what holds it", R"("CUDA out of memory")")
 FINDING(gpu_hardware, "gpu-hardware",
-  "A GPU is dead, or missing beside its peers' count; a copy from the host to a GPU, or a matrix product, fails, "
-  "hangs or is wrong, or the kernel logs an Xid of the hardware's", "Keep jobs off that node", "")
-FINDING(gpu_peer_access, "gpu-peer-access", "The same between two GPUs, or NCCL passes only without direct copies",
-  "Switch off ACS or the IOMMU; `NCCL_P2P_DISABLE=1` is a workaround", "a silent hang at the first collective")
+  "A GPU is dead, lost or missing; has uncorrected errors, a failed remapping or NVLinks down; a copy, a product or "
+  "its memory fails, hangs or is wrong; or it raises an Xid of the hardware's", "Reset, reboot, reseat or return", "")
+FINDING(gpu_peer_access, "gpu-peer-access", 
+  "A copy between two GPUs fails, hangs or is wrong, or NCCL passes only without direct copies",
+  "Switch off ACS or the IOMMU; `NCCL_P2P_LEVEL=NVL` and `NCCL_P2P_DISABLE=1` are workarounds",
+  "a silent hang at the first collective")
 
 SECTION("RDMA", "")
 FINDING(rdma_path, "rdma-path",
-  "A port is down, a GID is empty or wrong, link layers differ, packets don't get through, or NCCL passes only "
-  "without RDMA", "The GID that passed, or a note for the administrator; `NCCL_IB_DISABLE=1` is a workaround", "")
+  "A port is down or a rail is gone, a GID is empty or wrong, link layers differ, packets don't get through, or NCCL passes only "
+  "without RDMA", "The GID that passed, or a note for the administrator; `NCCL_NET=Socket` is a workaround", "")
 FINDING(rdma_mtu, "rdma-mtu", "Ports have different MTUs, or a switch drops full-sized packets", "One MTU everywhere",
   "a hang at the first large collective")
 FINDING(rdma_unused, "rdma-unused",
   "There is hardware, but NCCL would use TCP. An error where other nodes would use RDMA",
   "Remove the setting, or give the container its devices and providers", "")
+FINDING(gpudirect_off, "gpudirect-off",
+  "NCCL sends through the host's memory where a GPU and its card share a switch, or where like nodes don't",
+  "Load `nvidia_peermem`, or use the open driver", "")
 FINDING(memlock_limit, "memlock-limit", "Memory can't be registered past a limit under 256 MiB", "Raise it",
   R"("Call to ibv_reg_mr failed")")
 
@@ -206,13 +212,16 @@ FINDING(orphan_process, "orphan-process",
 SECTION("Smoke tests", "[The manual](smoke.md#naming-a-node) has the thresholds.")
 FINDING(slow_node, "slow-node", "A node sends or receives slowly with all partners, or is slower than the baseline",
   "Keep jobs off it", "")
+FINDING(slow_gpu_link, "slow-gpu-link",
+  "A copy to a GPU or between two, or a node's own allreduce, falls short of its like, or a PCIe link is narrow",
+  "Reseat the GPU, or reset it", "")
 FINDING(slow_uplink, "slow-uplink", "Groups of nodes are slower between them than within, alone or when all send at once",
   "Keep a job within one group, or look at the links between the switches", "")
 FINDING(packet_loss, "packet-loss", "A node or a pair loses packets at a pace that fills no queue",
   "Look at the cable, transceiver and switch port", "")
 FINDING(link_errors, "link-errors", "CRC, symbol, checksum or carrier errors rose during the test, or a link flapped",
   "The same", "")
-FINDING(node_busy, "node-busy", "Other work accounts for a low figure, or kept it from being measured (an info)",
+FINDING(node_busy, "node-busy", "Other work accounts for a low figure, kept it from being measured, or holds a GPU (an info)",
   "Run it again when the node is idle", "")
 FINDING(node_mismatch, "node-mismatch", 
   "Nodes differ in GPUs, network card, MTU, link speed or time, or from the baseline's inventory",

@@ -48,6 +48,7 @@ struct Finding {
   bool is_about_ephemeral_ports = false;
   bool is_about_pytorch = false;                    // rather than about the hosts
   bool is_undetermined = false;                     // the fault may lie with any of its nodes, or with none
+  bool leaves_nodes_alone = false;                  // others use their GPUs, so later stages keep off
   std::optional<Severity> ignored_as;               // what it was, before --ignore made it a note
   std::optional<std::string> symptom;               // in place of the catalogue's
   std::map<std::string, Strings> evidence_by_node;  // where it was gathered from each node's own finding

@@ -1,6 +1,7 @@
 #include "diagnosis/judge.h"
 
 #include "diagnosis/bench/rules.h"
+#include "diagnosis/gpu/rules.h"
 #include "diagnosis/ignoring.h"
 #include "diagnosis/job/rules.h"
 #include "diagnosis/launch/rules.h"
@@ -65,6 +66,7 @@ Strings not_looked_at(const RunFacts& facts) {
   if (launch.smoke && launch.smoke->has(SmokeStage::train) && total_ranks(facts.team().roster) > limits::ranks)
     parts.emplace_back("training");
   if (!uses_cuda(facts.roster) && std::ranges::any_of(facts.roster, has_gpu)) parts.emplace_back("the GPUs");
+  if (!why_health_is_unknown(facts).empty()) parts.emplace_back("the GPUs' health");
   if (launch.sweep) return parts;
   const bool has_job = launch.job_test != JobTest::none;
   if (!has_tried_pytorch(facts) && !was_rehearsed(facts)) {

@@ -54,6 +54,8 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
       const auto& tests = facts.team().smoke;
       seen.is_needed &=
           total_ranks(facts.roster) <= limits::ranks || !tests || (tests->parts.empty() && !tests->collective);
+      // And where some nodes' GPUs were left alone, the rest had a check of their own.
+      seen.is_needed &= facts.fit_part.empty() || nodes_left_alone(facts).empty();
       return seen;
     };
   };
@@ -81,7 +83,7 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
       {Stage::nccl,
        uses_nccl(run.roster) || has_nccl_error,
        unless_in_parts(nccl_stage),
-       {nccl_library_findings, nccl_address_findings, nccl_setting_findings, add_nccl_outcome}},
+       {nccl_library_findings, nccl_address_findings, nccl_setting_findings, nccl_route_findings, add_nccl_outcome}},
       {Stage::support, launch.tests_support(), support_stage, {support_findings}},
       {Stage::rehearsal,
        has_job,
@@ -90,9 +92,13 @@ std::vector<StageRow> stages_of(const RunFacts& run, const Findings& found) {
       {Stage::bench, launch.sweep.has_value(), bench_stage, {bench_findings}},
       {Stage::links, is_smoke, smoke(SmokeStage::links),
        if_measured({link_findings, baseline_findings, counter_findings})},
-      {Stage::compute, is_smoke, smoke(SmokeStage::compute), if_measured({compute_findings})},
+      {Stage::compute, is_smoke, smoke(SmokeStage::compute),
+       if_measured({compute_findings, gpu_load_findings, copy_speed_findings})},
       {Stage::collective, is_smoke, smoke(SmokeStage::collective),
-       if_measured({group_test_findings, {difference_findings, Stage::host}, {inventory_findings, Stage::host}})},
+       if_measured({node_test_findings,
+                    group_test_findings,
+                    {difference_findings, Stage::host},
+                    {inventory_findings, Stage::host}})},
       {Stage::train, is_smoke || launch.training, train, {add_training_outcome}},
       {Stage::soak, is_smoke && launch.smoke->soak > 0s, soak_stage, if_measured({soak_findings})},
   };

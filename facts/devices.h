@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "facts/gpu/health.h"
 #include "facts/nccl/nccl.h"
 #include "facts/network/paths.h"
 
@@ -17,7 +18,8 @@ struct NcclRemedy {
 };
 
 // A change of settings that takes NCCL round a fault: other interfaces, another GID, or a transport switched off.
-DDPDOCTOR_ENUM(Workaround, interfaces, gid, p2p, shm, ib)
+// pcie_p2p leaves direct copies to NVLink.
+DDPDOCTOR_ENUM(Workaround, interfaces, gid, p2p, shm, ib, pcie_p2p, nvls, gpudirect)
 
 // Real NCCL on some members, and if it failed, again with one workaround at a time.
 struct NcclTrial {
@@ -31,6 +33,7 @@ struct NcclTrial {
 
   const GroupRun& outcome() const { return cured ? *cured : run; }
   bool has_passed() const { return outcome().has_passed(); }
+  bool has_passed_as_it_is() const { return has_passed() && workarounds().empty(); }
   // Those in force in the outcome.
   std::vector<Workaround> workarounds() const {
     auto all = assumed;
@@ -55,8 +58,9 @@ struct DeviceExam {
   std::vector<NcclTrial> nccl_nodes;      // each node by itself
   std::optional<NcclTrial> nccl_group;    // all together, where there are several
   std::vector<LocalGloo> gloo;
-  std::vector<TorchView> torch;  // by member, with CUDA tensors
-  DDPDOCTOR_FIELDS(copies, rdma, rdma_remedy, nccl_nodes, nccl_group, gloo, torch)
+  std::vector<TorchView> torch;    // by member, with CUDA tensors
+  std::vector<HealthView> health;  // by member, from before the tests
+  DDPDOCTOR_FIELDS(copies, rdma, rdma_remedy, nccl_nodes, nccl_group, gloo, torch, health)
 };
 
 }  // namespace ddpdoctor

@@ -16,6 +16,7 @@ constexpr std::size_t addresses = 16;   // listed for one interface or name
 constexpr std::size_t meshes = 16;      // names in GLOO_SOCKET_IFNAME
 constexpr std::size_t rdma_ports = 32;  // listed for one host, and as many as NCCL takes
 constexpr std::size_t gids = 32;        // listed for one port
+constexpr std::size_t gpu_holders = 8;  // listed for one GPU
 constexpr std::size_t setting_length = 4096;
 constexpr std::size_t rows = 10000;    // in one sweep
 constexpr int iterations = 1000000;    // each of -n, -w, -m and -c

@@ -20,8 +20,13 @@ bool fits(const Survey& survey, std::size_t size) {
          std::ranges::all_of(survey.faults, has_known_ends) && std::ranges::all_of(survey.misroutes, has_known_ends);
 }
 
+bool fits(const std::vector<RankRoutes>& routes, std::size_t size) {
+  return std::ranges::all_of(routes, [&](const RankRoutes& own) { return own.member < size; });
+}
+
 bool fits(const GroupRun& run, std::size_t size) {
-  return std::ranges::all_of(run.failures, [&](const RankFailure& failure) { return failure.member < size; });
+  return fits(run.routes, size) &&
+         std::ranges::all_of(run.failures, [&](const RankFailure& failure) { return failure.member < size; });
 }
 
 bool fits(const AddressTrial& trial, std::size_t size) {
@@ -35,7 +40,8 @@ bool fits(const NcclRemedy& remedy, std::size_t size) {
 
 bool fits(const NcclTrial& trial, std::size_t size) {
   return !trial.members.empty() && std::ranges::max(trial.members) < size && fits(trial.run, size) &&
-         (!trial.cured || (trial.cured->has_passed() && !trial.run.has_passed() && !trial.retried.empty()));
+         (!trial.cured ||
+          (trial.cured->has_passed() && fits(*trial.cured, size) && !trial.run.has_passed() && !trial.retried.empty()));
 }
 
 bool fits(const std::optional<RdmaSurvey>& survey, const Roster& roster) {
@@ -64,8 +70,9 @@ bool fits(const DeviceExam& devices, const RunFacts& facts) {
   const auto size = facts.roster.size();
   const bool needs_views = !devices.copies.empty() || devices.rdma || devices.nccl_group || !devices.nccl_nodes.empty();
   return (!needs_views || !facts.exam.nccl.empty()) && is_one_a_member(devices.copies, size) &&
-         is_one_a_member(devices.torch, size) && fits(devices.rdma, facts.roster) &&
-         fits(devices.rdma_remedy, facts.roster) && (!devices.nccl_group || fits(*devices.nccl_group, size)) &&
+         is_one_a_member(devices.torch, size) && is_one_a_member(devices.health, size) &&
+         fits(devices.rdma, facts.roster) && fits(devices.rdma_remedy, facts.roster) &&
+         (!devices.nccl_group || fits(*devices.nccl_group, size)) &&
          std::ranges::all_of(devices.nccl_nodes, [&](const NcclTrial& trial) { return fits(trial, size); }) &&
          std::ranges::all_of(devices.gloo,
                              [&](const LocalGloo& each) { return each.member < size && fits(each.run, size); });
@@ -80,8 +87,7 @@ bool fits(const BenchFacts& bench, const RunFacts& facts) {
   };
   const Survey* addresses = sweep_addresses(facts);
   return agreed_sweep(facts.roster) != nullptr && ranks <= limits::ranks && addresses != nullptr &&
-         std::ranges::none_of(addresses->plan, &std::vector<NetDevice>::empty) &&
-
+         std::ranges::none_of(addresses->plan, &std::vector<NetDevice>::empty) && fits(bench.routes, size) &&
          (!bench.memory || (bench.memory->member < size && bench.memory->ranks > 0)) &&
          std::ranges::all_of(bench.hops, is_sound) && std::ranges::all_of(bench.retests, is_sound) &&
          std::ranges::mismatch(bench.rows, steps, {}, &Row::step).in1 == bench.rows.end() &&

@@ -5,6 +5,7 @@
 #include "facts/launch/job.h"
 #include "facts/limits.h"
 #include "predict/nccl_rails.h"
+#include "predict/node_rails.h"
 #include "system/containers.h"
 
 namespace ddpdoctor {
@@ -36,6 +37,17 @@ std::pair<std::vector<Rail>, Changes> with_automatic_gid(const RdmaView& rdma, c
   return {rails, rails == current ? Changes{} : Changes{{"NCCL_IB_GID_INDEX", index}}};
 }
 
+// Of each member's candidates, those near its node's GPUs. Gloo doesn't look at those.
+std::vector<Rails> near_the_gpus(const Roster& roster, std::vector<Rails> rails) {
+  if (is_rdma_only_for_gloo(roster) || std::ranges::all_of(rails, &Rails::empty)) return rails;
+  const auto ordinals = uses_cuda(roster) ? gpu_ordinals(roster) : std::vector<std::vector<int>>{};
+  for (const auto& members : members_by_node(roster)) {
+    const auto cards = cards_in_use(roster, members, ordinals);
+    for (const auto i : members) rails[i] = nearest_to(cards, roster[i].host.rdma, rails[i]);
+  }
+  return rails;
+}
+
 }  // namespace
 
 Changes changes_for(const ClusterFacts& facts, Workaround workaround, Position member) {
@@ -48,12 +60,27 @@ Changes changes_for(const ClusterFacts& facts, Workaround workaround, Position m
       return {{"NCCL_P2P_DISABLE", "1"}};
     case Workaround::shm:
       return {{"NCCL_SHM_DISABLE", "1"}};
+    case Workaround::pcie_p2p:
+      return {{"NCCL_P2P_LEVEL", "NVL"}};
+    case Workaround::nvls:
+      return {{"NCCL_NVLS_ENABLE", "0"}};
+    case Workaround::gpudirect:
+      return {{"NCCL_NET_GDR_LEVEL", "LOC"}};
     case Workaround::ib:
       break;
   }
-  Changes changes{{"NCCL_IB_DISABLE", "1"}};
-  if (facts.exam.nccl[member].settings.has("NCCL_NET")) changes["NCCL_NET"] = "Socket";
-  return changes;
+  // A plugin doesn't heed NCCL_IB_DISABLE.
+  if (NcclVersion{facts.exam.nccl[member].version}.is_at_least(10)) return {{"NCCL_NET", "Socket"}};
+  return {{"NCCL_IB_DISABLE", "1"}};
+}
+
+bool was_seen_in_use(Workaround workaround, const GroupRun& run) {
+  const auto has = [&](std::string_view prefix) {
+    return std::ranges::any_of(run.transports, [&](const std::string& name) { return name.starts_with(prefix); });
+  };
+  return (workaround == Workaround::p2p && has("P2P")) || (workaround == Workaround::shm && has("SHM")) ||
+         (workaround == Workaround::ib && has("IB")) || (workaround == Workaround::gpudirect && run.has_gpudirect()) ||
+         (workaround == Workaround::nvls && (run.has_nvls(Nvls::available) || run.has_nvls(Nvls::unbound)));
 }
 
 Changes changes_in_force(const ClusterFacts& facts, const NcclTrial& trial, Position member) {
@@ -79,7 +106,30 @@ std::vector<std::vector<Rail>> chosen_rails(const Roster& roster, const std::vec
   for (Position i = 0; i < views.size(); ++i) {
     rails[i] = choose_rails(roster[i].host.rdma, as_it_applies(views[i], is_for_gloo).settings, {views[i].job_version});
   }
-  return rails;
+  return near_the_gpus(roster, std::move(rails));
+}
+
+std::vector<std::vector<Rail>> logged_rails(const ClusterFacts& facts) {
+  const auto& trial = facts.devices.nccl_group;
+  if (!trial || !trial->has_passed_as_it_is()) return {};
+  auto devices = devices_in_use(facts.roster, trial->outcome().routes);
+  std::vector<Rails> rails;
+  std::set<std::string_view> nodes_with_some;
+  for (Position i = 0; i < facts.roster.size(); ++i) {
+    const auto& [node, rdma] = std::tie(facts.roster[i].node, facts.roster[i].host.rdma);
+    const auto view = as_it_applies(facts.exam.nccl[i], true);
+    rails.push_back(those(choose_rails(rdma, view.settings, {view.job_version}),
+                          [&, &used = devices[node], &ports = rdma.ports](const Rail& rail) {
+                            return used.contains(ports[rail.port].device);
+                          }));
+    if (!rails.back().empty()) nodes_with_some.insert(node);
+  }
+  return nodes_with_some.size() == node_names(facts.roster).size() ? rails : std::vector<Rails>{};
+}
+
+std::vector<std::vector<Rail>> rails_in_use(const ClusterFacts& facts) {
+  const auto logged = logged_rails(facts);
+  return logged.empty() ? chosen_rails(facts.roster, facts.exam.nccl) : logged;
 }
 
 std::vector<std::vector<Rail>> rails_with_automatic_gids(const Roster& roster, const std::vector<NcclView>& views) {
@@ -87,7 +137,7 @@ std::vector<std::vector<Rail>> rails_with_automatic_gids(const Roster& roster, c
   const bool is_for_gloo = is_rdma_only_for_gloo(roster);
   for (Position i = 0; i < views.size(); ++i)
     rails[i] = with_automatic_gid(roster[i].host.rdma, as_it_applies(views[i], is_for_gloo)).first;
-  return rails;
+  return near_the_gpus(roster, std::move(rails));
 }
 
 AddressPlan gloo_plan(const std::vector<Profile>& profiles) {

@@ -70,7 +70,8 @@ std::map<std::string, Strings> figures_by_node(const RunFacts& facts) {
   for (const auto& device : device_speeds(facts)) {
     const auto& gpu = device.best.gpu;
     figures[facts.roster[device.best.member].listed_name()].push_back(
-        fmt::format("{} {}", gpu ? fmt::format("GPU {}", *gpu) : "CPU", flops_text(device.best.flops)));
+        fmt::format("{} {}{}", gpu ? fmt::format("GPU {}", *gpu) : "CPU", flops_text(device.best.flops),
+                    precision_text(device.best)));
   }
   return figures;
 }

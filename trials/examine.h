@@ -15,6 +15,12 @@ std::optional<Survey> examine_after_idle(Inquiry& inquiry, const Examination& ex
 // each arrival, so they wait until the group has formed. If someone leaves, the tests that had ended are kept.
 void examine_devices(Inquiry& inquiry, ClusterFacts& facts);
 
+// By member, of the GPUs that the ranks take.
+std::vector<HealthView> read_gpu_health(Inquiry& inquiry);
+// From the host to each of these GPUs, and with NCCL, between them. Both are by member.
+std::vector<GpuCopies> test_copies(Inquiry& inquiry, const ClusterFacts& facts,
+                                   const std::vector<std::vector<int>>& ordinals);
+
 // Runs real NCCL on each node by itself, which names a node at fault, and then on all together.
 void try_nccl(Inquiry& inquiry, ClusterFacts& facts);
 

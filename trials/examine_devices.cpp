@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnosis/gpu/rules.h"
 #include "diagnosis/nccl/readiness.h"
 #include "facts/launch/job.h"
 #include "predict/workarounds.h"
@@ -24,11 +25,13 @@ class DeviceExamination {
 
   void run() {
     const bool tests_support = facts_.launch().tests_support();
+    if (uses_cuda(roster_)) keep(devices_.health, read_gpu_health(inquiry_));
     if (uses_cuda(roster_)) keep(devices_.copies, copies());
     test_rdma();
     if (tests_support) test_gloo(Tensors::cpu);
     if (tests_support && uses_cuda(roster_)) test_gloo(Tensors::cuda);
     if (uses_nccl(roster_)) try_nccl(inquiry_, facts_);
+    test_logged_rails();
     if (tests_support && uses_cuda(roster_)) keep(devices_.torch, torch_on_gpus());
   }
 
@@ -39,16 +42,12 @@ class DeviceExamination {
   }
 
   std::vector<GpuCopies> copies() {
-    const auto timeout = inquiry_.timing().timeout;
-    const auto tested = gpus_to_test(roster_);  // one process has all of a node's pairs
-    const bool has_nccl = uses_nccl(roster_);
-    std::vector<Pending<GpuCopies>> answers;
+    auto tested = gpus_to_test(roster_);  // one process has all of a node's pairs
+    const auto held = nodes_left_alone(facts_);
     for (Position i = 0; i < roster_.size(); ++i) {
-      const bool tests_peers = has_nccl && facts_.exam.nccl[i].settings.number("NCCL_P2P_DISABLE") != 1;
-      answers.push_back(inquiry_.ask(i, GpuRequest{tested[i], tests_peers, timeout}));
+      if (held.contains(roster_[i].node)) tested[i].clear();
     }
-    inquiry_.wait([&] { return all_in(answers); }, timeout);
-    return inquiry_.collect(answers);
+    return test_copies(inquiry_, facts_, tested);
   }
 
   void test_rdma() {
@@ -59,6 +58,13 @@ class DeviceExamination {
     if (devices_.rdma && !devices_.rdma->has_passed() && automatic != rails) {
       keep(devices_.rdma_remedy, survey_rdma(inquiry_, automatic));
     }
+  }
+
+  // NCCL's own word counts for more than the prediction, which a made-up PCI tree or a plugin can foil.
+  void test_logged_rails() {
+    const auto logged = logged_rails(facts_);
+    if (!logged.empty() && (!devices_.rdma || devices_.rdma->rails != logged))
+      keep(devices_.rdma, survey_rdma(inquiry_, logged));
   }
 
   // The first two that its ranks take.
@@ -120,6 +126,28 @@ class DeviceExamination {
 };
 
 }  // namespace
+
+std::vector<HealthView> read_gpu_health(Inquiry& inquiry) {
+  const auto tested = gpus_to_test(inquiry.roster());
+  std::vector<Pending<HealthView>> answers;
+  answers.reserve(tested.size());
+  for (Position i = 0; i < tested.size(); ++i)
+    answers.push_back(inquiry.ask(i, HealthRequest{tested[i], inquiry.timing().timeout + 2s}));
+  return inquiry.collect(answers);
+}
+
+std::vector<GpuCopies> test_copies(Inquiry& inquiry, const ClusterFacts& facts,
+                                   const std::vector<std::vector<int>>& ordinals) {
+  const auto timeout = inquiry.timing().timeout;
+  const bool has_nccl = uses_nccl(facts.roster);
+  std::vector<Pending<GpuCopies>> answers;
+  answers.reserve(ordinals.size());
+  for (Position i = 0; i < ordinals.size(); ++i)
+    answers.push_back(
+        inquiry.ask(i, GpuRequest{ordinals[i], has_nccl && !facts.exam.nccl[i].settings.has_no_p2p(), timeout}));
+  inquiry.wait([&] { return all_in(answers); }, timeout);
+  return inquiry.collect(answers);
+}
 
 void examine_devices(Inquiry& inquiry, ClusterFacts& facts) {
   if (!facts.exam.nccl.empty() && !inquiry.is_disturbed()) DeviceExamination(inquiry, facts).run();

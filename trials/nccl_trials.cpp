@@ -66,7 +66,8 @@ class NcclTrials {
       return attempt;
     };
     return round(trials, with_next_workaround, [](NcclTrial& trial, GroupRun run) {
-      if (run.has_passed()) trial.cured = std::move(run);
+      // A setting that NCCL did not heed has cured nothing.
+      if (run.has_passed() && !was_seen_in_use(trial.retried.back(), run)) trial.cured = std::move(run);
     });
   }
 

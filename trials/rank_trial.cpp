@@ -42,6 +42,7 @@ class RankTrial {
       auto& answer = *answers_[i];
       if (!answer) continue;
       place_failures((*group_)[i], answer->failures, answer->timed_bytes > 0);
+      for (auto& routes : answer->routes) routes.member = (*group_)[i].member;
       run_.add(*answer);
     }
     return run_;

@@ -2,44 +2,22 @@
 #include <algorithm>
 
 #include "facts/launch/job.h"
+#include "predict/node_rails.h"
 #include "system/containers.h"
 #include "trials/examine.h"
 
 namespace ddpdoctor {
 namespace {
 
-struct NodeRail {
-  Position member;
-  Rail rail;
-  const RdmaPort* port;
-};
-
-// Each port once. One with an empty GID is a fault in itself.
-std::vector<NodeRail> rails_of(const Roster& roster, const Positions& members,
-                               const std::vector<std::vector<Rail>>& rails, LinkLayer link) {
-  std::vector<NodeRail> found;
-  for (const auto i : members) {
-    for (const auto& rail : rails[i]) {
-      const auto& port = roster[i].host.rdma.ports[rail.port];
-      const bool is_new =
-          std::ranges::none_of(found, [&](const NodeRail& known) { return known.port->name() == port.name(); });
-      if (is_new && port.link == link) found.push_back({i, rail, &port});
-    }
-  }
-  return found;
-}
-
-std::vector<RdmaTest> tests_between(const std::vector<NodeRail>& sources, const std::vector<NodeRail>& targets) {
+// A port with an empty GID is a fault in itself.
+std::vector<RdmaTest> tests_between(const NodeRails& sources, const NodeRails& targets) {
   std::vector<RdmaTest> tests;
+  const auto partners = counterparts(sources, targets);
+  const auto has_gid = [](const NodeRail& end) { return end.port().gid_at(end.rail.gid_index) != nullptr; };
   for (std::size_t k = 0; k < sources.size(); ++k) {
-    // Rails may be separate networks, so a name is trusted before a place in the list.
     const auto& from = sources[k];
-    const auto* named =
-        first_where(targets, [&](const NodeRail& each) { return each.port->name() == from.port->name(); });
-    if (named == nullptr && k >= targets.size()) continue;
-    const auto& to = named != nullptr ? *named : targets[k];
-    if (from.port->gid_at(from.rail.gid_index) == nullptr || to.port->gid_at(to.rail.gid_index) == nullptr) continue;
-    tests.push_back({from.member, to.member, from.rail, to.rail, std::min(from.port->mtu, to.port->mtu)});
+    if (const auto* to = partners[k]; to != nullptr && has_gid(from) && has_gid(*to))
+      tests.push_back({from.member, to->member, from.rail, to->rail, std::min(from.port().mtu, to->port().mtu)});
   }
   return tests;
 }
@@ -47,9 +25,11 @@ std::vector<RdmaTest> tests_between(const std::vector<NodeRail>& sources, const 
 std::vector<RdmaTest> planned_tests(const Roster& roster, const RdmaSurvey& survey) {
   std::vector<RdmaTest> tests;
   for (const auto link : {LinkLayer::infiniband, LinkLayer::ethernet}) {
-    std::vector<std::vector<NodeRail>> ring;
+    std::vector<NodeRails> ring;
     for (const auto& members : members_by_node(roster)) {
-      if (auto rails = rails_of(roster, members, survey.rails, link); !rails.empty()) ring.push_back(std::move(rails));
+      auto rails = those(rails_of(roster, members, survey.rails),
+                         [&](const NodeRail& each) { return each.port().link == link; });
+      if (!rails.empty()) ring.push_back(std::move(rails));
     }
     for (std::size_t i = 0; i < ring.size() && ring.size() > 1; ++i)
       append(tests, tests_between(ring[i], ring[(i + 1) % ring.size()]));
@@ -125,10 +105,8 @@ std::vector<RdmaTest> test_rdma_pairs(Inquiry& inquiry, const std::vector<std::v
                                       const Pairs& pairs) {
   const auto& roster = inquiry.roster();
   std::vector<RdmaTest> tests;
-  for (const auto link : {LinkLayer::infiniband, LinkLayer::ethernet}) {
-    for (const auto& [from, to] : pairs)
-      append(tests, tests_between(rails_of(roster, {from}, rails, link), rails_of(roster, {to}, rails, link)));
-  }
+  for (const auto& [from, to] : pairs)
+    append(tests, tests_between(rails_of(roster, {from}, rails), rails_of(roster, {to}, rails)));
   RdmaRound(inquiry, tests).run();
   inquiry.confirm();  // which closes the ends
   return tests;

@@ -122,6 +122,14 @@ struct GpuRequest {
   DDPDOCTOR_FIELDS(ordinals, tests_peers, limit)
 };
 
+// It also covers the cards that the driver could not start.
+struct HealthRequest {
+  using Answer = HealthView;
+  std::vector<int> ordinals;
+  Duration limit{};
+  DDPDOCTOR_FIELDS(ordinals, limit)
+};
+
 // The stages of one end of an RDMA test, which `key` names.
 struct RdmaOpenRequest {
   using Answer = RdmaNews;
@@ -186,10 +194,8 @@ struct LinkRequest {
 
 struct ProductRequest {
   using Answer = Product;
-  std::optional<int> gpu;
-  Duration length{};
-  Duration limit{};
-  DDPDOCTOR_FIELDS(gpu, length, limit)
+  ProductPlan plan;
+  DDPDOCTOR_FIELDS(plan)
 };
 
 // Declined unless the member itself was asked for `ps`.
@@ -221,10 +227,10 @@ using Request = std::variant<RollCall, ProfileRequest, OpenPortRequest, ReachReq
                              PathRequest, OpenRanksRequest, RunRanksRequest, MemoryRequest, TaskRequest, TorchRequest,
                              NcclRequest, GpuRequest, RdmaOpenRequest, RdmaConnectRequest, RdmaRunRequest,
                              VitalsRequest, LinkListenRequest, LinkRequest, ProductRequest, ProcessRequest,
-                             ReverseLookupRequest, JobRequest, RehearsalRequest, StopRehearsalRequest>;
+                             ReverseLookupRequest, JobRequest, RehearsalRequest, StopRehearsalRequest, HealthRequest>;
 using Answer = std::variant<Nothing, Profile, PortState, Reach, FileView, Listening, PathResult, RanksOpened, GroupRun,
                             std::vector<MemoryPool>, TaskResult, TorchView, NcclView, GpuCopies, RdmaNews, Vitals,
-                            LinkResult, Product, ProcessList, Lookup, JobView, RehearsalPart>;
+                            LinkResult, Product, ProcessList, Lookup, JobView, RehearsalPart, HealthView>;
 
 // A limit that a peer asked for, made fit to wait on.
 inline Duration bounded(Duration asked) { return std::clamp<Duration>(asked, 100ms, limits::longest_wait); }

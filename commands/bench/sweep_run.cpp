@@ -10,19 +10,15 @@ namespace ddpdoctor {
 namespace {
 
 // From each node to the next, in rounds in which no node takes part twice. On one node, between two of its ranks.
-std::vector<std::vector<Hop>> hop_rounds(const Roster& roster) {
-  const auto members = members_by_rank(roster);
-  std::vector<int> ring;
-  std::set<std::string_view> seen;
-  for (std::size_t rank = 0; rank < members.size(); ++rank) {
-    if (seen.insert(roster[members[rank]].node).second) ring.push_back(static_cast<int>(rank));
-  }
-  if (members.size() == 1) return {};
+std::vector<std::vector<Hop>> hop_rounds(const Roster& roster, const std::vector<std::size_t>& lanes) {
+  const auto ring = ranks_by_node(roster);
+  if (total_ranks(roster) == 1) return {};
   if (ring.size() == 1) return {{Hop{0, 1}}};
   std::vector<std::vector<Hop>> rounds(2 + (ring.size() % 2));
   for (std::size_t i = 0; i < ring.size(); ++i) {
     const bool is_last = i + 1 == ring.size();
-    rounds[is_last ? rounds.size() - 1 : i % 2].push_back({ring[i], ring[is_last ? 0 : i + 1]});
+    for (const auto lane : lanes)
+      rounds[is_last ? rounds.size() - 1 : i % 2].push_back({ring[i][lane], ring[is_last ? 0 : i + 1][lane]});
   }
   return rounds;
 }
@@ -93,13 +89,14 @@ class SweepRun {
     bench_.pids = std::move(run.pids);
     bench_.failures = std::move(run.failures);
     bench_.transports = std::move(run.transports);
+    bench_.routes = std::move(run.routes);
   }
 
   void measure_hops() {
     if (ranks_ < total_ranks(roster_)) return;  // ranks of different groups are not connected
     const auto can_send = [](const NcclView& view) { return NcclVersion{view.version}.is_at_least(7); };
     if (bench_.backend == Backend::nccl && !std::ranges::all_of(facts_.exam.nccl, can_send)) return;
-    for (const auto& round : hop_rounds(roster_)) append(bench_.hops, measured(round));
+    for (const auto& round : hop_rounds(roster_, lanes_of(facts_))) append(bench_.hops, measured(round));
     retest_slow_hops();
   }
 

@@ -14,12 +14,22 @@ class Budget {
 
   // For a stage that starts now.
   Duration share_of(SmokeStage stage) const {
-    int weights = 0;
-    for (const auto each : smoke_.stages) weights += each >= stage ? weight(each) : 0;
-    return std::max(-since(end_), 0ms) * weight(stage) / std::max(weights, 1);
+    return std::max(-since(end_), 0ms) * weight(stage) / std::max(weights_from(stage), 1);
+  }
+
+  // How much of its share a stage may take on top for retests: half, but never over half of the later stages' time.
+  double overrun_of(SmokeStage stage) const {
+    const int later = weights_from(stage) - weight(stage);
+    return later == 0 ? 0.5 : std::min(0.5, 0.5 * later / weight(stage));
   }
 
  private:
+  int weights_from(SmokeStage stage) const {
+    int weights = 0;
+    for (const auto each : smoke_.stages) weights += each >= stage ? weight(each) : 0;
+    return weights;
+  }
+
   static int weight(SmokeStage stage) { return stage == SmokeStage::links || stage == SmokeStage::train ? 4 : 1; }
 
   const Smoke& smoke_;

@@ -43,48 +43,93 @@ std::vector<Positions> parts_of(const Roster& roster, Position first) {
   return parts;
 }
 
-// Side by side.
-std::vector<PartTest> test_parts(Inquiry& inquiry, const RunFacts& facts, const std::vector<Positions>& parts,
-                                 Duration time, const Callback& meanwhile) {
-  const auto start = Clock::now();
-  const auto backend = backend_of(facts.roster);
-  const auto largest = largest_size(inquiry, facts);
-  meanwhile();
-  std::vector<RankGroup> groups;
-  groups.reserve(parts.size());
-  for (const auto& members : parts) groups.push_back(job_ranks(facts, members, backend, tensors_of(facts.roster)));
-  std::vector<PartTest> tests;
-  for (auto& run : run_groups(inquiry, groups)) {
-    Positions members;
-    for (const auto& seat : groups[tests.size()]) members.push_back(seat.member);
-    tests.push_back({members, {.backend = backend, .failures = std::move(run.failures)}});
-  }
-  const auto has_failed = [](const PartTest& part) { return !part.test.failures.empty(); };
-  bool is_done = std::ranges::any_of(tests, has_failed);
-  for (Bytes size = 1 << 20; !is_done && !inquiry.is_disturbed(); size *= 4) {
-    const auto row_start = Clock::now();
-    const auto step = Step::fitting({Collective::allreduce}, size, groups.front().front().place.world_size);
-    const auto results =
-        measure_rows(inquiry, groups, {.step = step, .limit = inquiry.timing().timeout}, group_test_method, meanwhile);
-    is_done = 4 * size > largest || since(start) + (4 * since(row_start)) > time;
-    for (std::size_t g = 0; g < groups.size() && !inquiry.is_disturbed(); ++g) {
-      const auto& result = results[g];
-      auto& test = tests[g].test;
-      test.failures = result.failures;
-      is_done |= !test.failures.empty();
-      if (!test.failures.empty() || std::cmp_less(result.in_place.ranks.size(), groups[g].front().place.world_size))
-        continue;
-      const auto& row = test.row.emplace(
-          Row{step, result.out_of_place.summary(Average::mean), result.in_place.summary(Average::mean)});
-      // By then, latency is a small part of the time.
-      is_done |= row.out_of_place.wrong.first || row.in_place.wrong.first || row.in_place.time > 50ms;
+// Groups of ranks that run side by side, and stay connected from one size to the next.
+class PartRun {
+ public:
+  PartRun(Inquiry& inquiry, const RunFacts& facts, const std::vector<Positions>& parts, const Callback& meanwhile)
+      : inquiry_(inquiry), meanwhile_(meanwhile), largest_(largest_size(inquiry, facts)) {
+    const auto backend = backend_of(facts.roster);
+    meanwhile();
+    groups_.reserve(parts.size());
+    for (const auto& members : parts) groups_.push_back(job_ranks(facts, members, backend, tensors_of(facts.roster)));
+    for (auto& run : run_groups(inquiry, groups_)) {
+      Positions members;
+      for (const auto& seat : groups_[tests_.size()]) members.push_back(seat.member);
+      tests_.push_back({members, {.backend = backend, .failures = std::move(run.failures)}});
     }
   }
+
+  const std::vector<PartTest>& grow(Duration time) {
+    for (bool is_done = false; !is_done && can_go_on();) {
+      const auto row_start = Clock::now();
+      size_ = std::max<Bytes>(4 * size_, 1 << 20);
+      measure();
+      // By 50 ms, latency is a small part of the time.
+      is_done = 4 * size_ > largest_ || since(start_) + (4 * since(row_start)) > time ||
+                std::ranges::any_of(
+                    tests_, [](const PartTest& part) { return part.test.row && part.test.row->in_place.time > 50ms; });
+    }
+    return tests_;
+  }
+
+  bool can_go_on() const {
+    return !inquiry_.is_disturbed() && std::ranges::none_of(tests_, [](const PartTest& part) {
+      const auto& [backend, row, failures] = part.test;
+      return !failures.empty() || (row && (row->out_of_place.wrong.first || row->in_place.wrong.first));
+    });
+  }
+
+  // At the last size.
+  const std::vector<PartTest>& measure() {
+    const auto step = Step::fitting({Collective::allreduce}, size_, groups_.front().front().place.world_size);
+    const auto results = measure_rows(inquiry_, groups_, {.step = step, .limit = inquiry_.timing().timeout},
+                                      group_test_method, meanwhile_);
+    for (std::size_t g = 0; g < groups_.size() && !inquiry_.is_disturbed(); ++g) {
+      const auto& result = results[g];
+      auto& test = tests_[g].test;
+      test.failures = result.failures;
+      if (test.failures.empty() && std::cmp_equal(result.in_place.ranks.size(), groups_[g].front().place.world_size))
+        test.row = Row{step, result.out_of_place.summary(Average::mean), result.in_place.summary(Average::mean)};
+    }
+    return tests_;
+  }
+
+ private:
+  Inquiry& inquiry_;
+  const Callback& meanwhile_;
+  Instant start_ = Clock::now();
+  Bytes largest_;
+  Bytes size_ = 0;
+  std::vector<RankGroup> groups_;
+  std::vector<PartTest> tests_;
+};
+
+std::vector<PartTest> test_parts(Inquiry& inquiry, const RunFacts& facts, const std::vector<Positions>& parts,
+                                 Duration time, const Callback& meanwhile) {
+  auto tests = PartRun(inquiry, facts, parts, meanwhile).grow(time);
   inquiry.confirm();
   return tests;
 }
 
 }  // namespace
+
+void test_each_node(Inquiry& inquiry, RunFacts& facts, const Callback& meanwhile) {
+  const auto fit = unblamed_members(facts.roster, all_findings(facts));
+  std::vector<Positions> nodes;
+  for (const auto& trial : facts.devices.nccl_nodes) {
+    if (trial.has_passed_as_it_is() && trial.run.ranks > 1 && std::ranges::binary_search(fit, trial.members.front()))
+      nodes.push_back(trial.members);
+  }
+  if (nodes.empty()) return;
+  PartRun run(inquiry, facts, nodes, meanwhile);
+  auto& tests = facts.smoke->node_tests;
+  // A size that the budget had cut short would compare with no other run's. Each row ends within about a second.
+  tests = run.grow(limits::longest_wait);
+  const auto wants_more = [&] { return std::ranges::any_of(node_allreduce_speeds(facts), &GpuPath::is_wanted); };
+  for (std::size_t attempts = 1; attempts < most_attempts && run.can_go_on() && wants_more(); ++attempts)
+    append(tests, run.measure());
+  inquiry.confirm();
+}
 
 void test_group(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& meanwhile) {
   auto& smoke = facts.smoke.value();

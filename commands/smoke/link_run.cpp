@@ -26,7 +26,7 @@ class LinkRun {
         on_testing_(on_testing),
         tester_(inquiry, facts, is_rdma ? Positions{} : nodes_) {}
 
-  void survey(Duration time) {
+  void survey(Duration time, double overrun) {
     const auto start = Clock::now();
     const auto rounds = survey_rounds(nodes_.size());
     const auto length = std::clamp<Duration>(time / 5 / static_cast<Duration::rep>(rounds), 180ms, stream_length);
@@ -39,7 +39,7 @@ class LinkRun {
       measure({.edges = reversed(edges), .counts_losses = true}, false, length);
     }
     // Naming a node matters more than the later stages, so it may take from their time.
-    retest(start + (time * 3 / 2));
+    retest(start + std::chrono::floor<Duration>(time * (1 + overrun)));
     inquiry_.confirm();
   }
 
@@ -77,7 +77,8 @@ class LinkRun {
     for (auto& [network, test] : tests) {
       std::tie(test.was_alone, test.purpose, test.round) = std::tie(is_alone, next.purpose, round_);
       auto found = std::ranges::find(surveys, network, &LinkSurvey::network);
-      if (found == surveys.end() && surveys.size() <= limits::rdma_ports) found = surveys.insert(found, {network});
+      if (found == surveys.end() && surveys.size() <= limits::rdma_ports)
+        found = surveys.insert(found, {network, {}, tester_.ports_on(network)});
       if (found != surveys.end()) found->tests.push_back(std::move(test));
     }
     tests_kept_ += next.edges.size();
@@ -97,14 +98,15 @@ class LinkRun {
 
 }  // namespace
 
-void test_links(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& look,
+void test_links(Inquiry& inquiry, RunFacts& facts, Duration time, double overrun, const Callback& look,
                 const std::function<void(const std::string&)>& on_testing) {
   const auto nodes = linkable_nodes(facts, all_findings(facts));
   if (nodes.size() < 2) return;
   const auto start = Clock::now();
   const bool has_rdma = facts.devices.rdma.has_value();
-  LinkRun(inquiry, facts, nodes, false, look, on_testing).survey(has_rdma ? time / 2 : time);
-  if (has_rdma) LinkRun(inquiry, facts, nodes, true, look, on_testing).survey(std::max(time - since(start), time / 2));
+  LinkRun(inquiry, facts, nodes, false, look, on_testing).survey(has_rdma ? time / 2 : time, overrun);
+  if (has_rdma)
+    LinkRun(inquiry, facts, nodes, true, look, on_testing).survey(std::max(time - since(start), time / 2), overrun);
 }
 
 }  // namespace ddpdoctor

@@ -1,5 +1,6 @@
 #include "commands/smoke/link_tester.h"
 
+#include "predict/node_rails.h"
 #include "predict/paths.h"
 #include "trials/examine.h"
 
@@ -12,6 +13,30 @@ LinkTester::LinkTester(Inquiry& inquiry, const RunFacts& facts, const Positions&
   const auto listening = inquiry_.collect(asked);
   for (std::size_t n = 0; n < nodes.size(); ++n)
     ports_[nodes[n]] = listening[n].ports.empty() ? Port{} : listening[n].ports.front();
+  if (facts.devices.rdma) name_the_rails();
+}
+
+void LinkTester::name_the_rails() {
+  std::vector<NodeRails> nodes;
+  for (const auto& members : members_by_node(facts_.roster))
+    nodes.push_back(rails_of(facts_.roster, {members.front()}, facts_.devices.rdma->rails));
+  const auto& fullest = *std::ranges::max_element(nodes, {}, &NodeRails::size);
+  for (const auto& own : nodes) {
+    const auto partners = counterparts(own, fullest);
+    for (std::size_t k = 0; k < own.size(); ++k)
+      rail_of_[{own[k].member, own[k].rail.port}] = (partners[k] != nullptr ? *partners[k] : own[k]).port().name();
+  }
+}
+
+Strings LinkTester::ports_on(const std::string& network) const {
+  Strings ports;
+  for (const auto& [place, rail] : rail_of_) {
+    const auto name = facts_.roster[place.first].host.rdma.ports[place.second].name();
+    if (rail != network || name == network) continue;
+    ports.resize(facts_.roster.size());
+    ports[place.first] = name;
+  }
+  return ports;
 }
 
 IpAddress LinkTester::address_of(Position member) const { return addresses_->plan[member].front().address; }
@@ -43,7 +68,7 @@ NetworkTests LinkTester::over_rdma(const std::vector<Edge>& edges) {
     // What keeps a port from opening, such as a low memlock limit, is the check's to name.
     if (is_one_of(result.outcome, {RdmaOutcome::not_tried, RdmaOutcome::cannot_open}) || inquiry_.is_disturbed())
       continue;
-    tests.emplace_back(facts_.roster[test.from].host.rdma.ports[test.from_rail.port].name(),
+    tests.emplace_back(rail_of_.at({test.from, test.from_rail.port}),
                        LinkTest{.from = test.from,
                                 .to = test.to,
                                 .result = test.has_passed() ? LinkResult{result.bandwidth, result.latency}

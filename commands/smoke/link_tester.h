@@ -17,14 +17,18 @@ class LinkTester {
 
   NetworkTests over_tcp(std::vector<Edge> edges, Duration length, bool counts_losses);
   NetworkTests over_rdma(const std::vector<Edge>& edges);
+  // As LinkSurvey has them.
+  Strings ports_on(const std::string& network) const;
 
  private:
+  void name_the_rails();
   IpAddress address_of(Position member) const;
 
   Inquiry& inquiry_;
   const RunFacts& facts_;
   const Survey* addresses_;
   std::map<Position, Port> ports_;
+  std::map<std::pair<Position, std::size_t>, std::string> rail_of_;  // by member and port
 };
 
 // Those of a round of a survey, each from the earlier node to the later.

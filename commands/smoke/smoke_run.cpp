@@ -25,12 +25,16 @@ class SmokeRun {
     watch_.look();
     const Callback look = [this] { watch_.look(); };
     if (may_start(SmokeStage::links))
-      test_links(inquiry_, facts_, budget_.share_of(SmokeStage::links), look, announce_);
+      test_links(inquiry_, facts_, budget_.share_of(SmokeStage::links), budget_.overrun_of(SmokeStage::links), look,
+                 announce_);
     if (may_start(SmokeStage::compute))
       test_compute(inquiry_, facts_, budget_.share_of(SmokeStage::compute), look, announce_);
+    if (smoke_.has(SmokeStage::collective) && !budget_.is_spent() && !inquiry_.is_disturbed())
+      test_each_node(inquiry_, facts_, [this] { announce_("Testing a collective within each node"); });
     if (smoke_.has(SmokeStage::collective) || smoke_.has(SmokeStage::train)) test_those_who_are_fit();
     if (smoke_.soak > 0s && !inquiry_.is_disturbed()) soak(inquiry_, facts_, announce_);
     watch_.look();
+    if (!facts_.devices.health.empty()) measured_.health = read_gpu_health(inquiry_);
   }
 
  private:
@@ -44,8 +48,8 @@ class SmokeRun {
     const auto findings = all_findings(facts_);
     const auto members = unblamed_members(facts_.roster, findings);
     if (members.empty()) return;
-    if (budget_.is_spent() || std::ranges::count(findings, Severity::error, &Finding::severity) == 0)
-      return test_together(inquiry_, facts_);
+    const auto is_in_the_way = [](const Finding& each) { return each.is_error() || each.leaves_nodes_alone; };
+    if (budget_.is_spent() || std::ranges::none_of(findings, is_in_the_way)) return test_together(inquiry_, facts_);
     announce_("Checking the nodes that are fit");
     auto inquiry = inquiry_.about(subgroup(facts_.roster, members));
     auto& part = facts_.fit_part.emplace_back(RunFacts{{.roster = inquiry.roster(),

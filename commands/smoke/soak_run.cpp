@@ -22,20 +22,20 @@ class SoakRun {
     if (nodes_.size() < 2) nodes_.clear();
     if (!smoke_.has(SmokeStage::compute)) return;
     for (auto& device : all_devices(facts)) {
-      if (is_fit(device.member)) (device.gpu ? gpus_ : cores_).push_back(std::move(device));
+      if (is_fit(device.member)) devices_.push_back(std::move(device));
     }
     // Others hold that one, or nothing can compute on it.
-    std::erase_if(gpus_, [&](const Product& gpu) {
-      return std::ranges::any_of(facts.smoke->products, [&](const Product& each) {
-        return std::tie(each.member, each.gpu) == std::tie(gpu.member, gpu.gpu) &&
-               (each.is_shared || each.outcome != ProductOutcome::passed);
-      });
+    std::erase_if(devices_, [&](const Product& gpu) {
+      return gpu.gpu && std::ranges::any_of(facts.smoke->products, [&](const Product& each) {
+               return std::tie(each.member, each.gpu) == std::tie(gpu.member, gpu.gpu) &&
+                      (each.is_shared || each.outcome != ProductOutcome::passed);
+             });
     });
   }
 
   void run(const std::function<void(const std::string&)>& on_testing) {
     LinkTester tester(inquiry_, facts_, nodes_);
-    const auto turns = in_turns(facts_.roster, cores_);
+    auto turns = in_turns(facts_.roster, devices_);
     const auto rounds = std::max<std::size_t>(2, turns.size()) * (has_rdma() ? 2 : 1) * 2 * most_attempts;
     const auto length = std::clamp<Duration>(smoke_.soak / static_cast<Duration::rep>(rounds), 200ms, 2s);
     const bool has_work = !nodes_.empty() || !turns.empty();
@@ -44,10 +44,10 @@ class SoakRun {
       on_testing(fmt::format("Soaking: {} of {}, {}",
                              duration_text(std::chrono::floor<std::chrono::seconds>(since(start_))),
                              duration_text(smoke_.soak), count_of(soak_.outages.size(), "outage")));
-      auto wave = gpus_;
-      if (!turns.empty()) append(wave, turns[round % turns.size()]);
-      for (auto& product : multiply(inquiry_, wave, length, [&] { load_links(tester, round, length); }))
+      const auto wave = turns.empty() ? Wave{} : turns[round % turns.size()];
+      for (auto& product : multiply(inquiry_, wave, {length, length}, [&] { load_links(tester, round, length); }))
         keep(std::move(product));
+      turns = in_turns(facts_.roster, devices_);
     }
     soak_.took = since(start_);
     soak_.rounds = static_cast<int>(round);
@@ -95,7 +95,19 @@ class SoakRun {
            });
   }
 
+  // At most one more result for each GPU, which is enough to show that it miscomputes.
+  bool has_new_bits(const Product& product) const {
+    std::set<std::string_view> known;
+    for (const auto& each : facts_.smoke->products) {
+      if (!each.bits.empty() && std::tie(each.member, each.gpu) == std::tie(product.member, product.gpu))
+        known.insert(each.bits);
+    }
+    return known.size() == 1 && !known.contains(product.bits);
+  }
+
   void keep(Product product) {
+    if (product.outcome == ProductOutcome::passed && !product.bits.empty() && has_new_bits(product))
+      facts_.smoke->products.push_back(product);
     if (product.outcome == ProductOutcome::passed)
       return add(product.flops, endurance({.member = product.member, .gpu = product.gpu}),
                  !product.gpu || product.is_shared);
@@ -103,7 +115,11 @@ class SoakRun {
     const auto is_same = [&](const Product& each) {
       return std::tie(each.member, each.gpu) == std::tie(product.member, product.gpu);
     };
-    std::erase_if(gpus_, is_same);
+    // And a job that has come to one GPU will want the node's others.
+    std::erase_if(devices_, [&](const Product& each) {
+      return each.gpu &&
+             (is_same(each) || (product.outcome == ProductOutcome::left_alone && each.member == product.member));
+    });
     auto& products = facts_.smoke->products;
     if (std::ranges::none_of(products,
                              [&](const Product& each) { return is_same(each) && each.outcome == product.outcome; }))
@@ -137,8 +153,7 @@ class SoakRun {
   const Smoke& smoke_;
   Positions fit_;
   Positions nodes_;
-  Wave gpus_;
-  Wave cores_;
+  Wave devices_;
   Instant start_ = Clock::now();
   Soak soak_;
   std::map<std::tuple<Position, std::string, bool, std::optional<int>>, Endurance> endurances_;

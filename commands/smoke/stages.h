@@ -23,7 +23,7 @@ class NodeWatch {
 
 // Measures pairs of nodes into `facts.smoke->links`, over TCP and any RDMA ports, for about `time`. `look` samples the
 // nodes' load.
-void test_links(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& look,
+void test_links(Inquiry& inquiry, RunFacts& facts, Duration time, double overrun, const Callback& look,
                 const std::function<void(const std::string&)>& on_testing);
 
 // Multiplies matrices on each node's CPU and GPUs into `facts.smoke->products`, for about `time`. `look` samples the
@@ -31,17 +31,25 @@ void test_links(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback
 void test_compute(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& look,
                   const std::function<void(const std::string&)>& on_testing);
 
-// Products that say only where they are to run.
+// Products that say only where they are to run, and by any precision but float32, that tensor cores may be used.
 using Wave = std::vector<Product>;
 Wave all_devices(const RunFacts& facts);
-// Nodes that are containers on one machine take turns on its CPUs.
+// Nodes that are containers on one machine take turns on its CPUs, and on each GPU that they share.
 std::vector<Wave> in_turns(const Roster& roster, const Wave& products);
+struct WavePlan {
+  Duration on_a_core{};
+  Duration on_a_gpu{};
+  bool tests_memory = false;
+};
 // `meanwhile` is called once they have been asked for.
-std::vector<Product> multiply(Inquiry& inquiry, const Wave& wave, Duration length, const Callback& meanwhile = {});
+std::vector<Product> multiply(Inquiry& inquiry, const Wave& wave, const WavePlan& plan, const Callback& meanwhile = {});
 
 // A checked allreduce in the job's back end into `facts.smoke`, at sizes that grow for about `time` or until one is
 // slow.
 void test_group(Inquiry& inquiry, RunFacts& facts, Duration time, const Callback& meanwhile);
+
+// The same within each node that is fit and has several ranks of NCCL, side by side, and again while one seems slow.
+void test_each_node(Inquiry& inquiry, RunFacts& facts, const Callback& meanwhile);
 
 // Loads the links and devices of the nodes that are fit, into `facts.smoke->soak`.
 void soak(Inquiry& inquiry, RunFacts& facts, const std::function<void(const std::string&)>& on_testing);

@@ -23,6 +23,8 @@ static_assert(cuda_code::out_of_memory == CUDA_ERROR_OUT_OF_MEMORY &&
               cuda_code::stub_library == CUDA_ERROR_STUB_LIBRARY &&
               cuda_code::device_unavailable == CUDA_ERROR_DEVICE_UNAVAILABLE &&
               cuda_code::no_device == CUDA_ERROR_NO_DEVICE && cuda_code::invalid_device == CUDA_ERROR_INVALID_DEVICE &&
+              cuda_code::uncorrectable_ecc == CUDA_ERROR_ECC_UNCORRECTABLE &&
+              cuda_code::uncorrectable_nvlink == CUDA_ERROR_NVLINK_UNCORRECTABLE &&
               cuda_code::system_not_ready == CUDA_ERROR_SYSTEM_NOT_READY &&
               cuda_code::driver_mismatch == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH &&
               cuda_code::compat_not_supported == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE);
@@ -59,6 +61,15 @@ struct Api {
   decltype(&cuDeviceGetUuid) new_uuid = library.find<decltype(cuDeviceGetUuid)>("cuDeviceGetUuid_v2");
   decltype(&cuDeviceGetUuid) uuid =
       new_uuid != nullptr ? new_uuid : library.require<decltype(cuDeviceGetUuid)>("cuDeviceGetUuid");
+  decltype(&cuEventCreate) create_event = DDPDOCTOR_OPTIONAL(library, cuEventCreate);
+  decltype(&cuEventRecord) record_event = DDPDOCTOR_OPTIONAL(library, cuEventRecord);
+  // CUDA 13's header asks for a version that older drivers lack.
+  decltype(&cuEventElapsedTime) elapsed = library.find<decltype(cuEventElapsedTime)>("cuEventElapsedTime");
+
+  int number_of(CUdevice_attribute which, CUdevice of) const {
+    int value = 0;
+    return attribute(&value, which, of) == CUDA_SUCCESS ? std::max(value, 0) : 0;
+  }
 
   void check(CUresult result, std::string_view call) const {
     if (result == CUDA_SUCCESS) return;
@@ -99,9 +110,10 @@ class Context final : public GpuContext {
     return free;
   }
 
-  int megahertz() override {
-    int kilohertz = 0;
-    return api_.attribute(&kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device_) == CUDA_SUCCESS ? kilohertz / 1000 : 0;
+  GpuTraits traits() override {
+    const auto of = [&](CUdevice_attribute which) { return api_.number_of(which, device_); };
+    return {of(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1000, of(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+            of(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), static_cast<Bytes>(of(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE))};
   }
 
   GpuMemory allocate(std::size_t bytes) override {
@@ -155,6 +167,23 @@ class Context final : public GpuContext {
     };
   }
 
+  std::function<std::optional<Latency>()> between_events(const std::function<void()>& calls) override {
+    const auto mark = [&](CUevent& event) {
+      if (api_.create_event == nullptr || api_.record_event == nullptr) return;
+      if (event == nullptr) api_.check(current().create_event(&event, CU_EVENT_DEFAULT), "cuEventCreate");
+      api_.check(current().record_event(event, stream_), "cuEventRecord");
+    };
+    mark(start_);
+    calls();
+    mark(end_);
+    return [this]() -> std::optional<Latency> {
+      float milliseconds = 0;
+      if (api_.elapsed == nullptr || current().elapsed(&milliseconds, start_, end_) != CUDA_SUCCESS)
+        return std::nullopt;
+      return std::chrono::ceil<Latency>(std::chrono::duration<double, std::milli>(milliseconds));
+    };
+  }
+
   bool open_peer(GpuContext& peer) override {
     int can = 0;
     api_.check(api_.can_access(&can, device_, own(peer).device_), "cuDeviceCanAccessPeer");
@@ -189,6 +218,8 @@ class Context final : public GpuContext {
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
+  CUevent start_ = nullptr;
+  CUevent end_ = nullptr;
 };
 
 class LoadedDriver final : public CudaDriver {
@@ -229,8 +260,12 @@ class LoadedDriver final : public CudaDriver {
     api_.check(api_.uuid(&uuid, device), "cuDeviceGetUuid");
     api_.check(api_.total_memory(&memory, device), "cuDeviceTotalMem");
     api_.check(api_.attribute(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device), "cuDeviceGetAttribute");
-    return {name.data(), to_hex({uuid.bytes, sizeof uuid.bytes}), bus_id.data(), memory,
-            mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS};
+    return {name.data(),
+            to_hex({uuid.bytes, sizeof uuid.bytes}),
+            bus_id.data(),
+            memory,
+            mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
+            api_.number_of(CU_DEVICE_ATTRIBUTE_INTEGRATED, device) != 0};
   }
 
   Api api_;

@@ -90,8 +90,8 @@ class BenchRules {
                                     "rate limit or packet loss."}};
     for (const auto& hop : slow.tests) {
       if (finding.evidence.size() < most_evidence)
-        finding.evidence.push_back(
-            fmt::format("{} -> {}: {}", node_of(hop.from), node_of(hop.to), rate_text(hop.rate)));
+        finding.evidence.push_back(fmt::format("{} -> {}: {}", hop_end_text(facts_, hop.from),
+                                               hop_end_text(facts_, hop.to), rate_text(hop.rate)));
     }
     finding.nodes = names_at(roster_, slow.nodes);
     finding.summary = fmt::format(

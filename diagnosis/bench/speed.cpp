@@ -1,5 +1,7 @@
 #include "diagnosis/bench/speed.h"
 
+#include <bit>
+
 #include <fmt/format.h>
 
 #include "diagnosis/bench/hops.h"
@@ -9,9 +11,8 @@
 namespace ddpdoctor {
 namespace {
 
-constexpr double good_share = 0.75;      // of the step before; protocol overhead and noise stay above it
-constexpr Bytes telling_size = 4 << 20;  // below it, latency hides the bandwidth
-constexpr Bytes ddp_bucket = 25 << 20;   // DistributedDataParallel's default
+constexpr double good_share = 0.75;     // of the step before; protocol overhead and noise stay above it
+constexpr Bytes ddp_bucket = 25 << 20;  // DistributedDataParallel's default
 
 // Of rank 0's group.
 std::vector<std::size_t> nodes_by_rank(const Roster& roster) {
@@ -81,23 +82,77 @@ std::string link_verdict(const Speed& speed) {
       share * 100);
 }
 
-void assess(Series& series, const Speed& speed, double share, Backend backend, bool is_split) {
-  if (share == 0) {
-    series.verdict = fmt::format("All ranks{} are on one node, so this measures its {}, not a network.",
-                                 is_split ? " of a group" : "",
-                                 backend == Backend::nccl ? "GPUs and their links" : "cores and memory");
-    return;
+// What a collective's share is a share of.
+struct Reach {
+  Backend backend;
+  bool is_split = false;
+  std::size_t lanes = 1;
+  std::optional<Rate> between_nodes;  // over all lanes
+  std::optional<Rate> between_gpus;   // the slowest copy, where NCCL makes only direct ones
+};
+
+Reach reach_of(const RunFacts& facts, const Speed& speed) {
+  const auto& bench = *facts.bench;
+  Reach reach{bench.backend, facts.roster.front().launch.sweep->split.operand != 0, lanes_of(facts).size()};
+  // A ring goes at its slowest lane's pace.
+  if (speed.pair)
+    reach.between_nodes = speed.usual_pair ? *speed.pair * static_cast<double>(reach.lanes) : rate_of_all_lanes(facts);
+  if (facts.devices.health.empty() || !contains(bench.transports, "P2P") || contains(bench.transports, "SHM"))
+    return reach;
+  for (const auto& copies : facts.devices.copies) {
+    for (const auto& copy : copies) {
+      if (copy.from && copy.outcome == CopyOutcome::passed) keep_least(reach.between_gpus, std::optional(copy.rate));
+    }
   }
-  if (!speed.pair) {
+  return reach;
+}
+
+// Below it, latency hides the bandwidth. A GPU's collectives near their peak once one takes about 2 ms.
+Bytes telling_size(Rate expected, Backend backend) {
+  constexpr Bytes least = 4 << 20;
+  const double bytes = backend == Backend::nccl ? std::clamp(expected.bytes_per_second * 0.002, 0.0, 1e12) : 0;
+  return std::max(least, std::bit_ceil(static_cast<Bytes>(bytes)));
+}
+
+bool is_too_small(Series& series, Rate expected, Backend backend, std::string_view what) {
+  const auto size = telling_size(expected, backend);
+  if (series.largest_size < size)
+    series.verdict =
+        fmt::format("Sizes under {} show latency, not bandwidth: raise -e to judge {}.", bytes_text(size), what);
+  return series.largest_size < size;
+}
+
+void assess_one_node(Series& series, const Reach& reach) {
+  series.verdict = fmt::format("All ranks{} are on one node, so this measures its {}, not a network.",
+                               reach.is_split ? " of a group" : "",
+                               reach.backend == Backend::nccl ? "GPUs and their links" : "cores and memory");
+  const bool fills_the_links = is_one_of(series.operation.collective,
+                                         {Collective::allreduce, Collective::allgather, Collective::reduce_scatter});
+  if (!reach.between_gpus || reach.is_split || !fills_the_links ||
+      is_too_small(series, *reach.between_gpus, reach.backend, "the GPUs' links"))
+    return;
+  series.expected = reach.between_gpus;
+  // Over PCIe, all GPUs share links that one copy has to itself.
+  const double share = series.bus_bandwidth / *series.expected;
+  series.bottleneck = share < 0.5 ? Bottleneck::collective : Bottleneck::none;
+  series.verdict = share < 0.5
+                       ? fmt::format(
+                             "Speed is lost in the collective, which gets {:.0f}% of the rate of a copy between two "
+                             "GPUs. Look for NCCL_ALGO, NCCL_PROTO or a limit on channels.",
+                             share * 100)
+                       : "The collective is as fast as a copy between two of the GPUs lets one expect.";
+}
+
+void assess(Series& series, const Speed& speed, double share, const Reach& reach) {
+  if (share == 0) return assess_one_node(series, reach);
+  if (!reach.between_nodes) {
     series.verdict = "There is no point-to-point rate to compare it with.";
     return;
   }
-  if (series.largest_size < telling_size) {
-    series.verdict = fmt::format("Sizes under {} show latency, not bandwidth: raise -e to judge the network.",
-                                 bytes_text(telling_size));
-    return;
-  }
-  series.expected = *speed.pair * share;
+  auto expected = *reach.between_nodes * share;
+  if (reach.lanes > 1) expected = std::min(expected, reach.between_gpus.value_or(expected));
+  if (is_too_small(series, expected, reach.backend, "the network")) return;
+  series.expected = expected;
   const double of_expected = series.bus_bandwidth / *series.expected;
   // In these two, each part waits for a notice that queues behind the receiver's own data.
   const bool has_stops = is_one_of(series.operation.collective, {Collective::allgather, Collective::alltoall});
@@ -110,7 +165,8 @@ void assess(Series& series, const Speed& speed, double share, Backend backend, b
                                        "rate allows. Look for busy cores, or congestion when all send at once.",
                                        of_expected * 100)
                                  : "The collective is as fast as the point-to-point rate lets one expect.";
-  series.verdict += algorithm_note(series.operation.collective, share, backend);
+  series.verdict += algorithm_note(series.operation.collective, share, reach.backend);
+  if (reach.lanes > 1) series.verdict += fmt::format(" Each node uses {} network cards at once.", reach.lanes);
 }
 
 std::optional<GradientEstimate> estimate(const std::vector<Series>& all, Bytes bytes) {
@@ -137,6 +193,7 @@ Speed speed_of(const RunFacts& facts) {
   if (!bench.hops.empty()) speed.pair = std::ranges::min(best_hops(bench), {}, &Hop::rate).rate;
   if (const auto slow = slow_hops(facts); !slow.nodes.empty()) speed.usual_pair = slow.usual;
   speed.verdict = link_verdict(speed);
+  const auto reach = reach_of(facts, speed);
   std::vector<Operation> order;
   std::map<Operation, std::vector<const Row*>> rows;
   for (const auto& row : bench.rows) {
@@ -147,8 +204,7 @@ Speed speed_of(const RunFacts& facts) {
   for (const auto& operation : order) {
     auto& series = speed.series.emplace_back(series_of(rows[operation], static_cast<int>(nodes.size())));
     if (operation.collective != Collective::barrier)
-      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes, bench.backend), bench.backend,
-             sweep.split.operand != 0);
+      assess(series, speed, expected_share(operation, sweep.method.algorithm, nodes, bench.backend), reach);
   }
   if (sweep.gradient_bytes) speed.gradient = estimate(speed.series, *sweep.gradient_bytes);
   return speed;

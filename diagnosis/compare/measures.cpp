@@ -26,6 +26,8 @@ constexpr MeasureKind slowest_link{"slowest_link_bytes_per_second", "The rate of
 constexpr MeasureKind uplink{"uplink_bytes_per_second", "The rate out of a group of nodes when all of them send",
                              bytes_a_second, baseline_share};
 constexpr MeasureKind compute{"compute_flops", "A device's rate in the matrix product", flops_text, baseline_share};
+constexpr MeasureKind host_copy{"host_copy_bytes_per_second", "The rate of a copy from the host to a GPU",
+                                bytes_a_second, baseline_share};
 constexpr MeasureKind bus{"bus_bytes_per_second", "Bus bandwidth at the largest size", bytes_a_second, baseline_share};
 constexpr MeasureKind brief_bus{bus.name, bus.help, bus.text, group_share};
 constexpr MeasureKind latency{"latency_seconds", "A collective's time at the smallest size", time_text, 0.25, true};
@@ -82,12 +84,18 @@ void add_smoke(const RunFacts& facts, std::vector<Measure>& measures) {
   for (const auto& survey : facts.smoke->links) add_links(facts, survey, measures);
   for (const auto& device : device_speeds(facts)) {
     const auto& product = device.best;
-    measures.push_back({&compute,
-                        "The matrix product on " + device_name(product),
-                        {{"node", facts.roster[product.member].node}, {"device", device_name(product)}},
-                        product.flops,
-                        std::nullopt,
-                        device.is_busy});
+    Labels labels{{"node", facts.roster[product.member].node}, {"device", device_name(product)}};
+    if (product.precision != DataType::float32) labels.emplace("precision", name_of(product.precision));
+    measures.push_back({&compute, "The matrix product on " + device_name(product) + precision_text(product), labels,
+                        product.flops, std::nullopt, device.is_busy});
+  }
+  for (const auto& path : copy_speeds(facts)) {
+    if (path.from) continue;
+    const auto device = fmt::format("cuda:{}", path.to.value_or(0));
+    measures.push_back({&host_copy,
+                        "The copy from the host to " + device,
+                        {{"node", facts.roster[path.member].node}, {"device", device}},
+                        path.rate});
   }
   const auto& team = facts.team();
   const auto rate = group_figures(facts).bus_bandwidth;

@@ -79,11 +79,15 @@ class AssignmentRules {
 
   std::optional<Finding> shared_gpu(const Positions& members) const {
     std::multimap<std::string_view, Position> users;
+    // Before 2.30, NCCL takes two MIG parts of one GPU for the same.
+    const bool goes_by_bus = has_nccl_ && !facts_.exam.nccl.empty() &&
+                             !NcclVersion{facts_.exam.nccl[members.front()].job_version}.is_at_least(30);
+    const auto identity = goes_by_bus ? &Gpu::bus_id : &Gpu::uuid;
     std::optional<Finding> found;
     for (const auto i : members) {
       for (const int ordinal : ordinals_[i]) {
         const auto& gpu = roster_[i].host.cuda.gpus[static_cast<std::size_t>(ordinal)];
-        for (auto [user, end] = users.equal_range(gpu.uuid); user != end; ++user) {
+        for (auto [user, end] = users.equal_range(gpu.*identity); user != end; ++user) {
           const bool breaks = gpu.is_exclusive || is_refused(user->second, i);
           found = Finding{
               .code = Code::gpu_assignment,
@@ -92,7 +96,7 @@ class AssignmentRules {
               .evidence = {fmt::format("Ranks {} and {} on {} both take the GPU at {}", first_ranks_[user->second],
                                        first_ranks_[i], roster_[i].node, gpu.bus_id)},
               .fix = {.text = std::string(one_rank_a_gpu)},
-              .symptom = R"("Duplicate GPU detected")"};
+              .symptom = R"("Duplicate GPU detected", or from NCCL 2.30, "Multiple Ranks are using the same GPU")"};
           const bool all_are_visible = std::ranges::none_of(
               members, [&](Position each) { return roster_[each].launch.variables.contains("CUDA_VISIBLE_DEVICES"); });
           if (breaks)
@@ -100,7 +104,7 @@ class AssignmentRules {
                        ? too_many_ranks(members)
                        : found;
         }
-        users.emplace(gpu.uuid, i);
+        users.emplace(gpu.*identity, i);
       }
     }
     return found;
@@ -140,6 +144,7 @@ Findings gpu_findings(const ClusterFacts& facts) {
     auto found = at_fault.contains(facts.roster[members.front()].node) ? std::nullopt : rules.judge(members);
     if (found) add_or_join(findings, std::move(*found));
   }
+  append(findings, gpu_health_findings(facts, facts.devices.health));
   append(findings, gpu_copy_findings(facts));
   return findings;
 }

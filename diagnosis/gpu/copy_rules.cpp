@@ -1,5 +1,5 @@
-#include <utility>
-
+#include "diagnosis/gpu/actions.h"
+#include "diagnosis/gpu/names.h"
 #include "diagnosis/gpu/rules.h"
 
 namespace ddpdoctor {
@@ -7,13 +7,6 @@ namespace {
 
 // NCCL's buffers and the libraries' kernels take about this much, before any model.
 constexpr Bytes least_free = 512 << 20;
-
-std::string gpu_text(const Member& member, int ordinal) {
-  const auto& gpus = member.host.cuda.gpus;
-  const bool is_listed = ordinal >= 0 && std::cmp_less(ordinal, gpus.size());
-  return fmt::format("GPU {}{}", ordinal,
-                     is_listed ? fmt::format(" ({})", gpus[static_cast<std::size_t>(ordinal)].bus_id) : "");
-}
 
 Finding out_of_memory(Severity severity, std::string evidence) {
   return {.code = Code::gpu_out_of_memory,
@@ -24,59 +17,133 @@ Finding out_of_memory(Severity severity, std::string evidence) {
           .fix = {.text = "See with nvidia-smi who holds it: it is often what is left of an earlier job."}};
 }
 
-std::optional<Finding> judge_memory(const Member& member, const GpuCopy& copy) {
-  const auto& gpus = member.host.cuda.gpus;
-  if (copy.from || copy.to < 0 || std::cmp_greater_equal(copy.to, gpus.size())) return std::nullopt;
-  const auto total = gpus[static_cast<std::size_t>(copy.to)].memory;
+std::optional<Finding> judge_memory(const ClusterFacts& facts, Position member, const GpuCopy& copy) {
+  const auto* gpu = facts.roster[member].host.cuda.gpu_at(copy.to);
+  // Where the memory is the host's, the page cache counts as used.
+  if (copy.from || gpu == nullptr || gpu->is_integrated) return std::nullopt;
+  const auto* health = health_of(facts, member, copy.to);
+  const bool is_vacant = health != nullptr && health->holders && !health->is_held();
+  // So it does on Grace Hopper, whose GPU's memory the kernel manages.
+  const bool is_unified = is_vacant && gpu->name.find("GH200") != std::string::npos;
   // On a small GPU, the doctor's own context and a desktop can take half.
-  const bool is_busy = copy.free_memory < total / 2 && total - copy.free_memory > 4 * least_free;
+  const bool is_busy =
+      !is_unified && copy.free_memory < gpu->memory / 2 && gpu->memory - copy.free_memory > 4 * least_free;
   if (copy.free_memory >= least_free && !is_busy) return std::nullopt;
-  return out_of_memory(copy.free_memory < least_free ? Severity::error : Severity::warning,
-                       fmt::format("{}: {} has {} free of {}", member.node, gpu_text(member, copy.to),
-                                   bytes_text(copy.free_memory), bytes_text(total)));
+  return out_of_memory(
+      copy.free_memory < least_free ? Severity::error : Severity::warning,
+      fmt::format("{}: {} has {} free of {}", facts.roster[member].node, gpu_text(facts, member, copy.to),
+                  bytes_text(copy.free_memory), bytes_text(gpu->memory)));
 }
 
-std::optional<Finding> judge(const Member& member, const GpuCopy& copy) {
-  if (!copy.is_faulty()) return judge_memory(member, copy);
-  const auto evidence =
-      fmt::format("{}: from {} to {}: {}", member.node, copy.from ? gpu_text(member, *copy.from) : "the host",
-                  gpu_text(member, copy.to), copy.error);
+bool has_nvswitch(const ClusterFacts& facts, Position member, int ordinal) {
+  const auto* health = health_of(facts, member, ordinal);
+  return health != nullptr && health->nvlinks.lead_to_a_switch;
+}
+
+// CUDA offers more pairs than NCCL takes, which goes through the CPU only where it is told to.
+Finding between_peers(const ClusterFacts& facts, Position member, const GpuCopy& copy, std::string_view fault) {
+  Finding finding{.code = Code::gpu_peer_access,
+                  .summary = fmt::format("A direct copy between two GPUs {}, although the driver offers it", fault),
+                  .fix = {.text = peer_access_advice(facts, member)}};
+  const auto* trial =
+      first_where(facts.devices.nccl_nodes, [&](const NcclTrial& each) { return contains(each.members, member); });
+  if (trial == nullptr || !trial->has_passed_as_it_is() || has_nvswitch(facts, member, copy.to)) return finding;
+  finding.severity = facts.exam.nccl[member].settings.has("NCCL_P2P_LEVEL") ? Severity::info : Severity::warning;
+  finding.summary += ". NCCL passes, but a script that moves tensors between those two would meet it";
+  return finding;
+}
+
+// Before the first copy, little points to the hardware.
+std::optional<Finding> before_copying(const GpuCopy& copy) {
+  if (copy.step == CopyStep::copying ||
+      is_one_of(copy.error_code, {cuda_code::uncorrectable_ecc, cuda_code::uncorrectable_nvlink}))
+    return std::nullopt;
+  if (copy.outcome == CopyOutcome::hung) {
+    return not_tested("A GPU did not start in time: it hangs, or is slow to start",
+                      "Raise --timeout. If it then passes, ask the administrator for persistence mode "
+                      "(nvidia-persistenced). If not, see dmesg for lines with Xid.");
+  }
+  if (copy.step == CopyStep::pinning) {
+    return Finding{.code = Code::host_out_of_memory,
+                   .summary = "CUDA can't pin 32 MiB of the host's memory",
+                   .fix = {.text = "See the node's free memory, and the job's limits on it."},
+                   .symptom = ""};
+  }
+  return Finding{
+      .code = Code::gpu_driver,
+      .summary = "CUDA lists a GPU, but can't open it",
+      .fix = {.text = "Read its error. Look at MPS, a virtual GPU's licence, and dmesg for lines with Xid."}};
+}
+
+Finding cause_of_failure(const ClusterFacts& facts, Position member, const GpuCopy& copy) {
   const auto* fault = copy.outcome == CopyOutcome::wrong  ? "arrives changed"
                       : copy.outcome == CopyOutcome::hung ? "hangs"
                                                           : "fails";
-  if (copy.error_code == cuda_code::out_of_memory) return out_of_memory(Severity::error, evidence);
+  if (copy.error_code == cuda_code::out_of_memory && copy.step != CopyStep::pinning)
+    return out_of_memory(Severity::error, "");
   if (copy.error_code == cuda_code::device_unavailable) {
-    return Finding{.code = Code::gpu_assignment,
-                   .summary = "A GPU admits no further process, as in exclusive or prohibited compute mode",
-                   .evidence = {evidence},
-                   .fix = {.text = "See with nvidia-smi who holds it, and its compute mode."}};
+    return {.code = Code::gpu_assignment,
+            .summary = "A GPU admits no further process, as in exclusive or prohibited compute mode",
+            .fix = {.text = "See with nvidia-smi who holds it, and its compute mode."}};
   }
-  if (copy.from) {
-    return Finding{.code = Code::gpu_peer_access,
-                   .summary = fmt::format("A direct copy between two GPUs {}, although the driver offers it", fault),
-                   .evidence = {evidence},
-                   .fix = {.text = std::string(peer_access_advice)}};
-  }
-  return Finding{.code = Code::gpu_hardware,
-                 .summary = fmt::format("A copy from the host to a GPU {}", fault),
-                 .evidence = {evidence},
-                 .fix = {.text = "Keep jobs off that node. Ask the administrator to look in dmesg for lines with Xid, "
-                                 "and to reset or replace the GPU."}};
+  if (auto early = before_copying(copy)) return std::move(*early);
+  if (copy.from) return between_peers(facts, member, copy, fault);
+  return {.code = Code::gpu_hardware,
+          .summary = fmt::format("A copy from the host to a GPU {}", fault),
+          .fix = {.text = std::string(advice_for(Action::reset))}};
 }
 
 }  // namespace
+
+std::optional<Finding> faulty_copy(const ClusterFacts& facts, Position member, const GpuCopy& copy) {
+  if (!copy.is_faulty()) return std::nullopt;
+  const auto& node = facts.roster[member].node;
+  auto finding = cause_of_failure(facts, member, copy);
+  finding.nodes = {node};
+  finding.evidence = {fmt::format("{}: from {} to {}: {}", node,
+                                  copy.from ? gpu_text(facts, member, *copy.from) : "the host",
+                                  gpu_text(facts, member, copy.to), copy.error)};
+  return finding;
+}
 
 Findings gpu_copy_findings(const ClusterFacts& facts) {
   Findings findings;
   for (Position i = 0; i < facts.devices.copies.size(); ++i) {
     for (const auto& copy : facts.devices.copies[i]) {
-      auto found = judge(facts.roster[i], copy);
+      auto found = copy.is_faulty() ? faulty_copy(facts, i, copy) : judge_memory(facts, i, copy);
       if (!found) continue;
       found->nodes = {facts.roster[i].node};
       add_or_join(findings, std::move(*found));
     }
   }
   return findings;
+}
+
+// A virtual machine needs both.
+std::string what_hinders_peers(const Member& member) {
+  const auto& cuda = member.host.cuda;
+  const auto any = [&](bool PciPlace::* is_so) {
+    return !cuda.is_in_vm && std::ranges::any_of(cuda.cards, [&](const PciCard& card) { return card.place.*is_so; });
+  };
+  if (any(&PciPlace::is_redirected))
+    return "ACS on a PCIe switch there sends this traffic through the CPU: ask the administrator to switch it off.";
+  if (any(&PciPlace::is_translated))
+    return "The IOMMU there translates the GPUs' addresses: ask the administrator to boot with iommu=pt.";
+  return "";
+}
+
+std::string peer_access_advice(const ClusterFacts& facts, Position member) {
+  const auto& cuda = facts.roster[member].host.cuda;
+  for (int ordinal = 0; cuda.gpu_at(ordinal) != nullptr; ++ordinal) {
+    if (has_nvswitch(facts, member, ordinal))
+      return "These GPUs are joined by NVSwitches: have them reset and nvidia-fabricmanager restarted, or reboot the "
+             "node.";
+  }
+  if (cuda.is_in_vm) return "Ask the virtual machine's provider whether its GPUs are set up for peer access.";
+  const auto cause = what_hinders_peers(facts.roster[member]);
+  return !cause.empty() ? cause
+                        : "Ask the administrator to switch off ACS on the PCIe switches, and the IOMMU or to put it in "
+                          "pass-through mode.";
 }
 
 }  // namespace ddpdoctor

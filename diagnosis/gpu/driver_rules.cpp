@@ -53,7 +53,9 @@ class DriverRules {
       finding->evidence = {
           fmt::format("{}: {}{}", roster_[member].node, cuda.library.empty() ? "" : cuda.library + ": ", cuda.error)};
     }
-    if (!finding) finding = missing_gpus(roster_[member]);
+    if (!finding)
+      finding =
+          missing_gpus(roster_[member], facts_.devices.health.empty() ? HealthView{} : facts_.devices.health[member]);
     if (!finding) finding = bad_mask(member);
     if (!finding) finding = old_driver(member);
     if (!finding) finding = no_gpu(member);

@@ -1,14 +1,16 @@
 
 #include <utility>
 
+#include "diagnosis/gpu/names.h"
 #include "diagnosis/gpu/rules.h"
 
 namespace ddpdoctor {
 namespace {
 
 constexpr std::string_view dead_gpu_advice =
-    "Keep jobs off that node. Ask the administrator to compare lspci with nvidia-smi, and to look in dmesg for lines "
-    "with NVRM or Xid. To go on with the GPUs that are left, name them in CUDA_VISIBLE_DEVICES.";
+    "Keep jobs off that node, and have it rebooted. If the GPU stays away, see dmesg for lines with NVRM or Xid, "
+    "reseat "
+    "it, and then return it. To go on with the GPUs that are left, name them in CUDA_VISIBLE_DEVICES.";
 
 std::size_t gpus_fitted(const GpuView& cuda) { return std::max(cuda.compute_cards().size(), cuda.gpus.size()); }
 
@@ -47,7 +49,7 @@ bool should_have_gpu(const Member& member) {
   return !hides_all && member.host.cuda.due() > 0;
 }
 
-std::optional<Finding> missing_gpus(const Member& member) {
+std::optional<Finding> missing_gpus(const Member& member, const HealthView& health) {
   const auto& cuda = member.host.cuda;
   if (!cuda.started || !cuda.lacks_gpus()) return std::nullopt;
   const auto& started = *cuda.started;
@@ -72,6 +74,23 @@ std::optional<Finding> missing_gpus(const Member& member) {
         "for MIG mode with no instance.";
   }
   finding.evidence = evidence_of_missing(member.node, cuda, started);
+  const auto unstarted = those(health.gpus, [&](const GpuHealth& gpu) {
+    return gpu.state != GpuState::unknown && !contains(started, gpu.bus_id);
+  });
+  const auto in_parts = those(unstarted, [](const GpuHealth& gpu) { return gpu.has_mig; });
+  if (std::cmp_greater_equal(started.size() + in_parts.size(), cuda.due())) {
+    finding = {
+        .code = Code::gpu_assignment,
+        .summary = "A GPU is in MIG mode, and has no instance that this job can use",
+        .fix = {.text = "Ask the administrator to switch MIG off there (nvidia-smi -i BUS_ID -mig 0), or name the "
+                        "other GPUs in CUDA_VISIBLE_DEVICES."}};
+  }
+  for (const auto& gpu : unstarted) {
+    finding.evidence.push_back(fmt::format("{}: {} {}", member.node, gpu_text(member, gpu),
+                                           gpu.has_mig                   ? "is in MIG mode"
+                                           : gpu.state == GpuState::lost ? "is lost"
+                                                                         : "is not shown by CUDA"));
+  }
   return finding;
 }
 

@@ -27,6 +27,34 @@ std::string why_gpus_are_untested(const Member& member) {
                                          : fmt::format("{} has an NVIDIA GPU, but no working CUDA driver", member.node);
 }
 
+std::string copies_text(const ClusterFacts& facts) {
+  std::array<std::optional<std::pair<Rate, Position>>, 2> slowest;  // from the host, and between GPUs
+  bool has_pairs = false;
+  for (Position i = 0; i < facts.devices.copies.size(); ++i) {
+    for (const auto& copy : facts.devices.copies[i]) {
+      has_pairs = has_pairs || copy.from;
+      if (copy.outcome == CopyOutcome::passed)
+        keep_least(slowest.at(copy.from ? 1 : 0), std::optional(std::pair(copy.rate, i)));
+    }
+  }
+  const auto text_of = [&, has_several = spans_nodes(facts.roster)](const std::pair<Rate, Position>& copy) {
+    return gigabytes_text(copy.first) + (has_several ? " (" + facts.roster[copy.second].node + ")" : "");
+  };
+  const auto& [from_host, between] = slowest;
+  if (!from_host) return "";
+  return fmt::format("slowest copy from the host {}{}", text_of(*from_host),
+                     between     ? ", between GPUs " + text_of(*between)
+                     : has_pairs ? ", none between GPUs"
+                                 : "");
+}
+
+std::string health_text(const ClusterFacts& facts) {
+  if (facts.devices.health.empty()) return "";
+  if (const auto why = why_health_is_unknown(facts); !why.empty()) return "; health unknown: " + why;
+  const auto unread = health_not_read(facts);
+  return unread.empty() ? "; health read" : "; health read, but unknown: " + list_of(unread, unread.size());
+}
+
 }  // namespace
 
 StageSummary gpu_stage(const ClusterFacts& facts) {
@@ -44,20 +72,11 @@ StageSummary gpu_stage(const ClusterFacts& facts) {
   if (!uses_cuda(roster) && may_be_used)
     return skipped("only some nodes have a GPU; if the job needs none, say --device cpu");
   if (!uses_cuda(roster)) return not_needed(gpus_text(roster) + ", which this job doesn't use");
-  std::optional<Rate> from_host;
-  std::optional<Rate> between;
-  bool has_pairs = false;
-  for (const auto& copies : facts.devices.copies) {
-    for (const auto& copy : copies) {
-      has_pairs = has_pairs || copy.from;
-      if (copy.outcome == CopyOutcome::passed) keep_least(copy.from ? between : from_host, std::optional(copy.rate));
-    }
-  }
-  if (!from_host) return skipped("no copy to a GPU was completed");
-  return {true, fmt::format("{}; slowest copy from the host {}{}", gpus_text(roster), gigabytes_text(*from_host),
-                            between     ? ", between GPUs " + gigabytes_text(*between)
-                            : has_pairs ? ", none between GPUs"
-                                        : "")};
+  const auto copies = copies_text(facts);
+  if (copies.empty())
+    return skipped(nodes_left_alone(facts).empty() ? "no copy to a GPU was completed"
+                                                   : "other processes have the GPUs");
+  return {true, fmt::format("{}; {}{}", gpus_text(roster), copies, health_text(facts))};
 }
 
 }  // namespace ddpdoctor

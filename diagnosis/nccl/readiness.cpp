@@ -13,10 +13,12 @@
 namespace ddpdoctor {
 namespace {
 
-// Whether the run's log shows the transport that this workaround switches off.
-bool was_seen_in_use(Workaround workaround, const GroupRun& run) {
-  const std::string_view prefix = workaround == Workaround::p2p ? "P2P" : workaround == Workaround::shm ? "SHM" : "IB";
-  return std::ranges::any_of(run.transports, [&](const std::string& name) { return name.starts_with(prefix); });
+// Only where some pairs have NVLink and some don't is it another thing than no direct copies, or all.
+bool has_bridges(const ClusterFacts& facts, const Positions& members) {
+  return !facts.devices.health.empty() && std::ranges::any_of(members, [&](Position i) {
+    return std::ranges::any_of(facts.devices.health[i].gpus,
+                               [](const GpuHealth& gpu) { return !gpu.nvlinks.peers.empty(); });
+  });
 }
 
 }  // namespace
@@ -24,10 +26,10 @@ bool was_seen_in_use(Workaround workaround, const GroupRun& run) {
 NcclReadiness::NcclReadiness(const ClusterFacts& facts)
     : facts_(facts), with_odd_library_(nodes_with_errors(nccl_library_findings(facts))) {
   auto faults = gpu_findings(facts);
-  const auto of_peers =
-      std::ranges::partition(faults, [](const Finding& each) { return each.code != Code::gpu_peer_access; });
-  without_gpus_ = nodes_with_errors({faults.begin(), of_peers.begin()});
-  without_peer_access_ = nodes_with_errors({of_peers.begin(), of_peers.end()});
+  // Whether NCCL would make a copy that has failed is for it to show.
+  std::erase_if(faults, [](const Finding& each) { return each.code == Code::gpu_peer_access; });
+  without_gpus_ = nodes_with_errors(faults);
+  without_gpus_.merge(nodes_left_alone(facts));
   // Whether a low memlock limit suffices is for NCCL to show.
   rdma_is_broken_ = std::ranges::any_of(
       rdma_findings(facts), [](const Finding& each) { return each.is_error() && each.code != Code::memlock_limit; });
@@ -47,7 +49,8 @@ std::string NcclReadiness::obstacle(const Positions& members) const {
   const auto any = [&](const auto& holds) {
     return std::ranges::any_of(members, [&](Position i) { return holds(exam.nccl[i], facts_.roster[i]); });
   };
-  if (!has_working_gpus(members)) return "needs a working GPU for each rank";
+  if (!has_working_gpus(members))
+    return nodes_left_alone(facts_).empty() ? "needs a working GPU for each rank" : "needs GPUs that are free";
   if (any([](const NcclView& view, const Member&) { return view.version == 0; }))
     return "needs an NCCL library; name it with --nccl-lib";
   if (any([](const NcclView& view, const Member&) { return !view.is_complete; }))
@@ -80,9 +83,7 @@ std::vector<Workaround> NcclReadiness::assumed(const Positions& members) const {
   std::vector<Workaround> workarounds;
   if (facts_.exam.nccl_remedy && !job_can_connect(*facts_.exam.nccl_addresses))
     workarounds.push_back(Workaround::interfaces);
-  if (!spans_several_nodes(members)) {
-    if (without_peer_access_.contains(facts_.roster[members.front()].node)) workarounds.push_back(Workaround::p2p);
-  } else if (rdma_is_broken_) {
+  if (spans_several_nodes(members) && rdma_is_broken_) {
     const auto& remedy = facts_.devices.rdma_remedy;
     workarounds.push_back(remedy && remedy->has_passed() ? Workaround::gid : Workaround::ib);
   }
@@ -118,7 +119,14 @@ std::optional<Workaround> NcclReadiness::next_to_retry(const NcclTrial& trial) c
     transports.insert(is_whole ? transports.begin() : transports.end(), Workaround::ib);
   if (!is_whole)
     std::ranges::stable_partition(transports, [&](Workaround each) { return was_seen_in_use(each, trial.run); });
-  append(workarounds, transports);
+  // Before each, the narrower one that keeps more of the speed.
+  for (const auto transport : transports) {
+    if (transport == Workaround::p2p && was_seen_in_use(Workaround::nvls, trial.run))
+      workarounds.push_back(Workaround::nvls);
+    if (transport == Workaround::p2p && has_bridges(facts_, members)) workarounds.push_back(Workaround::pcie_p2p);
+    if (transport == Workaround::ib && trial.run.has_gpudirect()) workarounds.push_back(Workaround::gpudirect);
+    workarounds.push_back(transport);
+  }
   const auto* next = first_where(
       workarounds, [&](Workaround each) { return !contains(trial.assumed, each) && !contains(trial.retried, each); });
   return next != nullptr ? std::optional(*next) : std::nullopt;

@@ -16,6 +16,7 @@ class NcclReadiness {
  public:
   explicit NcclReadiness(const ClusterFacts& facts);
 
+  // And may use them.
   bool has_working_gpus(const Positions& members) const;
   // Why it can't be run on these members; empty where it can.
   std::string obstacle(const Positions& members) const;
@@ -29,7 +30,6 @@ class NcclReadiness {
 
   const ClusterFacts& facts_;
   std::set<std::string> without_gpus_;
-  std::set<std::string> without_peer_access_;
   std::set<std::string> with_odd_library_;
   bool rdma_is_broken_;
 };

@@ -10,7 +10,7 @@ namespace {
 
 bool mentions(const GroupRun& run, std::string_view words) {
   return std::ranges::any_of(run.failures,
-                             [&](const RankFailure& each) { return each.message.find(words) != std::string::npos; });
+                             [&](const RankFailure& each) { return words_of(each).find(words) != std::string::npos; });
 }
 
 // What it means where a workaround makes NCCL pass.
@@ -24,8 +24,14 @@ bool gave_wrong_values(const GroupRun& run) {
   return std::ranges::count(run.failures, RankFault::wrong_value, &RankFailure::fault) > 0;
 }
 
-Meaning meaning_of(Workaround workaround, const GroupRun& failed) {
+std::string peer_access_advice_for_nics(const Member& member) {
+  const auto cause = what_hinders_peers(member);
+  return !cause.empty() ? cause : "Ask the administrator to look at ACS, the IOMMU and nvidia_peermem on the nodes.";
+}
+
+Meaning meaning_of(const ClusterFacts& facts, Workaround workaround, const NcclTrial& trial) {
   using enum Code;
+  const auto& failed = trial.run;
   switch (workaround) {
     case Workaround::interfaces:
       return {{interface_not_found, loopback_address, unreachable_address, address_family_mismatch, port_blocked,
@@ -33,11 +39,12 @@ Meaning meaning_of(Workaround workaround, const GroupRun& failed) {
     case Workaround::gid:
       return {{rdma_path}};
     case Workaround::p2p:
+    case Workaround::pcie_p2p:
       return {{gpu_peer_access},
-              "direct copies between GPUs",
+              workaround == Workaround::p2p ? "direct copies between GPUs" : "direct copies over PCIe",
               {.code = gpu_peer_access,
                .summary = "NCCL fails with direct copies between GPUs, and passes without",
-               .fix = {.text = std::string(peer_access_advice)}}};
+               .fix = {.text = peer_access_advice(facts, trial.members.front())}}};
     case Workaround::shm:
       return {{shm_too_small},
               "shared memory",
@@ -46,6 +53,19 @@ Meaning meaning_of(Workaround workaround, const GroupRun& failed) {
                                                       : collective_failed,
                .summary = "NCCL fails with shared memory between local ranks, and passes without",
                .fix = {.text = "See that /dev/shm is large and can be written, and try NCCL_CUMEM_HOST_ENABLE=0."}}};
+    case Workaround::nvls:
+      return {{},
+              "reductions in the NVSwitches",
+              {.code = fabric_manager,
+               .summary = "NCCL fails with NVLS, and passes without",
+               .fix = {.text = std::string(nvls_advice)},
+               .symptom = ""}};
+    case Workaround::gpudirect:
+      return {{},
+              "GPUDirect",
+              {.code = rdma_path,
+               .summary = "NCCL fails with GPUDirect RDMA, and passes through the host's memory",
+               .fix = {.text = peer_access_advice_for_nics(facts.roster[trial.members.front()])}}};
     case Workaround::ib:
       break;
   }
@@ -53,8 +73,7 @@ Meaning meaning_of(Workaround workaround, const GroupRun& failed) {
           "RDMA",
           {.code = rdma_path,
            .summary = "NCCL fails over RDMA, and passes without",
-           .fix = {.text = "Try NCCL_IB_HCA with only the fabric's ports, and NCCL_NET_GDR_LEVEL=LOC, which tells "
-                           "whether GPUDirect is at fault."}}};
+           .fix = {.text = "Try NCCL_IB_HCA with only the fabric's ports."}}};
 }
 
 class RunRules {
@@ -112,7 +131,8 @@ class RunRules {
   }
 
   void credit_assumed(const NcclTrial& trial, Workaround workaround) {
-    const auto meaning = meaning_of(workaround, trial.run);
+    if (was_seen_in_use(workaround, trial.outcome())) return;
+    const auto meaning = meaning_of(facts_, workaround, trial);
     for (auto& known : findings_) {
       if (known.is_error() && contains(meaning.explained_by, known.code) && accounts_for(known, workaround)) {
         add_workaround(known, trial, workaround, meaning.switched_off);
@@ -122,7 +142,7 @@ class RunRules {
 
   void credit_cure(const NcclTrial& trial) {
     const auto workaround = trial.retried.back();
-    auto meaning = meaning_of(workaround, trial.run);
+    auto meaning = meaning_of(facts_, workaround, trial);
     // A limit or a size stops a transfer, and never changes one.
     if (gave_wrong_values(trial.run))
       std::erase_if(meaning.explained_by,

@@ -60,6 +60,8 @@ std::optional<Finding> switched_off(const std::string& node, const NcclView& vie
     if (view.settings.number(name) == 1)
       evidence.push_back(fmt::format("{} has {}", node, view.settings.describe(name)));
   }
+  if (view.settings.has_no_p2p() && view.settings.number("NCCL_P2P_DISABLE") != 1)
+    evidence.push_back(fmt::format("{} has {}", node, view.settings.describe("NCCL_P2P_LEVEL")));
   if (evidence.empty()) return std::nullopt;
   return warning("A fast path between local GPUs is switched off", evidence,
                  "Unless it is there to work round a fault, remove it and run the check again.");

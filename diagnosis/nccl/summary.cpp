@@ -43,9 +43,14 @@ StageSummary nccl_stage(const ClusterFacts& facts) {
       !trial->workarounds().empty() ||
       std::ranges::any_of(facts.devices.nccl_nodes, [](const NcclTrial& each) { return !each.workarounds().empty(); });
   const auto proof = fmt::format("{}; {}{}", chosen, has_workarounds ? "only with the fix, " : "", nccl_proof(run));
-  if (run.ranks == 1) return {true, proof};
-  return {true, fmt::format("{}; bus bandwidth {} at {} MiB", proof, gigabytes_text(run.bus_bandwidth),
-                            run.timed_bytes >> 20U)};
+  const auto with = [](bool has, std::string_view way) { return has ? way : ""; };
+  const bool has_nvls =
+      run.has_nvls(Nvls::available) && !run.has_nvls(Nvls::unbound) && !run.has_nvls(Nvls::unavailable);
+  const bool is_direct = run.has_gpudirect() && std::ranges::all_of(run.routes, [](const RankRoutes& own) {
+                           return own.nics.empty() || std::ranges::any_of(own.nics, &NicUse::is_direct);
+                         });
+  return {true, fmt::format("{}, at up to {} MiB{}{}", proof, run.timed_bytes >> 20U, with(has_nvls, "; NVLS is on"),
+                            with(is_direct, "; GPUDirect is on"))};
 }
 
 }  // namespace ddpdoctor

@@ -41,7 +41,7 @@ Findings collective_findings(const ClusterFacts& facts) {
 
 std::string failure_text(const Roster& roster, const RankFailure& failure) {
   return fmt::format("Rank {} on {}, at {}: {}", failure.rank, roster.at(failure.member).node, failure.step,
-                     failure.message);
+                     words_of(failure));
 }
 
 Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend) {
@@ -90,6 +90,9 @@ Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailu
       finding.fix.text =
           "Look in dmesg for lines with Xid, try a longer --timeout, and run the job with NCCL_DEBUG=INFO for more.";
     }
+    // A wait in NVIDIA's driver looks the same from outside.
+    if (backend == Backend::nccl && kind.fault == RankFault::stalled)
+      finding.fix.text += " If not, it is stuck in the GPU's driver: look in dmesg for lines with Xid.";
     if (!finding.evidence.empty()) return {finding};
   }
   return {};

@@ -5,6 +5,8 @@
 namespace ddpdoctor {
 
 Findings collective_findings(const ClusterFacts& facts);
+// Its message, and the first of NCCL's warnings that are not harmless.
+std::string words_of(const RankFailure& failure);
 std::string failure_text(const Roster& roster, const RankFailure& failure);
 Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailure>& failures, Backend backend);
 // Where a library's own words name the cause.

@@ -12,7 +12,7 @@ class PortRules {
   explicit PortRules(const ClusterFacts& facts)
       : facts_(facts),
         roster_(facts.roster),
-        rails_(chosen_rails(roster_, facts.exam.nccl)),
+        rails_(rails_in_use(facts)),
         most_rails_(std::ranges::max(rails_, {}, &std::vector<Rail>::size).size()),
         for_gloo_(uses_gloo_over_rdma(roster_)),
         for_nccl_(uses_nccl(roster_) && spans_nodes(roster_)) {}
@@ -29,18 +29,6 @@ class PortRules {
                         : breaks  ? ", so NCCL will use sockets there and RDMA elsewhere, which it can't mix"
                                   : ", so NCCL would fall back to TCP";
     return finding;
-  }
-
-  std::optional<Finding> lost_rail(Position member) const {
-    if (rails_[member].empty() || rails_[member].size() == most_rails_) return std::nullopt;
-    const auto down = inactive_ports(member);
-    if (down.empty()) return std::nullopt;
-    return Finding{.code = Code::rdma_path,
-                   .severity = Severity::warning,
-                   .summary = fmt::format("An RDMA port is not active, which leaves fewer than the {} of other nodes",
-                                          most_rails_),
-                   .evidence = down,
-                   .fix = {.text = std::string(revive_a_port)}};
   }
 
   std::optional<Finding> empty_gid(Position member) const {
@@ -122,9 +110,6 @@ class PortRules {
   }
 
  private:
-  static constexpr std::string_view revive_a_port =
-      "Ask the administrator to look at its cable and switch port. A port in the state init lacks a subnet manager.";
-
   bool is_used() const { return for_gloo_ || for_nccl_; }
   const NcclSettings& settings(Position member) const { return facts_.exam.nccl[member].settings; }
 
@@ -192,11 +177,13 @@ class PortRules {
 }  // namespace
 
 Findings rdma_findings(const ClusterFacts& facts) {
-  if (facts.exam.nccl.empty() || (!spans_nodes(facts.roster) && !uses_gloo_over_rdma(facts.roster))) return {};
+  if (facts.exam.nccl.empty()) return {};
+  // A node that is admitted by itself will have peers.
+  if (!spans_nodes(facts.roster) && !uses_gloo_over_rdma(facts.roster))
+    return facts.launch().smoke ? rail_findings(facts) : Findings{};
   const PortRules rules(facts);
-  Findings findings;
-  for (const auto rule :
-       {&PortRules::without_rails, &PortRules::lost_rail, &PortRules::empty_gid, &PortRules::memlock}) {
+  auto findings = rail_findings(facts);
+  for (const auto rule : {&PortRules::without_rails, &PortRules::empty_gid, &PortRules::memlock}) {
     add_for_each_member(findings, facts.roster, [&](Position i) { return (rules.*rule)(i); });
   }
   rules.check_link_layers(findings);

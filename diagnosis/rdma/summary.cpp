@@ -10,8 +10,10 @@ std::string rails_text(const RdmaView& rdma, const std::vector<Rail>& rails) {
   Strings names;
   for (const auto& rail : rails) names.push_back(rdma.ports[rail.port].name());
   const auto& port = rdma.ports[rails.front().port];
-  return fmt::format("{}, {} at {}, MTU {}{}", list_of(names, 3), port.link_name(), rate_text(port.rate), port.mtu,
-                     port.link == LinkLayer::ethernet ? fmt::format(", GID {}", rails.front().gid_index) : "");
+  const auto spare = static_cast<std::size_t>(std::ranges::count_if(rdma.ports, &RdmaPort::is_active)) - rails.size();
+  return fmt::format("{}, {} at {}, MTU {}{}{}", list_of(names, 3), port.link_name(), rate_text(port.rate), port.mtu,
+                     port.link == LinkLayer::ethernet ? fmt::format(", GID {}", rails.front().gid_index) : "",
+                     spare > 0 ? fmt::format(", and {} that NCCL leaves", count_of(spare, "active port")) : "");
 }
 
 }  // namespace
@@ -21,7 +23,7 @@ StageSummary rdma_stage(const ClusterFacts& facts) {
   if (std::ranges::none_of(roster, [](const Member& member) { return member.host.rdma.has_hardware(); }))
     return not_needed("no RDMA device");
   if (facts.exam.nccl.empty()) return not_needed("not reached");
-  const auto rails = chosen_rails(roster, facts.exam.nccl);
+  const auto rails = rails_in_use(facts);
   const auto users = positions_where(roster, [&](Position i) { return !rails[i].empty(); });
   if (users.empty()) return not_needed("no RDMA port that NCCL would use");
   const auto text = fmt::format("{} has {}", roster[users.front()].node,

@@ -3,69 +3,42 @@
 #include <fmt/format.h>
 
 namespace ddpdoctor {
-namespace {
-
-void judge_kind(const std::vector<DeviceSpeed*>& devices, double baseline, Bars bars) {
-  const auto speed_of = [](const DeviceSpeed* device) { return device->best.flops; };
-  std::vector<double> speeds(devices.size());
-  std::ranges::transform(devices, speeds.begin(), speed_of);
-  double usual = standard_among(speeds, std::min(bars.warning, Bars{}.warning));
-  // It stays the same from one retest to the next.
-  auto* exemplar = std::ranges::max(those(devices, [&](const auto* each) { return speed_of(each) >= usual; }), {},
-                                    &DeviceSpeed::tests);
-  if (exemplar->samples.are_enough()) usual = std::min(usual, exemplar->samples.middle());
-  const double level = std::max(usual, baseline);
-  for (auto* device : devices) {
-    const double speed = device->is_busy && !device->best.gpu ? device->best.best_flops : device->best.flops;
-    std::tie(device->usual, device->baseline, device->share) = std::tuple(usual, baseline, speed / level);
-    if (device->share >= 1 - bars.warning) continue;
-    const bool has_betters = speed < usual * (1 - bars.warning);
-    const auto reference = has_betters ? exemplar->samples : Samples(std::vector(confirmations, level));
-
-    device->standing = device->is_busy                               ? Standing::busy
-                       : device->samples.are_below(reference, speed) ? Standing::confirmed
-                       : device->tests < confirmations               ? Standing::open
-                                                                     : Standing::noisy;
-    const double of_bar = device->share / (1 - bars.error);
-    device->is_grave =
-        device->standing == Standing::confirmed ? device->samples.keep_under(reference, of_bar) : of_bar < 1;
-    // A core's speed changes by the second with what its neighbours do, so a CPU gets all of its attempts.
-    const bool is_settled = device->best.gpu && device->standing == Standing::confirmed;
-    if (is_settled || device->tests >= (device->is_busy ? confirmations : most_attempts)) continue;
-    device->is_wanted = true;
-    exemplar->is_wanted |= has_betters && exemplar->tests < most_attempts;
-  }
-}
-
-}  // namespace
 
 std::vector<DeviceSpeed> device_speeds(const RunFacts& facts) {
-  std::map<std::pair<Position, std::optional<int>>, std::vector<const Product*>> by_device;
+  std::map<std::tuple<Position, std::optional<int>, DataType>, DeviceSpeed> by_device;
   for (const auto& product : facts.smoke->products) {
-    if (product.outcome == ProductOutcome::passed && product.flops > 0)
-      by_device[{product.member, product.gpu}].push_back(&product);
+    if (product.outcome != ProductOutcome::passed || product.flops <= 0) continue;
+    auto& device = by_device[{product.member, product.gpu, product.precision}];
+    if (device.rates.empty()) device.best = product;
+    device.add(product.flops);
+    device.best.flops = device.rate;
+    device.best.best_flops = std::max(device.best.best_flops, product.best_flops);
+    device.is_busy |= product.gpu ? product.is_shared : state_of(facts, product.member).load.cpus > busy_cpu_share;
+    // A core's speed follows what its neighbours do, and its time in others' hands is known.
+    device.is_restless = !product.gpu;
+    device.unhindered = product.gpu ? 0 : device.best.best_flops;
   }
   std::vector<DeviceSpeed> all;
-  for (const auto& [key, products] : by_device) {
-    auto& device = all.emplace_back(DeviceSpeed{*products.front(), products.size()});
-    std::vector<double> speeds;
-    for (const auto* product : products) {
-      speeds.push_back(product->flops);
-      device.best.flops = std::max(device.best.flops, product->flops);
-      device.best.best_flops = std::max(device.best.best_flops, product->best_flops);
-      device.is_busy |= product->gpu ? product->is_shared : state_of(facts, product->member).load.cpus > busy_cpu_share;
-    }
-    device.samples = Samples(std::move(speeds));
-  }
-  std::map<std::string_view, std::vector<DeviceSpeed*>> by_model;
-  for (auto& device : all) by_model[device.best.model].push_back(&device);
+  all.reserve(by_device.size());
+  for (auto& [key, device] : by_device) all.push_back(std::move(device));
+  std::map<std::pair<std::string_view, DataType>, std::vector<PartSpeed*>> kinds;
+  for (auto& device : all) kinds[{device.best.model, device.best.precision}].push_back(&device);
   const auto& smoke = facts.launch().smoke.value();
-  const auto saved = smoke.baseline.value_or(Figures{}).compute;
-  for (const auto& [model, devices] : by_model) {
-    const auto known = std::ranges::find(saved, model, &ModelSpeed::model);
-    judge_kind(devices, known != saved.end() ? known->flops : 0, smoke.bars());
-  }
+  for (const auto& [kind, devices] : kinds)
+    judge_like_parts(devices, saved_flops(smoke, kind.first, kind.second), smoke.bars());
   return all;
+}
+
+double saved_flops(const Smoke& smoke, std::string_view model, DataType precision) {
+  if (!smoke.baseline) return 0;
+  const auto* known = first_where(smoke.baseline->compute, [&](const ModelSpeed& each) {
+    return each.model == model && each.precision == precision;
+  });
+  return known != nullptr ? known->flops : 0;
+}
+
+std::string precision_text(const Product& product) {
+  return product.precision == DataType::float32 ? "" : fmt::format(" in {}", name_of(product.precision));
 }
 
 std::string device_name(const Product& product) { return product.gpu ? fmt::format("cuda:{}", *product.gpu) : "cpu"; }

@@ -1,30 +1,24 @@
 // Each device's speed beside that of its kind, by the same reasoning as the links'.
 #pragma once
 
-#include "diagnosis/rates/samples.h"
+#include "diagnosis/rates/like_parts.h"
 #include "diagnosis/smoke/links.h"
 
 namespace ddpdoctor {
 
-struct DeviceSpeed {
-  Product best;  // with the best of each figure from its passed tests
-  std::size_t tests = 0;
-  Samples samples;
-  double usual = 0;  // the best that its model shows
-  double baseline = 0;
-  bool is_busy = false;
-  double share = 1;                  // of the greater of those two; a busy CPU's is by the time that it got
-  std::optional<Standing> standing;  // where that is a shortfall
-  bool is_grave = false;
-  bool is_wanted = false;  // for a retest: as a suspect, or as the yardstick of one
-
-  // A mild shortfall that retests don't bear out is shown to be fit, whatever the noise.
-  bool is_slow() const { return standing == Standing::confirmed || (standing && is_grave); }
+// In one precision.
+struct DeviceSpeed : PartSpeed {
+  Product best;  // its first test, with the best speeds of all that passed
 };
 
 // Those that passed.
 std::vector<DeviceSpeed> device_speeds(const RunFacts& facts);
 
+// The baseline's; 0 where it has none.
+double saved_flops(const Smoke& smoke, std::string_view model, DataType precision);
+
+// " in bfloat16"; empty for float32.
+std::string precision_text(const Product& product);
 // "cpu" or "cuda:0".
 std::string device_name(const Product& product);
 // "91 GFLOP/s".

@@ -52,6 +52,7 @@ std::set<std::string> untested_nodes(const RunFacts& facts) {
 
 std::string brief_of(const Finding& finding) {
   const auto code = entry_for(finding.code).id;
+  if (finding.leaves_nodes_alone) return "others use the GPUs of " + host_list(finding.nodes);
   if (finding.is_undetermined && finding.code == Code::node_busy)
     return "noise or other work leaves " + host_list(finding.nodes) + " undetermined";
   if (!finding.brief.empty()) return finding.brief;
@@ -66,7 +67,7 @@ std::string headline_of(const Fitness& fitness, const Findings& findings) {
   constexpr std::size_t most_briefs = 3;
   const auto all = fitness.good.size() + fitness.bad.size() + fitness.undetermined.size();
   Strings parts{fmt::format("{} of {} {} fit", fitness.good.size(), count_of(all, "node"),
-                            fitness.good.size() == 1 ? "is" : "are")};
+                            fitness.good.size() == 1 || all == 1 ? "is" : "are")};
   if (!fitness.undetermined.empty()) parts.front() += fmt::format(", {} undetermined", fitness.undetermined.size());
   auto telling =
       those(findings, [](const Finding& each) { return bears_on_fitness(each) && each.code != Code::not_tested; });
@@ -83,7 +84,8 @@ bool is_tested_in_parts(const Roster& roster) {
 }
 
 Positions unblamed_members(const Roster& roster, const Findings& findings) {
-  const auto blamed = nodes_of(findings, is_a_nodes_error);
+  const auto blamed =
+      nodes_of(findings, [](const Finding& each) { return is_a_nodes_error(each) || each.leaves_nodes_alone; });
   return positions_where(roster, [&](Position i) { return !blamed.contains(roster[i].node); });
 }
 
@@ -168,10 +170,18 @@ Figures figures_of(const RunFacts& facts) {
     if (const auto usual = links_of(facts, survey).standard; usual > Rate{}) figures.links[survey.network] = usual;
   }
   for (const auto& device : device_speeds(facts)) {
-    if (std::ranges::count(figures.compute, device.best.model, &ModelSpeed::model) == 0)
-      figures.compute.push_back({device.best.model, device.usual});
+    const auto& best = device.best;
+    const auto is_known = [&](const ModelSpeed& each) {
+      return each.model == best.model && each.precision == best.precision;
+    };
+    if (std::ranges::none_of(figures.compute, is_known))
+      figures.compute.push_back({best.model, device.usual, best.precision});
   }
-
+  auto paths = node_allreduce_speeds(facts);
+  append(paths, copy_speeds(facts));
+  for (const auto& path : paths) {
+    if (figures.gpu_paths.size() < most_kinds_of_paths) figures.gpu_paths.emplace(path.kind, Rate{path.usual});
+  }
   return figures;
 }
 

@@ -15,16 +15,24 @@ Findings failures_in(const GroupTest& test, const Roster& roster, const Position
                                backend);
 }
 
-Findings failures_of(const RunFacts& team) {
-  if (team.smoke->collective) return failures_in(*team.smoke->collective, team.roster, members_by_rank(team.roster));
+Findings failures_in(const std::vector<PartTest>& parts, const Roster& roster) {
   Findings findings;
-  for (const auto& [members, test] : team.smoke->parts) {
+  for (const auto& [members, test] : parts) {
     Positions by_rank;
     for (const auto i : members)
-      by_rank.insert(by_rank.end(), static_cast<std::size_t>(team.roster[i].launch.local_ranks), i);
-    for (auto& finding : failures_in(test, team.roster, by_rank)) add_or_join(findings, std::move(finding));
+      by_rank.insert(by_rank.end(), static_cast<std::size_t>(roster[i].launch.local_ranks), i);
+    const auto nodes = names_at(roster, members);
+    for (auto& finding : failures_in(test, roster, by_rank)) {
+      if (nodes.size() == 1) finding.nodes = nodes;
+      add_or_join(findings, std::move(finding));
+    }
   }
   return findings;
+}
+
+Findings failures_of(const RunFacts& team) {
+  return team.smoke->collective ? failures_in(*team.smoke->collective, team.roster, members_by_rank(team.roster))
+                                : failures_in(team.smoke->parts, team.roster);
 }
 
 // It is measured once, on all nodes together, and so names none.
@@ -38,6 +46,12 @@ Finding low_bandwidth(const Figures& figures, Severity severity, std::string_vie
 }
 
 }  // namespace
+
+Findings node_test_findings(const RunFacts& facts) {
+  auto findings = failures_in(facts.smoke->node_tests, facts.roster);
+  append(findings, slow_path_findings(facts, node_allreduce_speeds(facts)));
+  return findings;
+}
 
 Findings group_test_findings(const RunFacts& facts) {
   if (auto failures = facts.team().smoke ? failures_of(facts.team()) : Findings{}; !failures.empty()) return failures;
@@ -73,7 +87,7 @@ Figures group_figures(const RunFacts& facts) {
   for (const auto& [members, test] : parts) {
     if (!test.row) continue;
     const int ranks = ranks_of(team.roster, members);
-    const auto rate = test.row->step.bus_bandwidth(ranks, std::min(test.row->in_place.p50, test.row->out_of_place.p50));
+    const auto rate = bus_bandwidth_of(*test.row, ranks);
     if (figures.bus_bandwidth && rate >= figures.bus_bandwidth) continue;
     figures.bus_bandwidth = rate;
     figures.group =

@@ -1,4 +1,5 @@
 
+#include "diagnosis/rdma/rules.h"
 #include "diagnosis/smoke/links.h"
 #include "diagnosis/smoke/rules.h"
 
@@ -51,8 +52,13 @@ class LinkRules {
  private:
   static bool is_of_a_node(const LinkSuspect& suspect) { return suspect.from.has_value() != suspect.to.has_value(); }
 
+  bool is_by_other_rails(const LinkSuspect& suspect) const {
+    return suspect.measuring == Measuring::baseline && !has_baseline(facts_, survey_);
+  }
+
   std::string level_text(const LinkSuspect& suspect) const {
     const auto* whose = suspect.measuring == Measuring::least      ? "--min-link asks for"
+                        : is_by_other_rails(suspect)               ? "other rails get"
                         : suspect.measuring == Measuring::baseline ? "the baseline has"
                         : outcome_.nodes.size() == 2               ? "the other direction gets"
                                                                    : "like nodes get";
@@ -105,6 +111,12 @@ class LinkRules {
     // Of a busy pair, the end with the traffic.
     if (standing == Standing::busy) nodes = busiest(nodes, finding);
     finding.nodes = names_at(roster_, nodes);
+    for (const auto node : std::set(nodes.begin(), nodes.end())) {
+      const auto* port = port_on(facts_, survey_, node);
+      if (port != nullptr && finding.nodes.size() <= 4 && rail_text(facts_, node, *port) != survey_.network)
+        finding.evidence.push_back(
+            fmt::format("On {}, {} is on this rail", roster_[node].node, rail_text(facts_, node, *port)));
+    }
     return finding;
   }
 
@@ -127,7 +139,7 @@ class LinkRules {
         scope == Scope::ambiguous_pair || may_be_virtual || (scope == Scope::all && outcome_.nodes.size() == 2);
     if (!best.is_grave || may_be_virtual) finding.severity = Severity::warning;
     finding.brief = brief_of(finding, fault, scope, share);
-    if (best.measuring != Measuring::peers)
+    if (best.measuring != Measuring::peers && !is_by_other_rails(best))
       finding.brief += best.measuring == Measuring::least ? " of --min-link" : " of the baseline";
     if (scope == Scope::all) {
       finding.summary =
@@ -168,6 +180,8 @@ class LinkRules {
               ? fmt::format("Keep jobs off {}, and look there for {}.", hosts, causes)
               : fmt::format("A job runs at the pace of its slowest node. Look on {} for {}.", hosts, causes);
     }
+    // Where a rail's memory lies can slow it on every node.
+    if (scope == Scope::all && is_by_other_rails(best)) finding.severity = Severity::warning;
     // The job may never take this port, and if it does, the collective shows that.
     if (fault == LinkFault::broken && survey_.is_rdma()) {
       finding.severity = Severity::warning;
@@ -255,8 +269,7 @@ class LinkRules {
     const auto interfaces = job_interfaces(facts_);
     std::optional<Rate> stated;
     for (const auto& [node, rates] : outcome_.nodes) {
-      const auto* port = first_where(roster_[node].host.rdma.ports,
-                                     [&](const RdmaPort& each) { return each.name() == survey_.network; });
+      const auto* port = port_on(facts_, survey_, node);
       const auto* interface = survey_.is_rdma() ? nullptr : interfaces[node];
       keep_least(stated, port != nullptr        ? std::optional(port->rate)
                          : interface != nullptr ? interface->speed

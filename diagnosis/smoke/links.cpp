@@ -2,7 +2,36 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/rates/like_parts.h"
+
 namespace ddpdoctor {
+namespace {
+
+// The rails whose ports state the same rate. Without a GPU to go by, some may be for storage.
+std::vector<const LinkSurvey*> rails_like(const RunFacts& facts, const LinkSurvey& survey) {
+  const auto kind_of = [&](const LinkSurvey& rail) {
+    const auto* port = rail.tests.empty() ? nullptr : port_on(facts, rail, rail.tests.front().from);
+    return port != nullptr && port->place.is_known() ? std::optional(std::pair(port->model, port->rate)) : std::nullopt;
+  };
+  std::vector<const LinkSurvey*> like;
+  const auto own = kind_of(survey);
+  for (const auto& other : facts.smoke->links) {
+    if (own && has_gpu(facts.roster.front()) && kind_of(other) == own) like.push_back(&other);
+  }
+  return like;
+}
+
+}  // namespace
+
+const RdmaPort* port_on(const RunFacts& facts, const LinkSurvey& survey, Position node) {
+  return first_where(facts.roster[node].host.rdma.ports,
+                     [&](const RdmaPort& port) { return port.name() == survey.port_of(node); });
+}
+
+bool has_baseline(const RunFacts& facts, const LinkSurvey& survey) {
+  const auto& baseline = facts.launch().smoke->baseline;
+  return baseline && baseline->links.contains(survey.network);
+}
 
 LinkOutcome links_of(const RunFacts& facts, const LinkSurvey& survey) {
   const auto& smoke = facts.launch().smoke.value();
@@ -10,10 +39,11 @@ LinkOutcome links_of(const RunFacts& facts, const LinkSurvey& survey) {
                       .least = carries_the_job(facts, survey) ? smoke.least_link : std::nullopt,
                       .can_fan = !survey.is_rdma(),
                       .ends = std::vector<LinkEnd>(facts.roster.size())};
-  if (smoke.baseline && smoke.baseline->links.contains(survey.network))
-    setting.baseline = smoke.baseline->links.at(survey.network);
-  const auto device = survey.network.substr(0, survey.network.rfind(':'));
+  setting.baseline = has_baseline(facts, survey) ? smoke.baseline->links.at(survey.network)
+                                                 : level_of_other_rails(survey, rails_like(facts, survey));
   for (const auto& state : facts.smoke->nodes) {
+    const auto& port = survey.port_of(state.member);
+    const auto device = port.substr(0, port.rfind(':'));
     const auto& cards = state.hardware.cards;
     const auto card = survey.is_rdma() ? std::ranges::find(cards, device, &Card::name) : cards.begin();
     const auto& own = facts.roster[state.member].launch.smoke;

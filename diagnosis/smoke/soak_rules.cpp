@@ -1,4 +1,5 @@
 // What changed under a long load.
+#include "diagnosis/gpu/names.h"
 #include "diagnosis/smoke/compute_outcome.h"
 #include "diagnosis/smoke/links.h"
 #include "diagnosis/smoke/rules.h"
@@ -41,7 +42,7 @@ Finding drifted(const RunFacts& facts, const Drift& drift) {
   const bool is_link = !network.empty();
   const auto text = [&](double rate) { return is_link ? rate_text({rate}) : flops_text(rate); };
   const auto what = is_link ? fmt::format("{} over {}", is_outbound ? "sending" : "receiving", network)
-                    : gpu   ? fmt::format("GPU {}", *gpu)
+                    : gpu   ? gpu_text(facts, member, *gpu)
                             : "one core";
   // One core's speed also changes with what its neighbours do, and of two nodes either may have slowed.
   const bool is_sure = is_link ? node_names(facts.roster).size() > 2 : gpu.has_value();

@@ -25,10 +25,9 @@ StageSummary links_stage(const RunFacts& facts) {
     const auto outcome = links_of(facts, survey);
     auto& text = parts.emplace_back(fmt::format("{} on {}", survey.network, coverage_text(outcome)));
     const auto saved = facts.launch().smoke->baseline.value_or(Figures{}).links;
-    const bool has_baseline = saved.contains(survey.network);
     if (outcome.nodes.size() < nodes) text += fmt::format(" of {} nodes", outcome.nodes.size());
     text += fmt::format(": {} on the faster paths", rate_text(std::max(outcome.standard, outcome.slowest_rate)));
-    if (has_baseline) text += fmt::format(" (baseline {})", rate_text(saved.at(survey.network)));
+    if (has_baseline(facts, survey)) text += fmt::format(" (baseline {})", rate_text(saved.at(survey.network)));
     text += fmt::format(", {} on the slowest ({} -> {}), median latency {}", rate_text(outcome.slowest_rate),
                         facts.roster[outcome.slowest.from].node, facts.roster[outcome.slowest.to].node,
                         latency_text(outcome.latency));
@@ -39,17 +38,38 @@ StageSummary links_stage(const RunFacts& facts) {
   return {true, list_of(parts, 3)};
 }
 
+// Of the GPU that had the least tested.
+std::string memory_text(const std::vector<Product>& products) {
+  std::map<std::pair<Position, int>, Bytes> tested;
+  for (const auto& each : products) {
+    if (each.gpu) tested[{each.member, *each.gpu}] += each.memory_tested;
+  }
+  if (tested.empty()) return "";
+  const auto least = std::ranges::min_element(tested, {}, [](const auto& entry) { return entry.second; })->second;
+  return least > 0 ? fmt::format("; patterns in at least {} of each GPU's memory", bytes_text(least))
+                   : "; some GPU's memory was not tested";
+}
+
+std::string node_tests_text(const RunFacts& facts) {
+  const auto nodes = node_allreduce_speeds(facts);
+  if (nodes.empty() || !spans_nodes(facts.roster)) return "";
+  const auto& slowest = *std::ranges::min_element(nodes, {}, &GpuPath::rate);
+  return fmt::format("; within a node, at least {} ({})", rate_text({slowest.rate}), facts.roster[slowest.member].node);
+}
+
 StageSummary compute_stage(const RunFacts& facts) {
   const auto& products = facts.smoke->products;
-  std::map<std::pair<bool, std::string>, std::vector<DeviceSpeed>> kinds;
-  for (auto& device : device_speeds(facts)) kinds[{!device.best.gpu, device.best.model}].push_back(device);
+  std::map<std::tuple<bool, std::string, DataType>, std::vector<DeviceSpeed>> kinds;
+  for (auto& device : device_speeds(facts))
+    kinds[{!device.best.gpu, device.best.model, device.best.precision}].push_back(device);
   Strings parts;
   for (const auto& [kind, devices] : kinds) {
     const auto& first = devices.front();
-    const auto where = kind.first ? "one core of " + count_of(devices.size(), "node") : count_of(devices.size(), "GPU");
+    const auto where =
+        !first.best.gpu ? "one core of " + count_of(devices.size(), "node") : count_of(devices.size(), "GPU");
     const auto& slowest =
         std::ranges::min_element(devices, {}, [](const DeviceSpeed& each) { return each.best.flops; })->best;
-    parts.push_back(fmt::format("{} on {}{}", flops_text(first.usual), where,
+    parts.push_back(fmt::format("{}{} on {}{}", flops_text(first.usual), precision_text(first.best), where,
                                 first.baseline > 0 ? fmt::format(" (baseline {})", flops_text(first.baseline)) : ""));
     if (slowest.flops < first.usual)
       parts.back() +=
@@ -58,7 +78,8 @@ StageSummary compute_stage(const RunFacts& facts) {
   const auto* untested =
       first_where(products, [](const Product& each) { return each.outcome == ProductOutcome::untested; });
   if (untested == nullptr)
-    return {!products.empty(), parts.empty() ? "no product was right" : "exact products at " + list_of(parts, 3)};
+    return {!products.empty(),
+            parts.empty() ? "no product was right" : "exact products at " + list_of(parts, 3) + memory_text(products)};
   return {.detail = fmt::format("a {} of {} was not tested: {}{}", untested->gpu ? "GPU" : "CPU",
                                 facts.roster[untested->member].node, untested->error,
                                 untested->lacks_blas ? "; give --python or set LD_LIBRARY_PATH" : ""),
@@ -88,9 +109,9 @@ StageSummary group_stage(const RunFacts& facts) {
     return {!test.failures.empty(), fmt::format("{} failed", title_of(test.backend))};
   const auto figures = group_figures(facts);
   if (total_ranks(team.roster) == 1) return {true, "checked allreduce with " + figures.group};
-  return {true,
-          fmt::format("checked allreduce with {}: bus bandwidth {} at {}", figures.group,
-                      rate_text(*figures.bus_bandwidth), bytes_text(test.row->step.size(total_ranks(team.roster))))};
+  return {true, fmt::format("checked allreduce with {}: bus bandwidth {} at {}{}", figures.group,
+                            rate_text(*figures.bus_bandwidth),
+                            bytes_text(test.row->step.size(total_ranks(team.roster))), node_tests_text(facts))};
 }
 
 StageSummary train_stage(const RunFacts& facts) {
@@ -100,6 +121,15 @@ StageSummary train_stage(const RunFacts& facts) {
   if (&team != &facts && !team.training.empty())
     seen.detail += ", on " + count_of(node_names(team.roster).size(), "node");
   return seen;
+}
+
+// Whether some GPU's copy from the host had nothing to be held to.
+bool lacks_like_gpus(const RunFacts& facts) {
+  std::map<std::string, int> counts;
+  for (const auto& path : copy_speeds(facts)) {
+    if (!path.from) ++counts[path.kind];
+  }
+  return std::ranges::any_of(counts, [](const auto& kind) { return kind.second == 1; });
 }
 
 }  // namespace
@@ -125,6 +155,8 @@ Strings links_not_looked_at(const RunFacts& facts) {
   if (!facts.smoke) return {};
   const auto& smoke = facts.launch().smoke.value();
   Strings parts;
+  if (!smoke.baseline && lacks_like_gpus(facts))
+    parts.emplace_back("whether the GPUs are fast (give --baseline, or a like node)");
   for (const auto& survey : facts.smoke->links) {
     const auto outcome = links_of(facts, survey);
     if (outcome.pairs < pairs_among(outcome)) add_unique<std::string>(parts, "some pairs of nodes (raise --budget)");

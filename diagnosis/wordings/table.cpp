@@ -1,5 +1,11 @@
 #include "diagnosis/wordings/table.h"
 
+#include <deque>
+
+#include <fmt/format.h>
+
+#include "diagnosis/gpu/actions.h"
+
 namespace ddpdoctor {
 namespace {
 
@@ -8,9 +14,25 @@ using enum Role;
 
 constexpr bool not_the_speaker = false;
 
+// Puts a row for each kind of Xid before the other faults of GPUs.
+std::vector<LogRule> with_xids(std::vector<LogRule> all) {
+  static std::deque<std::string> texts;
+  auto place = std::ranges::find(all, gpu_hardware, &LogRule::code);
+  for (const auto& kind : xid_kinds()) {
+    const auto& wording = texts.emplace_back(fmt::format("NVRM: Xid ({{word}}): {{xid:{}}},{}{}", kind.numbers,
+                                                         kind.only_with.empty() ? "" : "...", kind.only_with));
+    const auto& meaning = texts.emplace_back(fmt::format("{} (Xid {{xid}})", kind.meaning));
+    place =
+        all.insert(place,
+                   {kind.ends_the_job ? cause : warning, gpu_hardware, {wording}, meaning, advice_for(kind.action)}) +
+        1;
+  }
+  return all;
+}
+
 // clang-format off
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it only allocates
-const std::vector<LogRule> rules{
+const std::vector<LogRule> rules = with_xids({
   // Lines that look like errors and are none.
   {harmless, {}, {
     "NET/Plugin{ |}: ...", "Failed to open libibverbs...", "Failed to open libmlx5...",
@@ -203,8 +225,12 @@ const std::vector<LogRule> rules{
    "Look for NCCL_ settings in the environment, ~/.nccl.conf and /etc/nccl.conf, and remove that one."},
 
   // GPUs.
-  {cause, fabric_manager, {"Error 802: ", "system not yet initialized", "CUDA_ERROR_SYSTEM_NOT_READY",
-    "Failed to bind NVLink SHARP (NVLS) Multicast memory"},
+  {warning, fabric_manager, {"Failed to bind NVLink SHARP (NVLS) Multicast memory...Proceeding without NVLS"},
+   "NCCL could not set up NVLS, and went on without it, which is slower",
+   "Have the administrator reset the GPUs and restart nvidia-fabricmanager, or reboot the node."},
+  {cause, fabric_manager, {"Failed to bind NVLink SHARP (NVLS) Multicast memory"}, "NCCL could not set up NVLS on the NVSwitches",
+   "Have the administrator reset the GPUs and restart nvidia-fabricmanager. NCCL_NVLS_ENABLE=0 is a slower workaround."},
+  {cause, fabric_manager, {"Error 802: ", "system not yet initialized", "CUDA_ERROR_SYSTEM_NOT_READY"},
    "The NVSwitch fabric is not ready", "Start nvidia-fabricmanager there, in the same version as the driver."},
   {cause, gpu_driver, {"driver version is insufficient", "NVIDIA driver on your system is too old", "CUDA Driver version found is",
     "PTX was compiled with an unsupported toolchain"},
@@ -215,11 +241,9 @@ const std::vector<LogRule> rules{
    "Reboot after a driver upgrade, and take compat and stubs folders out of LD_LIBRARY_PATH."},
   {cause, gpu_hardware, {"uncorrectable {ECC|NVLink} error", "has fallen off the bus", "RmInitAdapter failed",
     "P2P is disabled between NVLINK connected GPUs", "Unable to determine the device handle for GPU",
-    "NVRM: Xid ({word}): {xid:48|62|64|74|79|94|95|119|120|140},", "SXid (PCI:{word} {#}, Fatal"},
-   "A GPU reports a hardware fault[ (Xid {xid})]",
+    "SXid (PCI:{word} {#}, Fatal"},
+   "A GPU reports a hardware fault",
    "Keep jobs off that node, and have the administrator reset the GPU and run its diagnostics."},
-  {warning, gpu_hardware, {"NVRM: Xid ({word}): {xid:63|92},"}, "A GPU is correcting memory errors (Xid {xid})",
-   "Reset it between jobs, and have it replaced if this goes on."},
   {suspect, gpu_hardware, {"Invalid access of peer GPU memory over nvlink or a hardware error"},
    "An access over NVLink failed", "Look in dmesg on every node for lines with Xid.", {peer_died},
    "With no Xid, the rank that owned the memory had died."},
@@ -426,7 +450,7 @@ const std::vector<LogRule> rules{
   {chain, {}, {"During handling of the above exception", "The above exception was the direct cause"}},
   {Role::alarm, {}, {}},
   {exception, rank_exception, {}},
-};
+});
 // clang-format on
 
 }  // namespace

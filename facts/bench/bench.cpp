@@ -49,4 +49,15 @@ std::vector<Position> members_by_rank(const Roster& roster) {
   return members;
 }
 
+std::vector<std::vector<int>> ranks_by_node(const Roster& roster) {
+  std::vector<std::vector<int>> nodes;
+  std::map<std::string_view, std::size_t> numbers;
+  for (int rank = 0; const auto member : members_by_rank(roster)) {
+    const auto [entry, is_new] = numbers.try_emplace(roster[member].node, nodes.size());
+    if (is_new) nodes.emplace_back();
+    nodes[entry->second].push_back(rank++);
+  }
+  return nodes;
+}
+
 }  // namespace ddpdoctor

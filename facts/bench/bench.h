@@ -48,7 +48,7 @@ struct Row {
   Latency mean_time() const { return (out_of_place.time + in_place.time) / 2; }
 };
 
-// The rate at which one rank sends to another while nothing else uses their nodes.
+// The rate at which one rank sends to another while nothing else uses their network cards.
 struct Hop {
   int from = 0;
   int to = 0;
@@ -84,7 +84,8 @@ struct BenchFacts {
   Strings transports;        // as in GroupRun
   std::vector<Hop> retests;  // each by itself
   std::vector<int> pids;     // by rank
-  DDPDOCTOR_FIELDS(memory, hops, rows, failures, backend, tensors, transports, retests, pids)
+  std::vector<RankRoutes> routes;
+  DDPDOCTOR_FIELDS(memory, hops, rows, failures, backend, tensors, transports, retests, pids, routes)
 };
 
 // Those of the ring, each with the best of its tests.
@@ -103,5 +104,7 @@ std::vector<Step> planned_steps(const Roster& roster, const BenchFacts& bench);
 
 // The member that runs each rank.
 std::vector<Position> members_by_rank(const Roster& roster);
+// Each node's, with the nodes in the order of their first.
+std::vector<std::vector<int>> ranks_by_node(const Roster& roster);
 
 }  // namespace ddpdoctor

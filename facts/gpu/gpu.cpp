@@ -38,6 +38,17 @@ bool GpuView::lacks_gpus() const {
   return started && std::cmp_less(started->size(), due()) && std::ranges::none_of(gpus, is_part);
 }
 
+const Gpu* GpuView::gpu_at(int ordinal) const {
+  return ordinal >= 0 && std::cmp_less(ordinal, gpus.size()) ? &gpus[static_cast<std::size_t>(ordinal)] : nullptr;
+}
+
+const PciCard& GpuView::card_at(int ordinal) const {
+  static const PciCard blank;
+  const auto* gpu = gpu_at(ordinal);
+  const auto card = gpu != nullptr ? std::ranges::find(cards, lower_case(gpu->bus_id), &PciCard::bus_id) : cards.end();
+  return card != cards.end() ? *card : blank;
+}
+
 std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
 Strings mask_entries(std::string_view mask) {

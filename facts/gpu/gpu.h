@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "system/fields.h"
+#include "facts/host/pci.h"
 #include "system/units.h"
 
 namespace ddpdoctor {
@@ -18,6 +18,8 @@ constexpr int stub_library = 34;
 constexpr int device_unavailable = 46;
 constexpr int no_device = 100;
 constexpr int invalid_device = 101;
+constexpr int uncorrectable_ecc = 214;
+constexpr int uncorrectable_nvlink = 220;
 constexpr int system_not_ready = 802;
 constexpr int driver_mismatch = 803;
 constexpr int compat_not_supported = 804;
@@ -28,8 +30,9 @@ struct Gpu {
   std::string uuid;
   std::string bus_id;
   Bytes memory = 0;
-  bool is_exclusive = false;  // only one process may use it
-  DDPDOCTOR_FIELDS(name, uuid, bus_id, memory, is_exclusive)
+  bool is_exclusive = false;   // only one process may use it
+  bool is_integrated = false;  // its memory is the host's
+  DDPDOCTOR_FIELDS(name, uuid, bus_id, memory, is_exclusive, is_integrated)
 };
 
 // absent: no libcuda.so.1 can be loaded. ready: it answered, perhaps that there is no GPU. refused: it gave an error or
@@ -42,7 +45,8 @@ struct PciCard {
   std::string model;        // its PCI device id
   std::string module;       // the kernel's driver that has it, or empty
   bool is_display = false;  // as a desktop's is, and a data centre's is not
-  DDPDOCTOR_FIELDS(bus_id, model, module, is_display)
+  PciPlace place;
+  DDPDOCTOR_FIELDS(bus_id, model, module, is_display, place)
 };
 
 struct GpuView {
@@ -62,8 +66,9 @@ struct GpuView {
   // The bus ids of all GPUs that the driver shows without a mask. None where a mask got all that it names.
   std::optional<std::vector<std::string>> started;
   std::vector<std::string> other_accelerators;  // the kind of each that is open to the job and is not NVIDIA's
+  bool is_in_vm = false;                        // whose PCI tree may be made up
   DDPDOCTOR_FIELDS(driver, library, version, error_code, error, device_files, pci_cards, gpus, unmasked, working_mask,
-                   cards, forbidden_files, is_in_container, started, other_accelerators)
+                   cards, forbidden_files, is_in_container, started, other_accelerators, is_in_vm)
 
   int open_files() const { return std::max(device_files - forbidden_files, 0); }
   // The cards that are there for CUDA: not those given to a virtual machine, nor an odd one that only drives a screen.
@@ -72,10 +77,16 @@ struct GpuView {
   int due() const;
   // Whether it shows fewer.
   bool lacks_gpus() const;
+  // Null where there is no such ordinal.
+  const Gpu* gpu_at(int ordinal) const;
+  // A blank one where the bus doesn't list it.
+  const PciCard& card_at(int ordinal) const;
 };
 
 // no_access: the two GPUs have no direct path, which is no fault.
 DDPDOCTOR_ENUM(CopyOutcome, hung, passed, no_access, failed, wrong)
+
+DDPDOCTOR_ENUM(CopyStep, copying, opening, pinning)
 
 struct GpuCopy {
   std::optional<int> from;  // an ordinal; none for the host's memory
@@ -85,7 +96,9 @@ struct GpuCopy {
   Bytes free_memory = 0;  // of `to`, with a copy from the host
   int error_code = 0;
   std::string error;
-  DDPDOCTOR_FIELDS(from, to, outcome, rate, free_memory, error_code, error)
+  CopyStep step = CopyStep::copying;  // at which it ended
+  bool is_far = false;                // the job has no CPU, and so no memory, on the GPU's own socket
+  DDPDOCTOR_FIELDS(from, to, outcome, rate, free_memory, error_code, error, step, is_far)
 
   bool is_faulty() const { return outcome != CopyOutcome::passed && outcome != CopyOutcome::no_access; }
 };

@@ -23,6 +23,10 @@ std::int64_t NcclSettings::number(const std::string& name, std::int64_t otherwis
   return digits.empty() || errno != 0 ? otherwise : value;
 }
 
+bool NcclSettings::has_no_p2p() const {
+  return number("NCCL_P2P_DISABLE") == 1 || is_one_of<std::string>(text("NCCL_P2P_LEVEL"), {"LOC", "0"});
+}
+
 std::string NcclSettings::describe(const std::string& name) const {
   if (!has(name)) return "no " + name;
   const auto& [value, file, line] = values.at(name);
@@ -33,7 +37,8 @@ const Strings& nccl_variables() {
   static const Strings names = words(
       "NCCL_SOCKET_IFNAME NCCL_SOCKET_FAMILY NCCL_COMM_ID NCCL_CONF_FILE NCCL_HOSTID NCCL_NET NCCL_P2P_DISABLE "
       "NCCL_SHM_DISABLE NCCL_IB_DISABLE NCCL_IB_HCA NCCL_IB_GID_INDEX NCCL_IB_ADDR_FAMILY NCCL_IB_ADDR_RANGE "
-      "NCCL_IB_ROCE_VERSION_NUM NCCL_IB_PKEY NCCL_IB_SL NCCL_IB_TC NCCL_MULTI_RANK_GPU_ENABLE");
+      "NCCL_IB_ROCE_VERSION_NUM NCCL_IB_PKEY NCCL_IB_SL NCCL_IB_TC NCCL_MULTI_RANK_GPU_ENABLE "
+      "NCCL_P2P_LEVEL NCCL_NVLS_ENABLE NCCL_NET_GDR_LEVEL");
   return names;
 }
 

@@ -37,6 +37,7 @@ struct NcclSettings {
   std::string text(const std::string& name) const { return has(name) ? values.at(name).value : ""; }
   // As NCCL reads it: "true" is 0, and "010" is 8.
   std::int64_t number(const std::string& name, std::int64_t otherwise = 0) const;
+  bool has_no_p2p() const;
   // `NAME="value" in FILE:3`.
   std::string describe(const std::string& name) const;
 };

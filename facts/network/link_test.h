@@ -40,10 +40,14 @@ struct LinkTest {
 constexpr std::string_view tcp_network = "TCP";
 
 struct LinkSurvey {
-  std::string network;  // tcp_network, or an RDMA port's name
+  std::string network;  // tcp_network, or a rail, by its port's name on the first node that has all
   std::vector<LinkTest> tests;
-  DDPDOCTOR_FIELDS(network, tests)
+  Strings ports;  // by member, where its own port on that rail has another name
+  DDPDOCTOR_FIELDS(network, tests, ports)
 
+  const std::string& port_of(Position member) const {
+    return member < ports.size() && !ports[member].empty() ? ports[member] : network;
+  }
   bool is_rdma() const { return network != tcp_network; }
 };
 

@@ -6,9 +6,17 @@
 
 namespace ddpdoctor {
 
+bool GroupRun::has_nvls(Nvls state) const { return std::ranges::count(routes, state, &RankRoutes::nvls) > 0; }
+
+bool GroupRun::has_gpudirect() const {
+  return std::ranges::any_of(routes,
+                             [](const RankRoutes& own) { return std::ranges::any_of(own.nics, &NicUse::is_direct); });
+}
+
 void GroupRun::add(const GroupRun& more) {
   append(failures, more.failures);
   append(pids, more.pids);
+  append(routes, more.routes);
   if (timed_bytes == 0 || more.bus_bandwidth < bus_bandwidth) bus_bandwidth = more.bus_bandwidth;
   timed_bytes = more.timed_bytes;
   if (more.cpu_demand) cpu_demand = cpu_demand.value_or(0) + *more.cpu_demand;

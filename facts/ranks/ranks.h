@@ -27,9 +27,28 @@ struct RankFailure {
   Position member = 0;
   bool is_silent = false;   // its watchdog gave up on it, rather than its library on a peer
   bool was_killed = false;  // from outside, by a person or for want of memory
-  DDPDOCTOR_FIELDS(rank, fault, step, message, member, is_silent, was_killed NOT_STORED)
+  Strings warnings;         // NCCL's, harmless or not
+  DDPDOCTOR_FIELDS(rank, fault, step, message, member, is_silent, was_killed NOT_STORED, warnings)
 
   bool ends_the_rank() const { return fault != RankFault::wrong_value; }
+};
+
+// Reductions inside the NVSwitches. unbound: it is available, and NCCL could not set it up.
+DDPDOCTOR_ENUM(Nvls, unknown, available, unavailable, unbound)
+
+struct NicUse {
+  std::string name;        // "mlx5_0", or where NCCL has merged two, "mlx5_0+mlx5_1"
+  bool is_direct = false;  // by GPUDirect RDMA
+  DDPDOCTOR_FIELDS(name, is_direct)
+};
+
+// What one rank's log says of the ways that NCCL took.
+struct RankRoutes {
+  Position member = 0;
+  int local_rank = 0;  // among that member's
+  Nvls nvls = Nvls::unknown;
+  std::vector<NicUse> nics;  // not those that it reaches through another GPU
+  DDPDOCTOR_FIELDS(member, local_rank, nvls, nics)
 };
 
 // A validated broadcast and allreduce, and where it was asked for, every collective with every type.
@@ -43,10 +62,13 @@ struct GroupRun {
   std::optional<double> cpu_demand;
   Strings transports;  // from NCCL's log: "P2P", "SHM", "IB", "sockets" or a plugin's name
   std::optional<std::vector<Gap>> gaps;
-  std::vector<int> pids;  // of timed ranks, in their order
-  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps, cpu_demand, pids)
+  std::vector<int> pids;           // of timed ranks, in their order
+  std::vector<RankRoutes> routes;  // of the ranks whose logs show any
+  DDPDOCTOR_FIELDS(ranks, failures, timed_bytes, bus_bandwidth, transports, gaps, cpu_demand, pids, routes)
 
   bool has_passed() const { return failures.empty(); }
+  bool has_nvls(Nvls state) const;
+  bool has_gpudirect() const;
   // Takes in what other ranks of the same group saw.
   void add(const GroupRun& more);
 };

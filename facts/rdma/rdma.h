@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "facts/host/pci.h"
 #include "system/containers.h"
-#include "system/fields.h"
 #include "system/network/address.h"
 #include "system/text/text.h"
 #include "system/units.h"
@@ -32,7 +32,9 @@ struct RdmaPort {
   int mtu = 0;
   int lid = 0;
   std::vector<Gid> gids;  // the entries that are not empty
-  DDPDOCTOR_FIELDS(device, number, state, link, rate, mtu, lid, gids)
+  PciPlace place;
+  std::string model;  // its PCI device id
+  DDPDOCTOR_FIELDS(device, number, state, link, rate, mtu, lid, gids, place, model)
 
   bool is_active() const { return state == "active"; }
   std::string name() const { return device + ":" + std::to_string(number); }
@@ -56,8 +58,9 @@ struct RdmaView {
   std::vector<RdmaPort> ports;  // in libibverbs' order
   Strings unusable;             // "DEVICE: why" for what the kernel has and libibverbs can't open
   std::optional<Registration> registration;
-  std::string trouble;  // why the view is partial
-  DDPDOCTOR_FIELDS(ports, unusable, registration, trouble)
+  std::string trouble;           // why the view is partial
+  bool has_peer_memory = false;  // a module for GPUDirect is loaded
+  DDPDOCTOR_FIELDS(ports, unusable, registration, trouble, has_peer_memory)
 
   bool has_hardware() const { return !ports.empty() || !unusable.empty() || !trouble.empty(); }
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "facts/limits.h"
+#include "facts/ranks/collective.h"
 #include "system/containers.h"
 #include "system/fields.h"
 #include "system/text/text.h"
@@ -20,7 +21,8 @@ DDPDOCTOR_ENUM(SmokeStage, check, links, compute, collective, train)
 struct ModelSpeed {
   std::string model;  // of a CPU or a GPU
   double flops = 0;
-  DDPDOCTOR_FIELDS(model, flops)
+  DataType precision = DataType::float32;
+  DDPDOCTOR_FIELDS(model, flops, precision)
 };
 
 // "8 x H100", or with no model, an amount of memory or of CPUs.
@@ -33,6 +35,7 @@ struct Stock {
 // What a node has, by the name of each thing.
 using Inventory = std::map<std::string, Stock>;
 constexpr std::size_t most_inventories = 8;
+constexpr std::size_t most_kinds_of_paths = 100;
 
 // What is usual in a run, and so what a later one can be held to.
 struct Figures {
@@ -40,8 +43,9 @@ struct Figures {
   std::vector<ModelSpeed> compute;
   std::string group;  // the nodes, ranks and back end of the collective
   std::optional<Rate> bus_bandwidth;
-  std::vector<Inventory> inventories;  // one for each kind of node, the commonest first
-  DDPDOCTOR_FIELDS(links, compute, group, bus_bandwidth, inventories)
+  std::vector<Inventory> inventories;     // one for each kind of node, the commonest first
+  std::map<std::string, Rate> gpu_paths;  // by kind
+  DDPDOCTOR_FIELDS(links, compute, group, bus_bandwidth, inventories, gpu_paths)
 };
 
 // The shortfalls from which a rate is a warning, and an error.

@@ -27,7 +27,8 @@ bool fits(const SmokeFacts& smoke, const Roster& roster) {
   return are_placed(smoke.nodes) && are_placed(smoke.products) && smoke.links.size() <= 1 + limits::rdma_ports &&
          std::ranges::all_of(smoke.links, [&](const LinkSurvey& survey) { return fits(survey, roster); }) &&
          (!smoke.collective || is_of(*smoke.collective, total_ranks(roster))) &&
-         std::ranges::all_of(smoke.parts, is_a_part) &&
+         std::ranges::all_of(smoke.parts, is_a_part) && std::ranges::all_of(smoke.node_tests, is_a_part) &&
+         are_placed(smoke.copies) && (smoke.health.empty() || smoke.health.size() == roster.size()) &&
          (!soak || (are_placed(soak->endurances) && std::ranges::all_of(soak->outages, has_ends)));
 }
 

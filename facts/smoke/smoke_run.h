@@ -3,11 +3,12 @@
 // What a smoke test measured.
 
 #include "facts/bench/bench.h"
+#include "facts/gpu/health.h"
 
 namespace ddpdoctor {
 
-// untested: there is no library to compute with, or no memory free.
-DDPDOCTOR_ENUM(ProductOutcome, untested, passed, wrong, failed)
+// untested: there is no library to compute with, or no memory free. left_alone: another process has the GPU.
+DDPDOCTOR_ENUM(ProductOutcome, untested, passed, wrong, failed, left_alone, bad_memory)
 
 // A checked matrix product on one device.
 struct Product {
@@ -21,7 +22,29 @@ struct Product {
   bool is_shared = false;  // another process holds memory on this GPU
   int megahertz = 0;       // the GPU's rated clock
   bool lacks_blas = false;
-  DDPDOCTOR_FIELDS(member, gpu, model, outcome, error, flops, best_flops, is_shared, megahertz, lacks_blas)
+  DataType precision = DataType::float32;
+  std::string bits;    // a digest of a result that was rounded
+  std::string recipe;  // all that those depend on, apart from the model
+  Bytes memory_tested = 0;
+  GpuLoad load;
+  DDPDOCTOR_FIELDS(member, gpu, model, outcome, error, flops, best_flops, is_shared, megahertz, lacks_blas, precision,
+                   bits, recipe, memory_tested, load)
+};
+
+// What to do on a device.
+struct ProductPlan {
+  std::optional<int> gpu;
+  Duration length{};
+  Duration limit{};  // for each wait on a GPU
+  bool uses_tensor_cores = true;
+  bool tests_memory = false;
+  DDPDOCTOR_FIELDS(gpu, length, limit, uses_tensor_cores, tests_memory)
+};
+
+struct CopyRetest {
+  Position member = 0;
+  GpuCopies copies;
+  DDPDOCTOR_FIELDS(member, copies)
 };
 
 struct Counter {
@@ -141,7 +164,10 @@ struct SmokeFacts {
   std::vector<SmokeStage> out_of_time;  // those that the budget left no time for
   std::vector<PartTest> parts;          // in place of `collective`
   std::optional<Soak> soak;
-  DDPDOCTOR_FIELDS(nodes, links, products, collective, out_of_time, parts, soak)
+  std::vector<CopyRetest> copies;
+  std::vector<PartTest> node_tests;  // of NCCL within each node; where one seemed slow, several of each
+  std::vector<HealthView> health;    // by member, from after the tests
+  DDPDOCTOR_FIELDS(nodes, links, products, collective, out_of_time, parts, soak, copies, node_tests, health)
 };
 
 // Whether every position and rank exists.

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "probes/gpu/inventory.h"
+#include "probes/host/pci.h"
 #include "system/containers.h"
 #include "system/files.h"
 #include "system/text/text.h"
@@ -55,12 +56,8 @@ bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 
 bool is_open_to_job(const std::string& path) { return ::access(path.c_str(), R_OK | W_OK) == 0; }
 
 bool has_container_signs(const Environment& environment) {
-  std::error_code error;
-  const auto processes = std::filesystem::read_symlink("/proc/self/ns/pid", error);
-  constexpr const char* of_the_host = "pid:[4026531836]";  // the kernel's PROC_PID_INIT_INO
   const auto markers = words("container KUBERNETES_SERVICE_HOST NVIDIA_VISIBLE_DEVICES ENROOT_PID");
-  return (!error && processes != of_the_host) ||
-         std::ranges::any_of(words("/.dockerenv /run/.containerenv /.singularity.d"), is_there) ||
+  return has_own_pids() || std::ranges::any_of(words("/.dockerenv /run/.containerenv /.singularity.d"), is_there) ||
          std::ranges::any_of(markers, [&](const std::string& name) { return environment.contains(name); });
 }
 
@@ -103,7 +100,8 @@ void apply_amd_masks(const Environment& environment, Strings& kinds) {
 void add_pci_device(const PciDevice& device, const std::string& vendor, GpuView& view) {
   const auto pci_class = device.text("class");
   if (vendor == "0x10de" && pci_class.starts_with("0x03")) {  // NVIDIA, and a display or 3D controller
-    view.cards.push_back({device.bus_id, device.text("device"), device.module(), pci_class.starts_with("0x0300")});
+    view.cards.push_back({device.bus_id, device.text("device"), device.module(), pci_class.starts_with("0x0300"),
+                          pci_place(device.path(""))});
   }
   const auto* kind = first_where(accelerator_kinds, [&](const AcceleratorKind& each) {
     return vendor == each.vendor && pci_class.starts_with(each.pci_class) &&
@@ -114,6 +112,13 @@ void add_pci_device(const PciDevice& device, const std::string& vendor, GpuView&
 }
 
 }  // namespace
+
+bool has_own_pids() {
+  std::error_code error;
+  const auto processes = std::filesystem::read_symlink("/proc/self/ns/pid", error);
+  constexpr const char* of_the_host = "pid:[4026531836]";  // the kernel's PROC_PID_INIT_INO
+  return !error && processes != of_the_host;
+}
 
 void list_accelerators(const Environment& environment, GpuView& view) {
   view.is_in_container = has_container_signs(environment);
@@ -136,6 +141,8 @@ void list_accelerators(const Environment& environment, GpuView& view) {
   if (!lists_amd && is_open_to_job(amd_control_file)) view.other_accelerators.emplace_back(amd_gpu);
   apply_amd_masks(environment, view.other_accelerators);
   view.pci_cards = static_cast<int>(view.cards.size());
+  view.is_in_vm =
+      !view.cards.empty() && read_file("/proc/cpuinfo", 1 << 13).value_or("").find(" hypervisor") != std::string::npos;
 }
 
 }  // namespace ddpdoctor

@@ -9,6 +9,7 @@
 #include "collectives/communicator.h"
 #include "collectives/gpu_lane.h"
 #include "collectives/pattern.h"
+#include "probes/host/pci.h"
 #include "system/text/phrases.h"
 
 namespace ddpdoctor {
@@ -38,14 +39,19 @@ class CopyTests {
   CopyTests(Duration limit, const ChildTask<GpuCopies>::Report& report) : limit_(limit), report_(report) {}
 
   void from_host(int ordinal) {
-    attempt({.to = ordinal}, [&](GpuCopy& copy) {
+    attempt({.to = ordinal, .step = CopyStep::opening}, [&](GpuCopy& copy) {
+      const auto bus_id = lower_case(driver_->gpus().at(static_cast<std::size_t>(ordinal)).bus_id);
+      copy.is_far = !run_near("/sys/bus/pci/devices/" + bus_id);
       auto* seat = &seats_.emplace_back(*driver_, ordinal, limit_);
       auto& gpu = seat->lane.gpu();
       copy.free_memory = gpu.free_memory();
-      if (!host_) host_.emplace(gpu);
+      copy.step = CopyStep::pinning;
+      PinnedBuffer host(gpu);
+      copy.step = CopyStep::copying;
+      report_(copies_);
       const auto pattern = fresh_pattern();
-      pattern.fill(*host_, whole);
-      copy.rate = timed(seat->lane, [&] { gpu.upload(seat->buffer.bytes().data(), host_->bytes().data(), copy_size); });
+      pattern.fill(host, whole);
+      copy.rate = timed(seat->lane, [&] { gpu.upload(seat->buffer.bytes().data(), host.bytes().data(), copy_size); });
       judge(pattern, seat->buffer, copy);
       if (copy.outcome == CopyOutcome::passed) sound_.emplace(ordinal, seat);
     });
@@ -91,10 +97,10 @@ class CopyTests {
     try {
       test(copy);
     } catch (const CudaError& error) {
-      copy = {copy.from, copy.to, CopyOutcome::failed, {}, copy.free_memory, error.code, error.what()};
+      copy = {copy.from, copy.to, CopyOutcome::failed, {}, copy.free_memory, error.code, error.what(), copy.step};
       is_spoilt_ = copy.from.has_value();
     } catch (const CollectiveTimeout& error) {
-      copy = {copy.from, copy.to, CopyOutcome::hung, {}, copy.free_memory, 0, error.what()};
+      copy = {copy.from, copy.to, CopyOutcome::hung, {}, copy.free_memory, 0, error.what(), copy.step};
       is_spoilt_ = true;
     }
     report_(copies_);
@@ -106,12 +112,7 @@ class CopyTests {
   template <class Copy>
   static Rate timed(GpuLane& lane, const Copy& copy) {
     Latency best = Latency::max();
-    for (int i = 0; i < 3; ++i) {
-      const auto start = Clock::now();
-      copy();
-      lane.wait();
-      best = std::min<Latency>(best, Clock::now() - start);
-    }
+    for (int i = 0; i < 3; ++i) best = std::min(best, lane.time_of(copy));
     return Rate::of(copy_size, best);
   }
 
@@ -126,7 +127,6 @@ class CopyTests {
   std::unique_ptr<CudaDriver> driver_ = load_cuda();
   std::list<Seat> seats_;
   std::map<int, Seat*> sound_;
-  std::optional<PinnedBuffer> host_;
   GpuCopies copies_;
   std::uint32_t salt_ = 0;
   bool is_spoilt_ = false;  // later copies would fail for the same fault, and be blamed for it

@@ -1,16 +1,19 @@
 #include "probes/gpu/product_probe.h"
 
+#include "workloads/gpu_load.h"
 #include "workloads/matrix_product.h"
 
 namespace ddpdoctor {
 
-ProductProbe::ProductProbe(EventLoop& loop, std::optional<int> gpu, const std::string& nccl_path, Duration length,
-                           Duration limit, std::function<void(Product)> done)
+ProductProbe::ProductProbe(EventLoop& loop, const ProductPlan& plan, const std::string& nccl_path,
+                           std::function<void(Product)> done)
     : ChildTask(
-          loop, length + limit + 1s,
+          loop, plan.length + plan.limit + 3s,
           [&](const auto& report) {
-            Product product{.gpu = gpu};
-            gpu ? multiply_on_gpu(length, limit, nccl_path, product) : multiply_on_cpu(length, product);
+            Product product{.gpu = plan.gpu};
+            plan.gpu ? load_gpu(
+                           plan, nccl_path, [&] { report(product); }, product)
+                     : multiply_on_cpu(plan.length, product);
             report(product);
           },
           [done = std::move(done)](ChildResult<Product> outcome) {

@@ -5,9 +5,9 @@
 
 namespace ddpdoctor {
 
-// Multiplies matrices for `length` on one core, or on a GPU. `done` may destroy the probe.
+// Multiplies matrices on one core, or on a GPU. `done` may destroy the probe.
 struct ProductProbe : ChildTask<Product> {
-  ProductProbe(EventLoop& loop, std::optional<int> gpu, const std::string& nccl_path, Duration length, Duration limit,
+  ProductProbe(EventLoop& loop, const ProductPlan& plan, const std::string& nccl_path,
                std::function<void(Product)> done);
 };
 

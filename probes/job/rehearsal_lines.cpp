@@ -8,11 +8,9 @@ namespace {
 
 // Whatever would write outside the scratch folder, hide the ranks' output, or run the script as something else.
 Changes scratch_variables(const JobCommand& command, const RehearsalPlan& plan, const StandIns& stand_ins) {
-  Changes variables{{"TMPDIR", stand_ins.folder},
-                    {"TRITON_CACHE_DIR", stand_ins.folder},
-                    {"PYTHONDONTWRITEBYTECODE", "1"},
-                    {"PET_RDZV_ID", "ddpdoctor-" + plan.id},
-                    {"NCCL_DEBUG", "WARN"}};
+  Changes variables{{"TMPDIR", stand_ins.folder},     {"TRITON_CACHE_DIR", stand_ins.folder},
+                    {"PYTHONDONTWRITEBYTECODE", "1"}, {"PET_RDZV_ID", "ddpdoctor-" + plan.id},
+                    {"NCCL_DEBUG", "WARN"},           {"NCCL_RAS_ENABLE", "0"}};
   for (const auto& name :
        words("PET_MODULE PET_NO_PYTHON PET_RUN_PATH PET_LOG_DIR PET_LOGS_SPECS PET_REDIRECTS PET_TEE PET_MAX_RESTARTS "
              "PET_LOCAL_RANKS_FILTER TORCHELASTIC_ERROR_FILE NCCL_DEBUG_FILE NCCL_TOPO_DUMP_FILE NCCL_GRAPH_DUMP_FILE "

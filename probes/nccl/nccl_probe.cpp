@@ -119,7 +119,7 @@ void inspect(const Launch& launch, const TorchView& torch, const Changes& change
   report(view);
   const auto library = load(path, view);
   const bool is_built_in =
-      torch.nccl_version != 0 && view.source != NcclSource::flag && view.source != NcclSource::python;
+      torch.nccl_version != 0 && !is_one_of(view.source, {NcclSource::flag, NcclSource::preloaded, NcclSource::python});
   view.job_version = is_built_in || !library ? torch.nccl_version : view.version;
   report(view);
 

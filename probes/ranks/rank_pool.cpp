@@ -108,8 +108,8 @@ void RankPool::on_news(Rank& rank, const std::string& body) {
   }
   if (auto* result = std::get_if<GroupRun>(&*news)) {
     for (auto& failure : result->failures) failure = explained(rank, failure);
-    if (is_nccl_ && rank.child) result->transports = transports_in(rank.child->output());
     run_.add(*result);
+    read_log(rank);
   }
   settle(rank);
 }
@@ -122,9 +122,19 @@ void RankPool::on_exit(Rank& rank, const Exit& how) {
 
 RankFailure RankPool::explained(Rank& rank, RankFailure failure) const {
   rank.has_failed = rank.has_failed || failure.ends_the_rank();
-  const auto warnings = is_nccl_ && rank.child ? warnings_in(rank.child->output()) : Strings{};
-  if (!warnings.empty()) failure.message += "; NCCL warned: " + join(warnings, "; ");
+  if (is_nccl_ && rank.child) failure.warnings = warnings_in(rank.child->output());
   return failure;
+}
+
+void RankPool::read_log(const Rank& rank) {
+  if (!is_nccl_ || !rank.child) return;
+  const auto log = rank.child->output();
+  for (const auto& name : transports_in(log)) add_unique(run_.transports, name);
+  auto routes = routes_in(log);
+  routes.local_rank = rank.number - ranks_.front().number;
+  std::erase_if(run_.routes, [&](const RankRoutes& earlier) { return earlier.local_rank == routes.local_rank; });
+  if (routes.nvls != Nvls::unknown || !routes.nics.empty()) run_.routes.push_back(std::move(routes));
+  std::ranges::sort(run_.routes, {}, &RankRoutes::local_rank);
 }
 
 void RankPool::fail(Rank& rank, RankFault fault, const std::string& message, bool was_killed) {
@@ -136,9 +146,7 @@ void RankPool::fail(Rank& rank, RankFault fault, const std::string& message, boo
                                            .is_silent = fault == RankFault::timeout,
                                            .was_killed = was_killed}));
   result_.failures.push_back(run_.failures.back());
-  if (is_nccl_ && rank.child) {
-    for (const auto& name : transports_in(rank.child->output())) add_unique(run_.transports, name);
-  }
+  read_log(rank);
   rank.child.reset();
   settle(rank);
 }

@@ -32,6 +32,7 @@ class RankPool {
   void on_exit(Rank& rank, const Exit& how);
   void watch(Rank& rank);
   void fail(Rank& rank, RankFault fault, const std::string& message, bool was_killed = false);
+  void read_log(const Rank& rank);
   void settle(Rank& rank);
   void answer();
   // Notes it against the rank, and adds what the library wrote about it.

@@ -36,12 +36,12 @@ class RankWork {
     if (place.fabric != Fabric::gloo_ibverbs) checked(bench, Collective::broadcast, 1 << 20, run);
     if (place.finds_gaps) run.gaps = find_gaps(bench, [this](std::string step) { begin(std::move(step)); });
     const auto first = checked(bench, Collective::allreduce, 1 << 20, run);
-    if (place.finds_gaps && place.fabric != Fabric::nccl) return;  // two ranks of one member say nothing of speed
-    // A steadier figure is worth more runs only where they are quick, and every rank must agree that they are. NCCL's
-    // first includes its connecting.
+    if (place.fabric == Fabric::nccl) return try_larger_sizes(bench, run);
+    if (place.finds_gaps) return;  // two ranks of one member say nothing of speed
+    // A steadier figure is worth more runs only where they are quick, and every rank must agree that they are.
     constexpr Duration quick_start = 60ms;
     constexpr int timed_runs = 3;
-    if (any_rank(bench.group(), first > quick_start && place.fabric != Fabric::nccl)) return;
+    if (any_rank(bench.group(), first > quick_start)) return;
     run.bus_bandwidth = {};
     for (int i = 0; i < timed_runs; ++i) checked(bench, Collective::allreduce, 4 << 20, run);
   }
@@ -99,6 +99,14 @@ class RankWork {
   void begin(std::string step) {
     step_ = std::move(step);
     parent_.send(encode(RankNews{step_}));
+  }
+
+  // NCCL chooses an algorithm by the size, and connects each at its first use. The largest is past DDP's bucket, and is
+  // left out only where it would take long. The first of each size includes the connecting.
+  void try_larger_sizes(Workbench& bench, GroupRun& run) {
+    checked(bench, Collective::allreduce, 4 << 20, run);
+    const bool is_slow = checked(bench, Collective::allreduce, 4 << 20, run) > 30ms;
+    if (!any_rank(bench.group(), is_slow)) checked(bench, Collective::allreduce, 64 << 20, run);
   }
 
   Latency checked(Workbench& bench, Collective collective, Bytes size, GroupRun& run) {

@@ -10,6 +10,7 @@
 #include "devices/verbs.h"
 #include "facts/host/host.h"
 #include "facts/limits.h"
+#include "probes/host/pci.h"
 #include "probes/inspect.h"
 #include "system/containers.h"
 #include "system/files.h"
@@ -45,6 +46,10 @@ Registration try_registration(const VerbsDevice& device) {
 
 void look(const Strings& in_kernel, const ChildTask<RdmaView>::Report& report) {
   RdmaView view;
+  // Where NCCL looks for it.
+  for (const auto* file : {"/sys/module/nvidia_peermem/version", "/sys/kernel/mm/memory_peers/nv_mem/version",
+                           "/sys/kernel/mm/memory_peers/nv_mem_nc/version"})
+    view.has_peer_memory = view.has_peer_memory || read_file(file);
   const auto names = verbs_device_names();
   for (const auto& name : in_kernel) {
     if (!contains(names, name)) view.unusable.push_back(name + ": the kernel has it, but libibverbs doesn't list it");
@@ -52,7 +57,12 @@ void look(const Strings& in_kernel, const ChildTask<RdmaView>::Report& report) {
   for (const auto& name : names) {
     try {
       const VerbsDevice device(name);
-      append(view.ports, device.ports());
+      const auto card = fmt::format("/sys/class/infiniband/{}/device", name);
+      for (auto& port : device.ports()) {
+        port.place = pci_place(card);
+        port.model = trim(read_file(card + "/device", 16).value_or(""));
+        view.ports.push_back(std::move(port));
+      }
       if (!view.registration) view.registration = try_registration(device);
     } catch (const VerbsError& error) {
       view.unusable.push_back(fmt::format("{}: {}", name, error.what()));

@@ -6,6 +6,7 @@
 
 #include "collectives/pattern.h"
 #include "devices/queue_pair.h"
+#include "probes/host/pci.h"
 #include "system/codec.h"
 #include "system/text/phrases.h"
 
@@ -44,9 +45,11 @@ class Tester {
     result.outcome = RdmaOutcome::write_failed;
     pattern().fill(buffer_, written_);
     const auto bytes = buffer_.bytes().subspan(notes_room, written_.count * sizeof(std::uint32_t));
-    const auto write = [&] { pair_.write(*memory_, bytes, peer_.address + notes_room, peer_.key); };
+    const auto write = [&](int times) { pair_.write(*memory_, bytes, peer_.address + notes_room, peer_.key, times); };
+    // A fast port would stand idle between single writes.
+    const int at_once = median_of(1, [&] { write(1); }) < 10ms ? QueuePair::most_in_flight : 1;
     result.size = bytes.size();
-    result.bandwidth = Rate::of(bytes.size(), median_of(16, write));
+    result.bandwidth = Rate::of(bytes.size(), median_of(16, [&] { write(at_once); }) / at_once);
     exchange(Note::written);
     result.outcome = RdmaOutcome::passed;
   }
@@ -138,7 +141,10 @@ RdmaEnd::RdmaEnd(EventLoop& loop, const RdmaPort& port, int gid_index, const Ncc
                  Duration limit, Done done)
     : limit_(limit), watchdog_(loop) {
   // A target hears nothing while it is written to, and its source is the one to give up.
-  const auto open = [&] { return std::make_unique<Tester>(port, gid_index, settings, is_source ? limit : 2 * limit); };
+  const auto open = [&] {
+    run_near("/sys/class/infiniband/" + port.device + "/device");
+    return std::make_unique<Tester>(port, gid_index, settings, is_source ? limit : 2 * limit);
+  };
   child_ = std::make_unique<Child>(
       loop, [&](const ParentPipe& parent) { serve(parent, open, is_source); },
       Child::Handlers{[this](const std::string& body) { answer(decode<RdmaNews>(body).value_or(RdmaNews{})); },

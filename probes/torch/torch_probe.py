@@ -190,7 +190,7 @@ def main(limit: float, backends: list[str], gpus: list[str]) -> None:
     for name in ("NCCL_COMM_ID", "NCCL_HOSTID", "GLOO_DEVICE_TRANSPORT", "TORCH_DISTRIBUTED_DEBUG"):
         os.environ.pop(name, None)
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="=lo", NCCL_SOCKET_FAMILY="AF_INET")
-    os.environ.update(OMP_NUM_THREADS="1", NCCL_DEBUG_FILE="", NCCL_DEBUG="WARN")
+    os.environ.update(OMP_NUM_THREADS="1", NCCL_DEBUG_FILE="", NCCL_DEBUG="WARN", NCCL_RAS_ENABLE="0")
     try:
         import torch
         import torch.distributed

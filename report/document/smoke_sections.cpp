@@ -1,7 +1,9 @@
 // What an administrator, or a vendor, needs to check a smoke test's verdict.
 #include <fmt/format.h>
 
-#include "diagnosis/smoke/links.h"
+#include "diagnosis/gpu/names.h"
+#include "diagnosis/smoke/compute_outcome.h"
+#include "diagnosis/smoke/rules.h"
 #include "report/document/document.h"
 #include "system/text/phrases.h"
 
@@ -58,8 +60,41 @@ std::vector<Strings> parts_of(const RunFacts& facts, const NodeState& state) {
     parts.push_back({card.name, card.model.empty() ? "virtual" : card.model,
                      interface != nullptr ? interface->mac : card.guid, card.firmware, card.pcie});
   }
-  for (const auto& gpu : host.cuda.gpus) parts.push_back({"GPU " + gpu.bus_id, gpu.name, gpu.uuid, "", ""});
+  for (int ordinal = 0; const auto& gpu : host.cuda.gpus) {
+    const auto* health = health_of(facts, state.member, ordinal++);
+    const bool has_serial = health != nullptr && !health->serial.empty();
+    parts.push_back({"GPU " + gpu.bus_id, gpu.name, has_serial ? health->serial : gpu.uuid,
+                     health != nullptr ? health->vbios : "", ""});
+  }
   return parts;
+}
+
+std::vector<Section> gpu_section(const RunFacts& facts) {
+  constexpr std::size_t most_rows = 512;
+  std::map<std::pair<Position, int>, std::array<std::optional<Rate>, 2>> copies;  // from the host, and from a peer
+  std::set<std::pair<Position, int>> slow;
+  for (const auto& path : copy_speeds(facts)) {
+    keep_least(copies[{path.member, *path.to}].at(path.from ? 1 : 0), {Rate{path.rate}});
+    if (path.is_slow() && !path.from) slow.insert({path.member, *path.to});
+  }
+  Table table{{"Node", "GPU", "Under load", "PCIe", "From the host", "From its slowest peer", "Memory tested"}};
+  const auto known = [](const std::optional<Rate>& rate) { return rate ? gigabytes_text(*rate) : ""; };
+  for (const auto& device : device_speeds(facts)) {
+    const auto& product = device.best;
+    const auto& load = product.load;
+    if (!product.gpu || (load.samples == 0 && product.memory_tested == 0)) continue;
+    const auto& [from_host, from_peer] = copies[{product.member, *product.gpu}];
+    table.rows.push_back(
+        {{facts.roster[product.member].node, short_gpu_text(facts, product.member, *product.gpu), load_text(load),
+          load.pcie_lanes > 0 ? fmt::format("x{}, generation {}", load.pcie_lanes, load.pcie_generation) : "",
+          known(from_host), known(from_peer), bytes_text(product.memory_tested)},
+         device.is_slow() || slow.contains({product.member, *product.gpu}) ? Tone::bad : Tone::plain});
+  }
+  if (table.rows.empty()) return {};
+  std::ranges::stable_sort(table.rows, std::greater{}, &TableRow::tone);
+  const bool is_cut = table.rows.size() > most_rows;
+  table.rows.resize(std::min(table.rows.size(), most_rows));
+  return {{is_cut ? fmt::format("The first {} GPUs", most_rows) : "Each GPU", {table}}};
 }
 
 std::vector<Section> hardware_section(const RunFacts& facts, const Fitness& fitness) {
@@ -90,6 +125,7 @@ std::vector<Section> smoke_sections(const Report& report) {
   if (facts == nullptr || !facts->smoke || !fitness) return {};
   std::vector<Section> sections{bars_section(facts->launch().smoke.value(), report.command_line)};
   for (const auto& survey : facts->smoke->links) sections.push_back(rates_section(*facts, survey, *fitness));
+  append(sections, gpu_section(*facts));
   append(sections, hardware_section(*facts, *fitness));
   return sections;
 }

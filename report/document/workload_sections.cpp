@@ -75,7 +75,8 @@ Section compute_section(const Roster& roster, std::vector<DeviceSpeed> devices) 
   for (const auto& device : devices) {
     const auto& product = device.best;
     table.rows.push_back({{roster[product.member].node, device_name(product), product.model,
-                           flops_text(product.flops) + (device.is_busy ? " (busy)" : ""), flops_text(device.usual)},
+                           flops_text(product.flops) + precision_text(product) + (device.is_busy ? " (busy)" : ""),
+                           flops_text(device.usual)},
                           device.is_slow() ? Tone::bad : Tone::plain});
   }
   return {"Matrix product", {table}};

@@ -96,7 +96,7 @@ Json nodes_json(const RunFacts& facts) {
   Json nodes = Json::array();
   std::map<std::string, std::size_t> listed;
   const auto first = first_ranks(facts.roster);
-  const auto rails = chosen_rails(facts.roster, facts.exam.nccl);
+  const auto rails = rails_in_use(facts);
   const bool has_one_rank_each = std::cmp_equal(total_ranks(facts.roster), facts.roster.size());
   for (Position i = 0; i < facts.roster.size(); ++i) {
     const auto& member = facts.roster[i];

@@ -69,10 +69,25 @@ Json compute_json(const RunFacts& facts) {
     devices.push_back({{"node", facts.roster[product.member].node},
                        {"device", device_name(product)},
                        {"model", product.model},
+                       {"precision", name_of(product.precision)},
                        {"gflops", product.flops / 1e9},
                        {"busy", device.is_busy}});
   }
   return devices;
+}
+
+Json gpu_paths_json(const RunFacts& facts) {
+  auto paths = copy_speeds(facts);
+  append(paths, node_allreduce_speeds(facts));
+  Json all = Json::array();
+  for (const auto& path : paths) {
+    all.push_back({{"node", facts.roster[path.member].node},
+                   {"from", save_json(path.from)},
+                   {"to", save_json(path.to)},
+                   {"bandwidth", path.rate / 1e9},
+                   {"usual", path.usual / 1e9}});
+  }
+  return all;
 }
 
 Json busyness_json(const RunFacts& facts) {
@@ -108,6 +123,7 @@ Json smoke_json(const Report& report) {
           {"differences", if_measured([](const RunFacts& run) { return save_json(differences_between_nodes(run)); })},
           {"load", if_measured(busyness_json)},
           {"compute", if_measured(compute_json)},
+          {"gpu_paths", if_measured(gpu_paths_json)},
           {"links", if_measured(links_json)}};
 }
 

@@ -118,6 +118,11 @@ void Aliases::keep(std::string_view text) {
   if (!text.empty()) word(text, [&] { return std::string(text); }).is_whole = true;
 }
 
+void Aliases::add_serial(std::string_view number) {
+  constexpr std::size_t shortest = 6;  // some boards give 0
+  if (number.size() >= shortest) word(number, [&] { return "serial" + numbered("serial", number); }).is_whole = true;
+}
+
 void Aliases::add_user(std::string_view name) { add_label(name, "user"); }
 
 // Known whole, a path may have spaces and odd characters in it.

@@ -16,6 +16,8 @@ class Aliases {
   void add_host(std::string_view name);
   void add_user(std::string_view name);
   void add_path(std::string_view path);
+  // It may be all digits.
+  void add_serial(std::string_view number);
   void add_label(std::string_view text, std::string_view kind);
   // It becomes a number of as many digits. A word that is too short for a digest, or not hexadecimal, is left alone.
   void add_digest(std::string_view text);

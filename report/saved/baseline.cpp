@@ -15,7 +15,7 @@ namespace {
 bool is_plausible(const Figures& figures) {
   constexpr std::size_t most = 64;  // they travel with each member
   return figures.links.size() <= most && figures.compute.size() <= most &&
-         figures.inventories.size() <= most_inventories &&
+         figures.gpu_paths.size() <= most_kinds_of_paths && figures.inventories.size() <= most_inventories &&
          std::ranges::all_of(figures.inventories, [](const Inventory& each) { return each.size() <= most; }) &&
          std::ranges::all_of(figures.links, [](const auto& link) { return link.second > Rate{}; }) &&
          std::ranges::all_of(figures.compute, [](const ModelSpeed& each) { return each.flops > 0; });

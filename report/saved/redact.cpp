@@ -47,6 +47,8 @@ void learn_names(Report& report, Aliases& aliases) {
                             aliases.add_user(holder.owner);
                             add_command(holder.command);
                           }),
+                          on<GpuHealth>([&](const GpuHealth& gpu) { aliases.add_serial(gpu.serial); }),
+                          on<GpuHolder>([&](const GpuHolder& holder) { aliases.add_user(holder.user); }),
                           on<JobProcess>([&](const JobProcess& process) { add_command(process.command); }),
                           on<NcclView>([&](const NcclView& view) {
                             aliases.add_path(view.path);

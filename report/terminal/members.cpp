@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "diagnosis/gpu/names.h"
 #include "predict/workarounds.h"
 #include "report/terminal/sections.h"
 #include "system/containers.h"
@@ -43,11 +44,28 @@ void write_ports(Page& page, const RdmaView& rdma, const std::vector<Rail>& rail
   }
 }
 
+std::string health_line(const GpuHealth& gpu) {
+  if (gpu.state == GpuState::unknown) return "NVML doesn't show it";
+  Strings parts;
+  if (!gpu.serial.empty()) parts.push_back("serial " + gpu.serial);
+  if (!gpu.vbios.empty()) parts.push_back("VBIOS " + gpu.vbios);
+  if (gpu.uncorrected) parts.push_back(count_of(*gpu.uncorrected, "uncorrected error"));
+  if (gpu.repair)
+    parts.push_back(gpu.repair == Repair::none ? "no remapping due"
+                                               : fmt::format("remapping {}", name_of(*gpu.repair)));
+  if (gpu.nvlinks.up > 0) parts.push_back(count_of(static_cast<std::size_t>(gpu.nvlinks.up), "NVLink") + " up");
+  if (gpu.fabric != FabricState::absent) parts.push_back(fmt::format("fabric {}", name_of(gpu.fabric)));
+  if (gpu.has_mig) parts.emplace_back("MIG");
+  if (gpu.holders) parts.push_back(gpu.is_held() ? "held by " + holders_text(gpu) : "no other user");
+  return join(parts, ", ");
+}
+
 void write_libraries(Page& page, const RunFacts& facts, Position i) {
   const auto& cuda = facts.roster[i].host.cuda;
   for (std::size_t ordinal = 0; ordinal < cuda.gpus.size(); ++ordinal) {
     const auto& gpu = cuda.gpus[ordinal];
     page.line(4, fmt::format("cuda:{:<5} {}, {}, at {}", ordinal, gpu.name, bytes_text(gpu.memory), gpu.bus_id));
+    if (const auto* health = health_of(facts, i, static_cast<int>(ordinal))) page.paragraph(15, health_line(*health));
   }
   if (cuda.version != 0)
     page.line(4, fmt::format("{:<10} for CUDA {} at {}", "driver", cuda_version_text(cuda.version), cuda.library));
@@ -68,7 +86,7 @@ void write_libraries(Page& page, const RunFacts& facts, Position i) {
 void write_members(Page& page, const RunFacts& facts) {
   page.blank();
   const auto ranks = first_ranks(facts.roster);
-  const auto rails = chosen_rails(facts.roster, facts.exam.nccl);
+  const auto rails = rails_in_use(facts);
   for (Position i = 0; i < facts.roster.size(); ++i) {
     const auto& member = facts.roster[i];
     page.line(2,

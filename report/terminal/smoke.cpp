@@ -15,7 +15,7 @@ bool is_plain(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains(std::string_view("._-:%"), c);
 }
 
-std::string load_text(const RunFacts& facts) {
+std::string other_load_text(const RunFacts& facts) {
   Strings busy_cpus;
   Strings busy_links;
   Load most;
@@ -55,7 +55,7 @@ bool is_a_host(const std::string& name) {
 
 void write_surroundings(Page& page, const RunFacts& facts, bool verbose) {
   page.blank();
-  page.paragraph(2, load_text(facts), "Other load:  ");
+  page.paragraph(2, other_load_text(facts), "Other load:  ");
   page.paragraph(2, counters_text(facts), "Counters:    ");
   for (const auto& difference : differences_between_nodes(facts)) {
     if (difference.advice.empty()) page.paragraph(2, difference.trait + " " + difference.text(), "Differs:     ");

@@ -15,15 +15,21 @@
 #include <map>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "tests/doubles/knobs.h"
 
-// A strict stand-in for libcuda.so.1. GPU_DOUBLE sets: gpus, version, clock (MHz), memory and free (MiB),
-// mode=exclusive, init=CODE|hang|crash, upload=wrong|hang|CODE, peer=none|wrong|hang|CODE, and only=GPU, to which those
-// last three and free then apply; link (MB/s from the host); and ledger=FOLDER, by which processes share the memory.
-// calls=FILE gets a line for each launch of a graph and each registration.
+// A strict stand-in for libcuda.so.1. GPU_DOUBLE sets: gpus, version, name, bus, generation, clock (MHz), memory and
+// free (MiB), integrated=1, mode=exclusive, init=CODE|hang|crash, open=hang|CODE, pin=CODE, upload=wrong|hang|CODE,
+// peer=none|wrong|hang|CODE, and only=GPU, to which those from open on and free then apply; stuck=N, for a bad bit in
+// the Nth block that is copied whole; and ledger=FOLDER, by which processes share the memory. calls=FILE gets a line
+// for each launch of a graph and each registration.
+//
+// Events tell a clock of the stream's own, on which a copy takes its length over host_rate, or over the source's
+// peer_rate, in MB/s; far_rate is for peers that `switch` doesn't give the same name. With `link`, a copy from the host
+// is that slow on the host's clock too.
 struct CUctx_st {
   int gpu = 0;
   std::size_t used = 0;
@@ -37,11 +43,16 @@ struct CUgraph_st {
 
 struct CUgraphExec_st : CUgraph_st {};
 
+struct CUevent_st {
+  std::optional<std::chrono::nanoseconds> time;
+};
+
 struct CUstream_st {
   CUcontext context = nullptr;
   std::deque<std::function<bool()>> work;
   bool was_asked = false;  // since work was last added
   std::unique_ptr<CUgraph_st> capture;
+  std::chrono::nanoseconds clock{};
 };
 
 namespace ddpdoctor {
@@ -50,7 +61,7 @@ namespace {
 struct Block {
   std::size_t length;
   CUcontext owner;
-  std::byte* backing;
+  std::shared_ptr<std::byte> backing;  // whole copies share it, or 80 GB would not fit in a test
 };
 
 struct Driver {
@@ -60,6 +71,7 @@ struct Driver {
   std::list<CUstream_st> streams;
   std::map<const std::byte*, Block> on_device;
   std::map<const std::byte*, Block> pinned;
+  int whole_copies = 0;
 };
 
 Driver& driver() {
@@ -72,11 +84,13 @@ thread_local CUcontext current = nullptr;
 int number(const std::string& name, int otherwise) {
   return std::stoi(knob("GPU_DOUBLE", name, std::to_string(otherwise)));
 }
+int number_of(int gpu, const std::string& name, int otherwise) {
+  return std::stoi(knob_of(gpu, "GPU_DOUBLE", name, std::to_string(otherwise)));
+}
 std::string fault(const std::string& name, int gpu) {
-  return number("only", gpu) == gpu ? knob("GPU_DOUBLE", name) : "";
+  return number("only", gpu) == gpu ? knob_of(gpu, "GPU_DOUBLE", name) : "";
 }
 std::size_t total_memory() { return static_cast<std::size_t>(number("memory", 16384)) << 20U; }
-std::string bus_id_of(int gpu) { return "0000:" + std::to_string(10 + gpu) + ":00.0"; }
 
 [[noreturn]] void hang() {
   for (;;) ::pause();
@@ -98,23 +112,57 @@ CUresult about(CUdevice device, const Answer& answer) {
   return CUDA_SUCCESS;
 }
 
-std::byte* inside(const std::map<const std::byte*, Block>& blocks, const void* address, std::size_t length,
-                  CUcontext owner) {
+std::byte* mapped(std::size_t length, int protection) {
+  return static_cast<std::byte*>(
+      ::mmap(nullptr, length, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+}
+
+std::shared_ptr<std::byte> new_backing(std::size_t length) {
+  return {mapped(length, PROT_READ | PROT_WRITE), [length](std::byte* start) { ::munmap(start, length); }};
+}
+
+std::byte* inside(std::map<const std::byte*, Block>& blocks, const void* address, std::size_t length, CUcontext owner) {
   const auto* first = static_cast<const std::byte*>(address);
   const auto next = blocks.upper_bound(first);
   if (next == blocks.begin()) return nullptr;
-  const auto& [start, block] = *std::prev(next);
+  auto& [start, block] = *std::prev(next);
   const auto offset = static_cast<std::size_t>(first - start);
-  return offset + length <= block.length && block.owner == owner ? block.backing + offset : nullptr;
+  if (offset + length > block.length || block.owner != owner) return nullptr;
+  if (block.backing.use_count() > 1) {
+    const auto shared = std::exchange(block.backing, new_backing(block.length));
+    std::memcpy(block.backing.get(), shared.get(), block.length);
+  }
+  return block.backing.get() + offset;
 }
 
 std::byte* on_gpu(CUdeviceptr address, std::size_t length, CUcontext owner) {
   return inside(driver().on_device, std::bit_cast<void*>(address), length, owner);
 }
 
-std::byte* mapped(std::size_t length, int protection) {
-  return static_cast<std::byte*>(
-      ::mmap(nullptr, length, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+// Only on an idle stream, where nothing can tell when it was done.
+bool share_whole_block(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream stream) {
+  auto& blocks = driver().on_device;
+  const auto target = blocks.find(std::bit_cast<std::byte*>(to));
+  const auto source = blocks.find(std::bit_cast<std::byte*>(from));
+  const auto is_whole = [&](auto block) {
+    return block != blocks.end() && block->second.length == length && block->second.owner == current;
+  };
+  if (in_context() != CUDA_SUCCESS || length < 16 << 20 || stream->capture || !stream->work.empty() ||
+      !is_whole(target) || !is_whole(source))
+    return false;
+  target->second.backing = source->second.backing;
+  static const int stuck = number_of(current->gpu, "stuck", 0);
+  static CUdeviceptr bad_block = 0;
+  if (++driver().whole_copies == stuck) bad_block = to;
+  if (to == bad_block) on_gpu(to, length, current)[length / 3] |= std::byte{8};
+  return true;
+}
+
+void spend(CUstream stream, std::size_t length, int megabytes_a_second) {
+  queue_on(stream, [=] {
+    stream->clock += std::chrono::nanoseconds(1000 * static_cast<long>(length) / megabytes_a_second);
+    return true;
+  });
 }
 
 std::string ledger() { return knob("GPU_DOUBLE", "ledger"); }
@@ -175,8 +223,7 @@ CUresult release(std::map<const std::byte*, Block>& blocks, void* address) {
     block.owner->used -= block.length;
     note_use(*block.owner);
   }
-  ::munmap(block.backing, block.length);
-  if (block.backing != address) ::munmap(address, block.length);
+  if (block.backing.get() != address) ::munmap(address, block.length);
   return CUDA_SUCCESS;
 }
 
@@ -207,6 +254,21 @@ bool queue_on(CUstream stream, std::function<bool()> work) {
   stream->was_asked = false;
   return true;
 }
+
+bool queue_timed(CUstream stream, std::chrono::nanoseconds length, std::function<void()> work) {
+  using Clock = std::chrono::steady_clock;
+  return queue_on(stream, [=, work = std::move(work), end = std::optional<Clock::time_point>()]() mutable {
+    if (!end) {
+      end = Clock::now() + length;
+      stream->clock += length;
+      work();
+    }
+    ::usleep(200);  // or whoever waits would take a core
+    return Clock::now() >= end;
+  });
+}
+
+int current_gpu() { return in_context() == CUDA_SUCCESS ? current->gpu : -1; }
 
 void note_call(const std::string& call) { std::ofstream(knob("GPU_DOUBLE", "calls"), std::ios::app) << call + "\n"; }
 
@@ -250,7 +312,11 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
-  return about(device, [&](int /*gpu*/) { std::snprintf(name, static_cast<std::size_t>(length), "Test double"); });
+  return about(device, [&](int gpu) {
+    auto text = knob_of(gpu, "GPU_DOUBLE", "name", "Test_double");
+    std::ranges::replace(text, '_', ' ');
+    std::snprintf(name, static_cast<std::size_t>(length), "%s", text.c_str());
+  });
 }
 
 CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
@@ -270,8 +336,13 @@ CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  if (attribute == CU_DEVICE_ATTRIBUTE_CLOCK_RATE)
-    return about(device, [&](int /*gpu*/) { *value = 1000 * number("clock", 1500); });
+  const std::map<CUdevice_attribute, int> numbers{
+      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1000 * number("clock", 1500)},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, number("generation", 8)},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 108},
+      {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4 << 20},
+      {CU_DEVICE_ATTRIBUTE_INTEGRATED, number("integrated", 0)}};
+  if (numbers.contains(attribute)) return about(device, [&](int /*gpu*/) { *value = numbers.at(attribute); });
   if (attribute != CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) return CUDA_ERROR_INVALID_VALUE;
   return about(device, [&](int /*gpu*/) {
     *value = knob("GPU_DOUBLE", "mode") == "exclusive" ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
@@ -283,10 +354,38 @@ CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  return about(device, [&](int gpu) {
+  std::string how;
+  const auto result = about(device, [&](int gpu) {
+    how = fault("open", gpu);
     *context = &driver().contexts[gpu];
     (*context)->gpu = gpu;
+    note_use(**context);
   });
+  if (how == "hang") hang();
+  return how.empty() ? result : static_cast<CUresult>(std::stoi(how));
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  static std::list<CUevent_st> events;
+  *event = &events.emplace_back();
+  return in_context();
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  event->time.reset();
+  const auto mark = [=] {
+    event->time = stream->clock;
+    return true;
+  };
+  return queue_on(stream, mark) ? in_context() : CUDA_ERROR_INVALID_HANDLE;
+}
+
+// Under the name that every driver has.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  if (!start->time || !end->time) return CUDA_ERROR_NOT_READY;
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+  return in_context();
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
@@ -364,7 +463,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t length) {
   if (length == 0) return CUDA_ERROR_INVALID_VALUE;
   if (length > free_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
   const auto* start = mapped(length, PROT_NONE);
-  driver().on_device[start] = {length, current, mapped(length, PROT_READ | PROT_WRITE)};
+  driver().on_device[start] = {length, current, new_backing(length)};
   current->used += length;
   note_use(*current);
   *address = std::bit_cast<CUdeviceptr>(start);
@@ -375,9 +474,10 @@ CUresult cuMemFree(CUdeviceptr address) { return release(driver().on_device, std
 
 CUresult cuMemHostAlloc(void** address, std::size_t length, unsigned /*flags*/) {
   if (in_context() != CUDA_SUCCESS) return in_context();
-  auto* start = mapped(length, PROT_READ | PROT_WRITE);
-  driver().pinned[start] = {length, nullptr, start};
-  *address = start;
+  if (const auto code = fault("pin", current->gpu); !code.empty()) return static_cast<CUresult>(std::stoi(code));
+  const auto backing = new_backing(length);
+  driver().pinned[backing.get()] = {length, nullptr, backing};
+  *address = backing.get();
   return CUDA_SUCCESS;
 }
 
@@ -387,9 +487,11 @@ CUresult cuMemFreeHost(void* address) { return release(driver().pinned, address)
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t length, CUstream stream) {
   const auto result = queue_copy(stream, on_gpu(to, length, current), inside(driver().pinned, from, length, nullptr),
                                  length, current != nullptr ? fault("upload", current->gpu) : "");
-  if (const int link = number("link", 0); link > 0 && result == CUDA_SUCCESS) {
-    const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(static_cast<long>(length) / link);
-    queue_on(stream, [end] { return std::chrono::steady_clock::now() >= end; });
+  if (result != CUDA_SUCCESS) return result;
+  if (const int link = number("link", 0); link > 0) {
+    queue_timed(stream, std::chrono::microseconds(static_cast<long>(length) / link), [] {});
+  } else {
+    spend(stream, length, number_of(current->gpu, "host_rate", 25000));
   }
   return result;
 }
@@ -399,12 +501,16 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t length, CUstr
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t length, CUstream stream) {
+  if (share_whole_block(to, from, length, stream)) return CUDA_SUCCESS;
   return queue_copy(stream, on_gpu(to, length, current), on_gpu(from, length, current), length, "");
 }
 
 // Without peer access, the driver goes through the host, which no fault of the direct path touches.
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext target, CUdeviceptr from, CUcontext source, std::size_t length,
                            CUstream stream) {
+  const auto rate_of = [](CUcontext end) { return number_of(end->gpu, "peer_rate", 25000); };
+  const bool is_near = knob_of(source->gpu, "GPU_DOUBLE", "switch") == knob_of(target->gpu, "GPU_DOUBLE", "switch");
+  spend(stream, length, std::min({rate_of(source), rate_of(target), is_near ? INT32_MAX : number("far_rate", 15000)}));
   return queue_copy(stream, on_gpu(to, length, target), on_gpu(from, length, source), length,
                     source->peers.contains(target) ? fault("peer", source->gpu) : "");
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <cstddef>
 #include <cstdio>
 #include <cstring>
@@ -21,10 +22,16 @@
 #include "tests/doubles/nccl_arithmetic.h"
 #include "tests/doubles/nccl_mesh.h"
 
-// A strict stand-in for libnccl.so.2, which really moves data between processes. NCCL_DOUBLE sets: version;
-// local=SHM (no peer access); net=IB; and a fault=hang|error|wrong|crash, which strikes `on` a transport, or on init,
-// or always; `after` so many launches; `once`, by a file that it creates; with a `warning`. `aborts` names a file that
-// gets a line for each abort.
+// A strict stand-in for libnccl.so.2, which really moves data between processes, and logs in 2.28's words. NCCL_DOUBLE
+// sets:
+// - version; local=SHM (no peer access); nvlink=1; nvls=on|off|unbound;
+// - net=IB, or IBext_v8 for NVIDIA's plugin; its list of `ports`; for each GPU, its `nic` among those, and gdr=1;
+// - `rate`, in MB/s of a collective's input, and for each GPU, the send_rate of a pair;
+// - a fault=hang|error|wrong|crash, which strikes `on` a transport, PCIe, NVLS, GDRDMA or init, or always; `after` so
+// many
+//   launches, or `from` so many bytes; `once`, by a file that it creates; with a `warning`, after so many that are
+//   `harmless`.
+// `aborts` names a file that gets a line for each abort.
 struct ncclComm {  // NOLINT(readability-identifier-naming)
   ddpdoctor::Mesh mesh;
   int rank = 0;
@@ -42,6 +49,9 @@ namespace {
 
 std::string setting(const std::string& name, const std::string& otherwise = "") {
   return knob("NCCL_DOUBLE", name, otherwise);
+}
+std::string setting_of(int gpu, const std::string& name, const std::string& otherwise = "") {
+  return knob_of(gpu, "NCCL_DOUBLE", name, otherwise);
 }
 int version() { return std::stoi(setting("version", std::to_string(NCCL_VERSION_CODE))); }
 
@@ -73,14 +83,55 @@ std::string fault_now(const ncclComm& comm, bool is_init) {
   return setting("fault");
 }
 
-std::string transport_to(const RankCard& own, const RankCard& peer) {
-  const auto is_on = [](const char* name) { return variable(name) != "1"; };
-  if (own.host == peer.host && is_on("NCCL_P2P_DISABLE") && setting("local") != "SHM") return "P2P";
-  if (own.host == peer.host && is_on("NCCL_SHM_DISABLE")) return "SHM";
-  return setting("net") == "IB" && is_on("NCCL_IB_DISABLE") ? "IB" : "Socket";
+// Only NCCL's own verbs transport heeds NCCL_IB_DISABLE.
+std::string network() {
+  const auto net = setting("net", "Socket");
+  return variable("NCCL_NET") == "Socket" || (net == "IB" && variable("NCCL_IB_DISABLE") == "1") ? "Socket" : net;
 }
 
-ncclResult_t bootstrap(ncclComm& comm, const sockaddr_in& root, const RankCard& own) try {
+// It returns what follows "via" in the log, and notes what that goes through.
+std::string connect_to(ncclComm& comm, int gpu, bool is_local) {
+  const auto is_on = [](const char* name) { return variable(name) != "1"; };
+  const bool has_nvlink = setting("nvlink") == "1";
+  const auto level = variable("NCCL_P2P_LEVEL");
+  const bool is_within_level = level != "LOC" && (level != "NVL" || has_nvlink);
+  if (is_local && is_on("NCCL_P2P_DISABLE") && is_within_level && setting("local") != "SHM") {
+    comm.transports.insert({"P2P", has_nvlink ? "NVLink" : "PCIe"});
+    return "P2P/CUMEM";
+  }
+  if (is_local && is_on("NCCL_SHM_DISABLE")) return *comm.transports.insert("SHM").first + "/direct/direct";
+  if (network() == "Socket") return "NET/" + *comm.transports.insert("Socket").first + "/0";
+  comm.transports.insert("IB");
+  const bool is_direct = setting_of(gpu, "gdr") == "1" && variable("NCCL_NET_GDR_LEVEL") != "LOC";
+  if (is_direct) comm.transports.insert("GDRDMA");
+  return "NET/" + network() + "/" + setting_of(gpu, "nic", "0") + (is_direct ? "/GDRDMA" : "");
+}
+
+void log_start(ncclComm& comm, int gpu) {
+  for (int i = 0; i < std::stoi(setting("harmless", "0")); ++i) {
+    log("WARN", "NET/OFI Only EFA provider is supported");
+    log("WARN", "Call to ibv_open_device failed");
+    log("WARN", "NET/IB : Unable to open device mlx5_" + std::to_string(i));
+  }
+  if (variable("NCCL_RAS_ENABLE") != "0") note_call("RAS listens");
+  std::string list;
+  for (int number = 0; const auto& port : entries_of(setting("ports")))
+    list += " [" + std::to_string(number++) + "]" + port + ":1/IB";
+  if (network() != "Socket" && !list.empty()) log("INFO", "NET/IB : Using" + list + " [RO]; OOB eth0:10.7.0.1<0>");
+  const auto nvls = setting("nvls");
+  if (nvls.empty() || comm.size == 1 || variable("NCCL_NVLS_ENABLE") == "0") return;
+  log("INFO", std::string("NVLS multicast support is ") + (nvls == "off" ? "not " : "") + "available on dev " +
+                  std::to_string(gpu) + " (NVLS_NCHANNELS 16)");
+  if (nvls == "on") comm.transports.insert("NVLS");
+  if (nvls == "unbound") {
+    log("INFO",
+        "Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA error 1 'invalid argument'. "
+        "Proceeding without NVLS support.");
+  }
+}
+
+ncclResult_t bootstrap(ncclComm& comm, const sockaddr_in& root, const RankCard& own, int gpu) try {
+  log_start(comm, gpu);
   const auto fault = fault_now(comm, true);
   if (fault == "error") return refuse(ncclUnhandledCudaError, warning());
   if (fault == "hang") return ncclInProgress;
@@ -89,10 +140,9 @@ ncclResult_t bootstrap(ncclComm& comm, const sockaddr_in& root, const RankCard& 
     if (peer.rank == own.rank) continue;
     if (peer.version != own.version) return refuse(ncclInvalidUsage, "Mismatched NCCL version detected");
     if (peer.host == own.host && peer.bus_id == own.bus_id) return refuse(ncclInvalidUsage, "Duplicate GPU detected");
-    const auto name = *comm.transports.insert(transport_to(own, peer)).first;
-    log("INFO", "Channel 00/0 : 0[0] -> 1[1] via " + (name == "P2P"   ? "P2P/CUMEM"
-                                                      : name == "SHM" ? "SHM/direct/direct"
-                                                                      : "NET/" + name + "/0"));
+    const auto way = connect_to(comm, gpu, own.host == peer.host);
+    log("INFO",
+        std::string("Channel 00/0 : 0[0] -> 1[1] ") + (way.starts_with("NET") ? "[receive] " : "") + "via " + way);
   }
   return ncclSuccess;
 } catch (const std::exception& error) {
@@ -120,14 +170,25 @@ thread_local Group group;
 // The calls of one launch. Inputs are read when the stream gets to it, not when it was queued.
 class Kernel {
  public:
-  Kernel(ncclComm& comm, std::vector<Call> calls)
-      : comm_(&comm), calls_(std::move(calls)), fault_(fault_now(comm, false)) {}
+  Kernel(ncclComm& comm, std::vector<Call> calls) : comm_(&comm), calls_(std::move(calls)) {
+    const auto& sends = calls_.front().sends;
+    const auto bytes = static_cast<long>(sends.empty() ? 0 : sends.front().second.size());
+    if (bytes >= std::stol(setting("from", "0"))) fault_ = fault_now(comm, false);
+    const auto rate =
+        std::stol(setting_of(current_gpu(), calls_.front().tag.starts_with("pair") ? "send_rate" : "rate", "0"));
+    if (rate > 0) length_ = std::chrono::microseconds(bytes / rate);
+  }
 
   // After an error it spins until the abort, as NCCL's do.
   bool operator()() {
     if (comm_->is_aborted) return true;
     if (fault_ == "error" && comm_->state == ncclSuccess) comm_->state = refuse(ncclSystemError, warning());
     if (fault_ == "hang" || comm_->state != ncclSuccess) return false;
+    if (!end_) end_ = std::chrono::steady_clock::now() + length_;
+    if (std::chrono::steady_clock::now() < end_) {
+      ::usleep(200);
+      return false;
+    }
     try {
       return advance();
     } catch (const std::exception& error) {
@@ -164,6 +225,8 @@ class Kernel {
   std::vector<Call> calls_;
   std::string fault_;
   std::size_t done_ = 0;
+  std::chrono::microseconds length_{};
+  std::optional<std::chrono::steady_clock::time_point> end_;
 };
 
 ncclResult_t launch() {
@@ -291,7 +354,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id,
   std::memcpy(&root, &id.internal[version() < NCCL_VERSION(2, 16, 0) ? 0 : 8], sizeof root);
 
   auto* comm = *made = new ncclComm{.rank = rank, .size = size};
-  std::thread([=] { comm->state = bootstrap(*comm, root, own); }).detach();
+  std::thread([=, gpu = current_gpu()] { comm->state = bootstrap(*comm, root, own, gpu); }).detach();
   const bool blocks = variable("NCCL_COMM_BLOCKING", std::to_string(config->blocking)) != "0";
   while (blocks && comm->state == ncclInProgress) ::usleep(1000);
   return blocks ? comm->state.load() : ncclInProgress;

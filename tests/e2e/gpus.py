@@ -8,12 +8,13 @@ DOUBLES = Path(BINARY).parent / "tests/doubles"
 CUDA = DOUBLES / "cuda/libcuda.so.1"
 CUBLAS = DOUBLES / "cublas/libcublas.so.12"
 NCCL = DOUBLES / "nccl/libnccl.so.2"
+NVML = DOUBLES / "nvidia-ml/libnvidia-ml.so.1"
 
 
 def doubles(cuda="", nccl="", **more):
     """The variables that load them, with the knobs that their sources describe."""
     return {
-        "LD_LIBRARY_PATH": f"{CUDA.parent}:{NCCL.parent}:{CUBLAS.parent}",
+        "LD_LIBRARY_PATH": f"{CUDA.parent}:{NCCL.parent}:{CUBLAS.parent}:{NVML.parent}",
         "GPU_DOUBLE": cuda,
         "NCCL_DOUBLE": nccl,
         **more,

@@ -16,7 +16,7 @@ from results import Results
 from rig import Rig
 
 HERE = Path(__file__).resolve().parent
-PARTS = ["devices", "collectives", "training", "recovery", "nodes", "jobs"]  # the most telling first
+PARTS = ["devices", "health", "collectives", "training", "recovery", "nodes", "jobs"]  # the most telling first
 USUAL_DEADLINE = 90
 FOR_CLEANING_UP = 20
 

@@ -55,17 +55,22 @@ def host_copy():
     return size / min(seconds_for(lambda: target.copy_(source, non_blocking=True)) for _ in range(5)) / 1e9
 
 
-def product():
-    """GFLOPS in float32, on small whole numbers, with a side of 4,096 unless a smaller one takes 20 ms."""
+def product(precision):
+    """GFLOPS over 2 s, on the doctor's kind of numbers, with a side of 4,096 unless a smaller one takes 20 ms."""
     for side in (256, 512, 1024, 2048, 4096):
-        a, b = (torch.randint(-4, 5, (side, side), device=GPU).float() for _ in range(2))
+        if precision == "float32":
+            a, b = (torch.randint(-4, 5, (side, side), device=GPU).float() for _ in range(2))
+        else:
+            a, b = (torch.empty(side, side, device=GPU, dtype=getattr(torch, precision)) for _ in range(2))
+            a.uniform_(-1, 1).mul_((3 / side) ** 0.5)
+            b.normal_().mul_(side**-0.5)
 
         def multiply(a=a, b=b):
             torch.mm(a, b)
 
-        if min(seconds_for(multiply) for _ in range(3)) > 0.02:
+        if (one := min(seconds_for(multiply) for _ in range(3))) > 0.02:
             break
-    return 2 * side**3 / seconds_for(multiply, 20) / 1e9
+    return 2 * side**3 / seconds_for(multiply, round(2 / one) + 1) / 1e9
 
 
 def join(timeout=60):

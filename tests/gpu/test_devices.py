@@ -23,10 +23,10 @@ def test_check_uses_every_gpu(rig, machine):
 def test_the_product_is_as_fast_as_pytorchs(rig, machine):
     report = rig.doctor("smoke", "--only", "compute", "--budget", 120)
     report.assert_sound("compute")
-    speeds = [each["gflops"] for each in report["smoke"]["compute"] if each["device"] != "cpu"]
-    assert len(speeds) == machine.gpus and len(report["smoke"]["good"]) == 1
+    gpus = [each for each in report["smoke"]["compute"] if each["device"] != "cpu"]
+    assert len(gpus) == machine.gpus and len(report["smoke"]["good"]) == 1
     machine.require_pytorch()
-    rig.assert_plausible("GFLOPS", speeds[0], rig.pytorch("product"), 0.6, 1.5)
+    rig.assert_plausible("GFLOPS", gpus[0]["gflops"], rig.pytorch("product", gpus[0]["precision"]), 0.9, 1.1)
 
 
 def test_the_host_copy_is_as_fast_as_pytorchs(rig, machine):

@@ -53,7 +53,7 @@ class Guest:
         self._console = folder / "console"
         self._count = 0
         (image,) = kernel.glob("boot/vmlinuz-*")
-        flags = f"""-accel tcg -cpu max -smp 2 -m 2048 -nic none -nodefaults -display none -no-reboot
+        flags = f"""-accel tcg -cpu max -smp 2 -m 6144 -nic none -nodefaults -display none -no-reboot
             -kernel {image} -initrd {build_initrd(kernel, folder)} -serial file:{self._console}
             -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
             -virtfs local,path={self.shared},mount_tag=shared,security_model=none"""

@@ -92,7 +92,7 @@ def test_a_port_that_is_down(guest):
     fix = run(guest, "check", env=doubles(nccl="net=IB fault=hang on=IB"), second=second).blames("rdma-path", "node2")[
         "fix"
     ]
-    assert (fix["env"]["node1"], fix["verified"]) == ({"NCCL_IB_DISABLE": "1"}, True)
+    assert (fix["env"]["node1"], fix["verified"]) == ({"NCCL_NET": "Socket"}, True)
     guest.sh("rdma link delete down0; ip link delete spare0")
 
 
@@ -173,5 +173,5 @@ def test_gloo_over_rdma(guest, flags):
 def test_smoke_measures_the_pair_over_rdma(guest):
     report = run(guest, "smoke", "--only=links", "--budget=200")
     links = [each for each in report["smoke"]["links"] if each["network"] != "TCP"]
-    assert {(each["network"], each["from"]) for each in links} == {("rxe0:1", "node1"), ("rxe1:1", "node2")}
+    assert {(each["network"], each["from"]) for each in links} == {("rxe0:1", "node1"), ("rxe0:1", "node2")}
     assert all(each["bandwidth"] > 0 and each["latency_us"] > 0 for each in links)

@@ -84,7 +84,7 @@ def test_an_old_nccl_has_gaps_with_reasons(lab):
         ("init=34", "gpu-driver", "stub"),
         ("init=crash", "gpu-driver", "signal 11"),
         ("gpus=0", "backend-unavailable", "gloo"),
-        ("gpus=2 only=1 upload=wrong", "gpu-hardware", "GPU 1 (0000:11:00.0)"),
+        ("gpus=2 only=1 upload=wrong", "gpu-hardware", "GPU 1 (0000:11:00.0, serial 1654823007001)"),
         ("gpus=2 only=1 upload=214", "gpu-hardware", "(214)"),
         ("gpus=2 upload=hang", "gpu-hardware", "hangs"),
         ("gpus=2 only=0 free=16", "gpu-out-of-memory", "cuMemAlloc"),
@@ -169,7 +169,7 @@ def test_nodes_with_one_host_id(lab):
 @pytest.mark.parametrize(
     ("cuda", "nccl", "code", "variable"),
     [
-        ("peer=wrong", "fault=hang on=P2P", "gpu-peer-access", "NCCL_P2P_DISABLE"),
+        ("peer=wrong", "fault=error on=P2P", "gpu-peer-access", "NCCL_P2P_DISABLE"),
         slow("peer=hang", "fault=hang on=P2P", "gpu-peer-access", "NCCL_P2P_DISABLE"),
         slow("", "fault=hang on=P2P", "gpu-peer-access", "NCCL_P2P_DISABLE"),
         ("", "fault=wrong on=P2P", "gpu-peer-access", "NCCL_P2P_DISABLE"),
@@ -180,7 +180,7 @@ def test_nodes_with_one_host_id(lab):
 def test_the_broken_local_transport_is_named_with_its_node(lab, cuda, nccl, code, variable):
     hosts = lab.cluster(2)
     odd = doubles(f"gpus=2 {cuda}", nccl)
-    report = run_group(hosts, env=TWO, odd=odd, timeout=8 if "hang" in cuda or nccl == "fault=hang on=P2P" else 20)
+    report = run_group(hosts, env=TWO, odd=odd, timeout=8 if "hang" in cuda + nccl else 20)
     fix = report.blames(code, "gpu2")["fix"]
     assert (fix["env"], fix["verified"]) == ({"gpu2": {variable: "1"}}, True)
     assert "workaround" in fix["text"]
@@ -190,7 +190,7 @@ def test_the_broken_local_transport_is_named_with_its_node(lab, cuda, nccl, code
 def test_broken_rdma_is_found_by_switching_it_off(lab):
     report = run_group(lab.cluster(2), env=doubles(nccl="net=IB fault=error on=IB"))
     fix = report.blames("rdma-path")["fix"]
-    assert (fix["env"], fix["verified"]) == ({name: {"NCCL_IB_DISABLE": "1"} for name in ("gpu1", "gpu2")}, True)
+    assert (fix["env"], fix["verified"]) == ({name: {"NCCL_NET": "Socket"} for name in ("gpu1", "gpu2")}, True)
     assert report["nccl_transports"] == ["sockets"]
 
 
@@ -226,9 +226,17 @@ def test_masks_that_differ_on_a_node_get_no_common_fix(lab):
     assert [line[-13:] for line in finding["evidence"]] == ["where 0 works", "where 1 works"]
 
 
-def test_nccls_own_words_name_an_old_driver(lab):
-    odd = doubles(nccl="fault=error on=init warning=CUDA_driver_version_is_insufficient")
-    assert "too old" in run_group(lab.cluster(2), env=doubles(), odd=odd).blames("gpu-driver", "gpu2")["summary"]
+def test_nccls_own_words_name_an_old_driver_after_harmless_ones(lab):
+    odd = doubles(nccl="fault=error on=init harmless=20 warning=CUDA_driver_version_is_insufficient")
+    finding = run_group(lab.cluster(2), env=doubles(), odd=odd).blames("gpu-driver", "gpu2")
+    assert "too old" in finding["summary"] and "EFA" not in finding["evidence"][0]
+
+
+@pytest.mark.quiet
+def test_a_fault_that_only_a_large_allreduce_meets(lab):
+    assert alone(lab, env=doubles(nccl=f"fault=wrong from={32 << 20}")).found("error") == [
+        ("data-corruption", ["gpu1"])
+    ]
 
 
 def test_a_wrong_interface_gets_a_fix_that_nccl_ran_with(lab):

@@ -15,7 +15,7 @@ import pytest
 from doctor import BINARY, assert_nothing_left
 from gpus import doubles
 from installations import hide_libraries
-from lab import wait_for
+from lab import SEARCH_PATH, wait_for
 from reporting import ROOT, schema
 
 pytestmark = pytest.mark.unsanitized
@@ -53,6 +53,7 @@ def one_gpu(lab, python=None, **more):
     """No cuBLAS of this machine's is newer than the double, for that version of the driver."""
     ledger = lab.new_file("ledger")
     ledger.mkdir()
+    more["PATH"] = f"{ROOT}/tests/doubles/bin:{SEARCH_PATH}"
     if python:
         more |= {"TORCH_PYTHON": python, "PYTHONPATH": str(ROOT / "tests/doubles/pytorch")}
     return doubles(f"version=12080 link=500 product_ms=80 ledger={ledger}", **more)
@@ -63,7 +64,7 @@ def test_every_part_passes(lab, kit, torch_python):
     """In two halves at once, to save time."""
     assert not [path for path in kit.rglob("*") if path.is_symlink()]
     of_a_job = {"RANK": "3", "NCCL_COMM_ID": "127.0.0.1:1"}
-    halves = [["training", "nodes"], ["devices", "collectives", "recovery", "jobs"]]
+    halves = [["training", "nodes", "health"], ["devices", "collectives", "recovery", "jobs"]]
     runs = [KitRun(lab, kit, *parts, env=one_gpu(lab, python=torch_python, **of_a_job)) for parts in halves]
     for run in runs:
         assert (run.finish(), set(run.outcomes.values())) == (0, {"passed"}), run.summary

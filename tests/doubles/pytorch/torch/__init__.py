@@ -120,7 +120,7 @@ def upload(real, target, source, non_blocking=False):
 
 @around(torch, "mm")
 def multiply(real, a, b):
-    side, (x, y, z) = len(a), (scratch(a.nbytes, number) for number in range(3))
+    side, (x, y, z) = len(a), (scratch(4 * a.numel(), number) for number in range(3))
     handle = made(c_void_p, cublas.cublasCreate_v2)
     cublas.cublasSetStream_v2(handle, stream())
     one, zero = byref(c_float(1)), byref(c_float(0))
