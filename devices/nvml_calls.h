@@ -12,6 +12,7 @@ struct EventSet;
 
 using Result = int;
 constexpr Result success = 0;
+constexpr Result not_supported = 3;
 constexpr Result insufficient_power = 8;
 constexpr Result gpu_is_lost = 15;
 constexpr Result reset_required = 16;
@@ -35,6 +36,9 @@ constexpr int unsigned_type = 1;
 constexpr int signed_type = 5;
 constexpr int short_type = 6;
 
+constexpr unsigned total_crc_field = 38;
+constexpr unsigned total_replay_field = 52;
+constexpr unsigned total_recovery_field = 59;
 constexpr unsigned nvlink_count_field = 91;
 constexpr unsigned nvlink_replay_field = 161;
 constexpr unsigned nvlink_recovery_field = 162;
@@ -63,6 +67,10 @@ struct Fabric {
 constexpr unsigned char fabric_completed = 3;
 constexpr unsigned bandwidth_mask = 3;
 constexpr unsigned bandwidth_degraded = 1;
+constexpr unsigned route_mask = 0x30;
+constexpr unsigned route_unhealthy = 0x10;
+constexpr unsigned configuration_mask = 0xf00;
+constexpr unsigned configuration_correct = 0x100;  // greater values say what is wrong
 
 struct Pci {
   std::array<char, 16> old_bus_id;
@@ -101,6 +109,7 @@ struct Call {
   const char* name;
 };
 using Number = Call<Device*, unsigned*>;
+using Processes = Call<Device*, unsigned*, Process*>;
 using Text = Call<Device*, char*, unsigned>;
 
 constexpr Call<> init{"nvmlInit_v2"};
@@ -117,7 +126,9 @@ constexpr Call<Device*, unsigned, int*> nvlink_peer_type{"nvmlDeviceGetNvLinkRem
 constexpr Call<Device*, unsigned, Pci*> nvlink_peer{"nvmlDeviceGetNvLinkRemotePciInfo_v2"};
 constexpr Call<Device*, Fabric*> fabric{"nvmlDeviceGetGpuFabricInfoV"};
 constexpr Call<Device*, unsigned*, unsigned*> mig_mode{"nvmlDeviceGetMigMode"};
-constexpr Call<Device*, unsigned*, Process*> processes{"nvmlDeviceGetComputeRunningProcesses_v3"};
+constexpr Processes processes{"nvmlDeviceGetComputeRunningProcesses_v3"};
+constexpr Processes mps_clients{"nvmlDeviceGetMPSComputeRunningProcesses_v3"};
+constexpr Processes drawing_processes{"nvmlDeviceGetGraphicsRunningProcesses_v3"};
 constexpr Number pcie_replays{"nvmlDeviceGetPcieReplayCounter"};
 constexpr Number pcie_lanes{"nvmlDeviceGetCurrPcieLinkWidth"};
 constexpr Number pcie_generation{"nvmlDeviceGetCurrPcieLinkGeneration"};

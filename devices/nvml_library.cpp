@@ -98,8 +98,12 @@ FabricState ManagedGpu::fabric() {
   nvml::Fabric info;
   if (!ask(nvml::fabric, &info) || info.state == 0) return FabricState::absent;
   if (info.state != nvml::fabric_completed) return FabricState::starting;
-  if (info.status != nvml::success) return FabricState::failed;
-  return (info.health & nvml::bandwidth_mask) == nvml::bandwidth_degraded ? FabricState::degraded : FabricState::ready;
+  if (info.status == nvml::not_supported) return FabricState::absent;
+  if (info.status != nvml::success || (info.health & nvml::configuration_mask) > nvml::configuration_correct)
+    return FabricState::failed;
+  const bool is_degraded = (info.health & nvml::bandwidth_mask) == nvml::bandwidth_degraded ||
+                           (info.health & nvml::route_mask) == nvml::route_unhealthy;
+  return is_degraded ? FabricState::degraded : FabricState::ready;
 }
 
 // From Hopper on, NCCL too goes by the field.
@@ -130,26 +134,50 @@ NvLinks ManagedGpu::nvlinks() {
   return links;
 }
 
+// Each generation has some of these fields: for each link, or for all together.
 GpuCounters ManagedGpu::counters() {
-  GpuCounters counters{.corrected = ecc_errors(nvml::corrected_errors).value_or(0),
-                       .pcie_replays = number(nvml::pcie_replays).value_or(0)};
-  for (unsigned link = 0, count = link_count(); link < count; ++link) {
-    const auto of = [&](unsigned id) { return field(id, link).value_or(0); };
-    counters.nvlink_replays += of(nvml::nvlink_replay_field) + of(nvml::nvlink_crc_field);
-    counters.nvlink_recoveries += of(nvml::nvlink_recovery_field) + of(nvml::nvlink5_recovery_field);
-  }
-  return counters;
+  const unsigned count = link_count();
+  const auto sum_of = [&](std::initializer_list<unsigned> ids, unsigned links) {
+    std::optional<std::uint64_t> sum;
+    for (const unsigned id : ids) {
+      for (unsigned link = 0; link < links; ++link) {
+        if (const auto value = field(id, link)) sum = sum.value_or(0) + *value;
+      }
+    }
+    return sum;
+  };
+  const auto replays = sum_of({nvml::nvlink_replay_field, nvml::nvlink_crc_field}, count);
+  const auto recoveries = sum_of({nvml::nvlink_recovery_field, nvml::nvlink5_recovery_field}, count);
+  return {ecc_errors(nvml::corrected_errors), number(nvml::pcie_replays),
+          replays ? replays : sum_of({nvml::total_replay_field, nvml::total_crc_field}, 1),
+          recoveries ? recoveries : sum_of({nvml::total_recovery_field}, 1)};
+}
+
+std::optional<std::vector<nvml::Process>> ManagedGpu::list(nvml::Processes function) {
+  std::vector<nvml::Process> processes(limits::processes);
+  auto count = static_cast<unsigned>(processes.size());
+  if (!ask(function, &count, processes.data())) return std::nullopt;
+  processes.resize(std::min<std::size_t>(count, processes.size()));
+  return processes;
 }
 
 std::optional<std::vector<GpuHolder>> ManagedGpu::holders() {
-  std::vector<nvml::Process> processes(limits::processes);
-  auto count = static_cast<unsigned>(processes.size());
-  if (!ask(nvml::processes, &count, processes.data())) return std::nullopt;
-  processes.resize(std::min<std::size_t>(count, processes.size()));
+  constexpr Bytes of_a_desktop = Bytes{1} << 30U;
+  // It would list those of the other instances too.
+  if (unsigned current = 0, pending = 0; ask(nvml::mig_mode, &current, &pending) && current != 0) return std::nullopt;
+  auto processes = list(nvml::processes);
+  if (!processes) return std::nullopt;
   std::vector<GpuHolder> found;
-  for (const auto& [pid, memory, instances] : processes) {
-    if (!is_mps_server(pid) && found.size() < limits::gpu_holders)
-      found.push_back({static_cast<int>(pid), "", memory == UINT64_MAX ? 0 : memory});
+  if (processes->empty()) return found;
+  append(*processes, list(nvml::mps_clients).value_or(std::vector<nvml::Process>{}));
+  const auto drawing = list(nvml::drawing_processes).value_or(std::vector<nvml::Process>{});
+  for (const auto& process : *processes) {
+    const GpuHolder holder{static_cast<int>(process.pid), "", process.memory == UINT64_MAX ? 0 : process.memory};
+    const bool is_a_desktops =
+        holder.memory < of_a_desktop && std::ranges::count(drawing, process.pid, &nvml::Process::pid) > 0;
+    const bool is_new = std::ranges::count(found, holder.pid, &GpuHolder::pid) == 0;
+    if (is_new && !is_a_desktops && !is_mps_server(process.pid) && found.size() < limits::gpu_holders)
+      found.push_back(holder);
   }
   return found;
 }

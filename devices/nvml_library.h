@@ -23,7 +23,7 @@ class ManagedGpu {
   // From now on, health() has the Xids that have come.
   void watch_events();
   GpuHealth health(bool reads_counters);
-  // Without their users, and without the server of MPS, which works for whoever comes.
+  // Without their users. The server of MPS works for whoever comes, and a desktop's small programs never leave.
   std::optional<std::vector<GpuHolder>> holders();
   void sample(GpuLoad& load);
 
@@ -37,6 +37,7 @@ class ManagedGpu {
   std::string text(nvml::Text function);
   std::optional<std::uint64_t> field(unsigned id, unsigned link = 0);
   std::optional<std::uint64_t> ecc_errors(int kind);
+  std::optional<std::vector<nvml::Process>> list(nvml::Processes function);
   void note(nvml::Result result);
 
   std::optional<Repair> repair();

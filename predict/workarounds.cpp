@@ -79,7 +79,8 @@ bool was_seen_in_use(Workaround workaround, const GroupRun& run) {
     return std::ranges::any_of(run.transports, [&](const std::string& name) { return name.starts_with(prefix); });
   };
   return (workaround == Workaround::p2p && has("P2P")) || (workaround == Workaround::shm && has("SHM")) ||
-         (workaround == Workaround::ib && has("IB")) || (workaround == Workaround::gpudirect && run.has_gpudirect()) ||
+         (workaround == Workaround::ib && std::ranges::any_of(run.transports, is_over_verbs)) ||
+         (workaround == Workaround::gpudirect && run.has_gpudirect()) ||
          (workaround == Workaround::nvls && (run.has_nvls(Nvls::available) || run.has_nvls(Nvls::unbound)));
 }
 

@@ -49,6 +49,7 @@ endif()
 set(NVML_HEADER_FOLDER "" CACHE PATH "What scripts/nvml-header prints. The tests of the GPUs' health need it")
 if(NvidiaHeaders_FOUND AND NVML_HEADER_FOLDER)
   add_double(nvidia-ml 1 doubles/nvml_double.cpp doubles/nvml_header_check.cpp)
+  target_link_libraries(nvidia-ml_double PRIVATE cuda_double)
   target_include_directories(nvidia-ml_double SYSTEM BEFORE PRIVATE "${NVML_HEADER_FOLDER}")
 endif()
 

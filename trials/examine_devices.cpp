@@ -132,7 +132,7 @@ std::vector<HealthView> read_gpu_health(Inquiry& inquiry) {
   std::vector<Pending<HealthView>> answers;
   answers.reserve(tested.size());
   for (Position i = 0; i < tested.size(); ++i)
-    answers.push_back(inquiry.ask(i, HealthRequest{tested[i], inquiry.timing().timeout + 2s}));
+    answers.push_back(inquiry.ask(i, HealthRequest{tested[i], inquiry.timing().timeout + 5s}));
   return inquiry.collect(answers);
 }
 

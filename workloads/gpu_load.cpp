@@ -32,7 +32,7 @@ class LoadWatch {
       return;  // the check has said so
     }
     // An earlier test's process stays listed for a moment.
-    if (!poll_until([&] { return pids().empty(); }, 2s)) refuse_strangers();
+    if (!poll_until([&] { return pids().empty(); }, 5s)) refuse_strangers();
   }
 
   // In a container, NVML may know this process by another pid, so it is the one that has come.
@@ -40,6 +40,9 @@ class LoadWatch {
     if (const auto now = pids(); now.size() == 1) own_ = now.front();
     refuse_strangers();
   }
+
+  // Then a newcomer would be seen too.
+  bool sees_itself() const { return own_.has_value(); }
 
   // Throws GpuTaken.
   void look(GpuLoad* load = nullptr) {
@@ -200,9 +203,10 @@ std::size_t multiply_exactly(const Workplace& place, Duration length, Product& p
 
 // NVML may not list the processes of other containers.
 void note_others_memory(const Gpu& gpu, GpuLane& lane, Product& product) {
-  constexpr Bytes of_one_context = Bytes{3} << 29U;
+  constexpr Bytes of_one_context = Bytes{3} << 29U;  // with cuBLAS
   constexpr Bytes of_a_desktop = Bytes{4} << 30U;
-  const auto used = gpu.is_integrated ? 0 : gpu.memory - std::min(gpu.memory, lane.gpu().free_memory());
+  const auto used =
+      gpu.is_integrated || gpu.is_coherent ? 0 : gpu.memory - std::min(gpu.memory, lane.gpu().free_memory());
   if (used > of_a_desktop) throw GpuTaken(bytes_text(used) + " of its memory is in use");
   product.is_shared = used > of_one_context;
 }
@@ -230,9 +234,11 @@ void use_gpu(const ProductPlan& plan, const std::string& nccl_path, const std::f
     ProductChain(place, side).run(plan.length, product);
     alive();
   }
-  // Last, while it is hot. Memory that is the host's, or a desktop's too, is not ours to fill.
-  if (product.outcome == ProductOutcome::passed && plan.tests_memory && !product.is_shared && !gpu.is_integrated)
-    test_gpu_memory(lane, [&] { watch.look(); }, product);
+  // Last, while it is hot. Memory that is the host's, or that an unseen job may need, is not ours to fill.
+  if (product.outcome != ProductOutcome::passed || !plan.tests_memory || !watch.sees_itself() || gpu.is_integrated)
+    return;
+  note_others_memory(gpu, lane, product);
+  if (!product.is_shared) test_gpu_memory(lane, [&] { watch.look(); }, product);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ class BlockChain {
       : lane_(lane),
         meanwhile_(meanwhile),
         // Or the cache would answer for the memory.
-        pattern_(std::max<Bytes>(4 * lane.gpu().traits().cache, 16 << 20) / sizeof(std::uint64_t)) {
+        pieces_(1 + (3 * lane.gpu().traits().cache / piece_size)) {
     std::ranges::generate(pattern_, std::mt19937_64(pattern_.size()));
     // A job that starts now must still find room for its context, by which it is noticed.
     const auto free = lane.gpu().free_memory();
@@ -32,21 +32,26 @@ class BlockChain {
   std::string pass_inverse() {
     if (blocks_.empty()) return "";
     for (auto& word : pattern_) word = ~word;
-    blocks_.front().store(0, std::as_bytes(std::span(pattern_)));
+    for (Bytes at = 0; at < block_size(); at += piece_size)
+      blocks_.front().store(at, std::as_bytes(std::span(pattern_)));
     for (auto next = std::next(blocks_.begin()); next != blocks_.end(); ++next)
       lane_.gpu().copy(next->bytes().data(), std::prev(next)->bytes().data(), block_size());
     lane_.wait(meanwhile_);
-    const auto arrived = blocks_.back().load(0, block_size());
     std::size_t wrong = 0;
-    for (std::size_t i = 0; i < pattern_.size(); ++i)
-      wrong += std::memcmp(&arrived[i * sizeof(std::uint64_t)], &pattern_[i], sizeof(std::uint64_t)) != 0 ? 1U : 0U;
+    for (Bytes at = 0; at < block_size(); at += piece_size) {
+      const auto arrived = blocks_.back().load(at, piece_size);
+      for (std::size_t i = 0; i < pattern_.size(); ++i)
+        wrong += std::memcmp(&arrived[i * sizeof(std::uint64_t)], &pattern_[i], sizeof(std::uint64_t)) != 0 ? 1U : 0U;
+    }
     return wrong == 0
                ? ""
                : fmt::format("a pattern came through {} with {}", bytes_text(size()), count_of(wrong, "wrong word"));
   }
 
  private:
-  Bytes block_size() const { return pattern_.size() * sizeof(std::uint64_t); }
+  static constexpr Bytes piece_size = 16 << 20;
+
+  Bytes block_size() const { return pieces_ * piece_size; }
 
   bool add_block() {
     try {
@@ -60,7 +65,8 @@ class BlockChain {
 
   GpuLane& lane_;
   const std::function<void()>& meanwhile_;
-  std::vector<std::uint64_t> pattern_;
+  Bytes pieces_;  // in a block
+  std::vector<std::uint64_t> pattern_ = std::vector<std::uint64_t>(piece_size / sizeof(std::uint64_t));
   std::list<GpuBuffer> blocks_;
 };
 

@@ -265,7 +265,8 @@ class LoadedDriver final : public CudaDriver {
             bus_id.data(),
             memory,
             mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
-            api_.number_of(CU_DEVICE_ATTRIBUTE_INTEGRATED, device) != 0};
+            api_.number_of(CU_DEVICE_ATTRIBUTE_INTEGRATED, device) != 0,
+            api_.number_of(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, device) != 0};
   }
 
   Api api_;

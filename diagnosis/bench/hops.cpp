@@ -49,6 +49,18 @@ std::map<std::size_t, Lane> surveys_of(const RunFacts& facts) {
   return lanes;
 }
 
+// NCCL joins the ports of one card, and a GPU gets no more than its slot carries after PCIe's own overhead.
+Rate of_one_lane(const RunFacts& facts, Position member, Rate of_a_port) {
+  const auto* routes = first_where(facts.bench->routes,
+                                   [&](const RankRoutes& each) { return each.member == member && !each.nics.empty(); });
+  if (routes == nullptr) return of_a_port;
+  const auto joined = of_a_port * static_cast<double>(split(routes->nics.front().name, '+').size());
+  const auto& cuda = facts.roster[member].host.cuda;
+  const auto& slot = cuda.card_at(0).place;
+  const bool is_limit = slot.lanes > 0 && slot.gigatransfers > 0 && !cuda.is_in_vm && !cuda.gpus.front().is_coherent;
+  return is_limit ? std::min(joined, Rate::from_megabits(800 * slot.lanes * slot.gigatransfers)) : joined;
+}
+
 void add_slow_hops(const Lane& lane, const LinkOutcome& outcome, SlowHops& slow) {
   if (const auto& edges = outcome.next.edges; !edges.empty() && outcome.next.purpose == LinkPurpose::survey)
     slow.next = {lane.ranks.at(edges.front().from), lane.ranks.at(edges.front().to)};
@@ -128,7 +140,7 @@ std::optional<Rate> link_speed(const RunFacts& facts) {
                        : rails[i].empty() ? std::nullopt
                                           : std::optional(host.rdma.ports[rails[i].front().port].rate);
     if (speed <= Rate{}) return std::nullopt;  // it may be the slowest
-    slowest = std::min(slowest.value_or(*speed), *speed);
+    keep_least(slowest, {is_rdma ? of_one_lane(facts, i, *speed) : *speed});
   }
   return slowest;
 }

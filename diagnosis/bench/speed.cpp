@@ -87,18 +87,20 @@ struct Reach {
   Backend backend;
   bool is_split = false;
   std::size_t lanes = 1;
+  int ranks = 1;
+  bool is_through_host = false;
   std::optional<Rate> between_nodes;  // over all lanes
   std::optional<Rate> between_gpus;   // the slowest copy, where NCCL makes only direct ones
 };
 
 Reach reach_of(const RunFacts& facts, const Speed& speed) {
   const auto& bench = *facts.bench;
-  Reach reach{bench.backend, facts.roster.front().launch.sweep->split.operand != 0, lanes_of(facts).size()};
+  Reach reach{bench.backend, facts.roster.front().launch.sweep->split.operand != 0, lanes_of(facts).size(),
+              sweep_ranks(facts.roster), contains(bench.transports, "SHM")};
   // A ring goes at its slowest lane's pace.
   if (speed.pair)
     reach.between_nodes = speed.usual_pair ? *speed.pair * static_cast<double>(reach.lanes) : rate_of_all_lanes(facts);
-  if (facts.devices.health.empty() || !contains(bench.transports, "P2P") || contains(bench.transports, "SHM"))
-    return reach;
+  if (facts.devices.health.empty() || !contains(bench.transports, "P2P") || reach.is_through_host) return reach;
   for (const auto& copies : facts.devices.copies) {
     for (const auto& copy : copies) {
       if (copy.from && copy.outcome == CopyOutcome::passed) keep_least(reach.between_gpus, std::optional(copy.rate));
@@ -107,15 +109,17 @@ Reach reach_of(const RunFacts& facts, const Speed& speed) {
   return reach;
 }
 
-// Below it, latency hides the bandwidth. A GPU's collectives near their peak once one takes about 2 ms.
-Bytes telling_size(Rate expected, Backend backend) {
+// Below it, latency hides the bandwidth. A GPU's collectives near their peak once one takes about 2 ms, or
+// longer where it has many hops.
+Bytes telling_size(Rate expected, const Reach& reach) {
   constexpr Bytes least = 4 << 20;
-  const double bytes = backend == Backend::nccl ? std::clamp(expected.bytes_per_second * 0.002, 0.0, 1e12) : 0;
+  const double time = 0.002 * std::max(1.0, reach.ranks / 64.0);
+  const double bytes = reach.backend == Backend::nccl ? std::clamp(expected.bytes_per_second * time, 0.0, 1e12) : 0;
   return std::max(least, std::bit_ceil(static_cast<Bytes>(bytes)));
 }
 
-bool is_too_small(Series& series, Rate expected, Backend backend, std::string_view what) {
-  const auto size = telling_size(expected, backend);
+bool is_too_small(Series& series, Rate expected, const Reach& reach, std::string_view what) {
+  const auto size = telling_size(expected, reach);
   if (series.largest_size < size)
     series.verdict =
         fmt::format("Sizes under {} show latency, not bandwidth: raise -e to judge {}.", bytes_text(size), what);
@@ -129,7 +133,7 @@ void assess_one_node(Series& series, const Reach& reach) {
   const bool fills_the_links = is_one_of(series.operation.collective,
                                          {Collective::allreduce, Collective::allgather, Collective::reduce_scatter});
   if (!reach.between_gpus || reach.is_split || !fills_the_links ||
-      is_too_small(series, *reach.between_gpus, reach.backend, "the GPUs' links"))
+      is_too_small(series, *reach.between_gpus, reach, "the GPUs' links"))
     return;
   series.expected = reach.between_gpus;
   // Over PCIe, all GPUs share links that one copy has to itself.
@@ -149,9 +153,13 @@ void assess(Series& series, const Speed& speed, double share, const Reach& reach
     series.verdict = "There is no point-to-point rate to compare it with.";
     return;
   }
+  if (reach.lanes > 1 && reach.is_through_host) {
+    series.verdict = "Within a node NCCL goes through the host's memory, which may carry less than the network cards.";
+    return;
+  }
   auto expected = *reach.between_nodes * share;
   if (reach.lanes > 1) expected = std::min(expected, reach.between_gpus.value_or(expected));
-  if (is_too_small(series, expected, reach.backend, "the network")) return;
+  if (is_too_small(series, expected, reach, "the network")) return;
   series.expected = expected;
   const double of_expected = series.bus_bandwidth / *series.expected;
   // In these two, each part waits for a notice that queues behind the receiver's own data.

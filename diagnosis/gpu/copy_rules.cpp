@@ -22,12 +22,9 @@ std::optional<Finding> judge_memory(const ClusterFacts& facts, Position member, 
   // Where the memory is the host's, the page cache counts as used.
   if (copy.from || gpu == nullptr || gpu->is_integrated) return std::nullopt;
   const auto* health = health_of(facts, member, copy.to);
-  const bool is_vacant = health != nullptr && health->holders && !health->is_held();
-  // So it does on Grace Hopper, whose GPU's memory the kernel manages.
-  const bool is_unified = is_vacant && gpu->name.find("GH200") != std::string::npos;
+  if (gpu->is_coherent && health != nullptr && health->holders && !health->is_held()) return std::nullopt;
   // On a small GPU, the doctor's own context and a desktop can take half.
-  const bool is_busy =
-      !is_unified && copy.free_memory < gpu->memory / 2 && gpu->memory - copy.free_memory > 4 * least_free;
+  const bool is_busy = copy.free_memory < gpu->memory / 2 && gpu->memory - copy.free_memory > 4 * least_free;
   if (copy.free_memory >= least_free && !is_busy) return std::nullopt;
   return out_of_memory(
       copy.free_memory < least_free ? Severity::error : Severity::warning,

@@ -47,9 +47,11 @@ class HealthRules {
       : roster_(facts.roster), views_(views), is_smoke_(facts.launch().smoke.has_value()) {
     for (Position i = 0; i < views.size(); ++i) {
       for (const auto& gpu : views[i].gpus) {
-        auto& most = most_links_[kind_of(i, gpu.nvlinks.lead_to_a_switch)];
-        most = std::max(most, gpu.nvlinks.up);
-        if (gpu.nvlinks.lead_to_a_switch) with_a_switch_.insert(roster_[i].node);
+        const auto& links = gpu.nvlinks;
+        for (const auto& like : {roster_[i].node, slot_of(i, gpu)}) {
+          auto& best = best_links_[like];
+          if (links.up > best.up) best = links;
+        }
       }
     }
   }
@@ -105,41 +107,45 @@ class HealthRules {
     add_or_join(found_, std::move(finding));
   }
 
-  // Bridges between cards are a node's own affair, and a switch has them all.
-  std::string kind_of(Position member, bool has_switch) const {
-    const auto& gpus = roster_[member].host.cuda.gpus;
-    return fmt::format("{} {}", gpus.empty() ? "" : gpus.front().name, has_switch ? "" : roster_[member].node);
+  std::string slot_of(Position member, const GpuHealth& gpu) const {
+    const auto& cuda = roster_[member].host.cuda;
+    return fmt::format("{} x {} {}", cuda.cards.size(), cuda.gpus.empty() ? "" : cuda.gpus.front().name, gpu.bus_id);
   }
 
-  // Some models have links that are never up, and a card without a bridge has none up, so only like GPUs tell.
+  // Some models have links that are never up, so only like GPUs tell: the node's others, and those in the same slot of
+  // other nodes.
   std::optional<Finding> links_down(Position member, const GpuHealth& gpu) {
     const auto& links = gpu.nvlinks;
-    const bool has_switch = with_a_switch_.contains(roster_[member].node);
-    const int usual = most_links_[kind_of(member, has_switch)];
-    const bool may_be_meant = gpu.has_mig || (!has_switch && (links.up == 0 || roster_[member].host.cuda.is_in_vm));
-    if (links.up >= usual || links.down.empty() || may_be_meant) return std::nullopt;
-    const bool is_unfit = is_smoke_ && has_switch;
-    return sick(is_unfit ? Severity::error : Severity::warning, "A GPU has NVLinks that are down",
-                fmt::format("has {} up, where like GPUs have {}; down: {}",
-                            count_of(static_cast<std::size_t>(links.up), "NVLink"), usual,
-                            number_ranges({links.down.begin(), links.down.end()})),
-                has_switch ? Action::reset : Action::reseat);
+    const auto& [beside, elsewhere] = std::tie(best_links_[roster_[member].node], best_links_[slot_of(member, gpu)]);
+    // A card may have no bridge, unless the others then miss it. A virtual machine may have only a part of a mesh.
+    const bool is_unbridged = links.up == 0 && beside.down.empty();
+    const bool may_differ = !beside.lead_to_a_switch && (is_unbridged || roster_[member].host.cuda.is_in_vm);
+    const auto& usual = may_differ || elsewhere.up > beside.up ? elsewhere : beside;
+    if (links.up >= usual.up || gpu.has_mig || gpu.state != GpuState::answers) return std::nullopt;
+    return sick(
+        is_smoke_ && usual.lead_to_a_switch ? Severity::error : Severity::warning, "A GPU has NVLinks that are down",
+        fmt::format("has {} up, where like GPUs have {}{}", count_of(static_cast<std::size_t>(links.up), "NVLink"),
+                    usual.up,
+                    links.down.empty() ? "" : "; down: " + number_ranges({links.down.begin(), links.down.end()})),
+        usual.lead_to_a_switch ? Action::reset : Action::reseat);
   }
 
   // A GPU that is passed to a virtual machine without its switches waits for ever, and works.
   std::optional<Finding> off_the_fabric(Position member, const GpuHealth& gpu) const {
     const bool is_well = is_one_of(gpu.fabric, {FabricState::absent, FabricState::ready});
-    if (is_well || !gpu.nvlinks.lead_to_a_switch || roster_[member].host.cuda.driver != Driver::ready)
-      return std::nullopt;
-    return Finding{.code = Code::fabric_manager,
-                   .severity = is_smoke_ && gpu.fabric == FabricState::failed ? Severity::error : Severity::warning,
-                   .summary = "A GPU is not a sound member of its NVLink fabric",
-                   .evidence = {gpu.fabric == FabricState::starting   ? "has not joined it yet"
-                                : gpu.fabric == FabricState::degraded ? "has less bandwidth than it should"
-                                                                      : "has failed to join it"},
-                   .fix = {.text = "Have the administrator reset the GPUs and restart nvidia-fabricmanager, or reboot "
-                                   "the node."},
-                   .symptom = ""};
+    const bool has_no_switch = gpu.fabric == FabricState::starting && !gpu.nvlinks.lead_to_a_switch;
+    if (is_well || has_no_switch || roster_[member].host.cuda.driver != Driver::ready) return std::nullopt;
+    return Finding{
+        .code = Code::fabric_manager,
+        .severity = is_smoke_ && gpu.fabric == FabricState::failed && gpu.nvlinks.lead_to_a_switch ? Severity::error
+                                                                                                   : Severity::warning,
+        .summary = "A GPU is not a sound member of its NVLink fabric",
+        .evidence = {gpu.fabric == FabricState::starting   ? "has not joined it yet"
+                     : gpu.fabric == FabricState::degraded ? "has less bandwidth than it should, or a bad route"
+                                                           : "has failed to join it"},
+        .fix = {.text = "Have the administrator reset the GPUs and restart nvidia-fabricmanager, or reboot "
+                        "the node."},
+        .symptom = ""};
   }
 
   std::optional<Finding> held(const GpuHealth& gpu) const {
@@ -165,8 +171,7 @@ class HealthRules {
   const Roster& roster_;
   const std::vector<HealthView>& views_;
   bool is_smoke_;
-  std::map<std::string, int> most_links_;
-  std::set<std::string> with_a_switch_;
+  std::map<std::string, NvLinks> best_links_;  // on each node, and in each slot
   Findings found_;
 };
 

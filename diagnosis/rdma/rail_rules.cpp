@@ -29,10 +29,11 @@ class RailRules {
     const auto ordinals = uses_cuda(roster_) ? gpu_ordinals(roster_) : std::vector<std::vector<int>>{};
     for (const auto& members : members_by_node(roster_)) {
       Node node{members.front(), rails_of(roster_, members, rails), cards_in_use(roster_, members, ordinals)};
-      // The same GPUs in the same slots, so that a job's share of one node isn't held to its share of another.
+      // The same GPUs in the same slots, so that a job's share of one node isn't held to its share of another. A
+      // virtual machine's slots may be random.
       Strings slots;
       for (const auto& card : node.gpus)
-        slots.push_back(card.model + " " + (is_flat(card) ? "" : card.place.root_port()));
+        slots.push_back(card.model + " " + (card.place.is_flat() ? "" : card.place.root_port()));
       std::ranges::sort(slots);
       if (!node.rails.empty()) kinds_[join(slots, ",")].push_back(std::move(node));
     }
@@ -57,9 +58,6 @@ class RailRules {
     std::vector<PciCard> gpus;
   };
 
-  // A virtual machine's may be at a random place.
-  static bool is_flat(const PciCard& card) { return card.place.root_port() == card.place.path; }
-
   static std::set<std::string> switches_with_a_rail(const Node& node) {
     std::set<std::string> switches;
     for (const auto& rail : node.rails) {
@@ -77,14 +75,33 @@ class RailRules {
     for (const auto& port : member.host.rdma.ports) {
       const bool is_a_rail =
           std::ranges::any_of(node.rails, [&](const NodeRail& rail) { return rail.port().name() == port.name(); });
-      const bool may_be_it =
-          port.place.root_port() != port.place.path ? share_a_switch(place, port.place) : port.model == model;
+      const bool may_be_it = !port.place.is_flat() ? share_a_switch(place, port.place) : port.model == model;
       if (is_a_rail || !may_be_it || !is_admitted(port, facts_.exam.nccl[node.member].settings)) continue;
       lines.push_back(port.is_active()
                           ? fmt::format("{}: {} has only {}", member.node, port.name(), rate_text(port.rate))
                           : fmt::format("{}: {} is {}", member.node, port.name(), port.state));
     }
     return lines;
+  }
+
+  bool is_left_out_by_setting(const Node& node, const PciPlace& place) const {
+    return std::ranges::any_of(roster_[node.member].host.rdma.ports, [&](const RdmaPort& port) {
+      return share_a_switch(place, port.place) && port.is_active() && port.rate >= node.rails.front().port().rate &&
+             !is_admitted(port, facts_.exam.nccl[node.member].settings);
+    });
+  }
+
+  // The card is there, so it says nothing against the node.
+  void add_left_out(const Node& node, const PciPlace& place) {
+    const auto& name = roster_[node.member].node;
+    add_or_join(found_, {.code = Code::rdma_unused,
+                         .severity = Severity::warning,
+                         .nodes = {name},
+                         .summary = "NCCL_IB_HCA leaves out the RDMA port of one of the job's GPUs",
+                         .evidence = {fmt::format("{} has {}, and so no rail{}", name,
+                                                  facts_.exam.nccl[node.member].settings.describe("NCCL_IB_HCA"),
+                                                  gpu_on(node, place))},
+                         .fix = {.text = "Unless it is there to work round a fault, name that port too."}});
   }
 
   std::string gpu_on(const Node& node, const PciPlace& place) const {
@@ -117,6 +134,10 @@ class RailRules {
     for (std::size_t k = 0; k < partners.size(); ++k) {
       if (partners[k] != nullptr) continue;
       const auto& port = fullest.rails[k].port();
+      if (is_left_out_by_setting(node, port.place)) {
+        add_left_out(node, port.place);
+        continue;
+      }
       for (const auto& line : idle_ports(node, port.place, port.model)) add_unique(idle, line);
       if (port.place.is_known()) {
         evidence.push_back(fmt::format("{} has no rail{}, where {} has {}", roster_[node.member].node,
@@ -143,6 +164,7 @@ class RailRules {
     const auto is_with_the_first = [&](const PciCard& gpu) { return share_a_switch(gpu.place, others.front().place); };
     if (served.size() < least_to_tell || others.empty() || !std::ranges::all_of(others, is_with_the_first)) return;
     const auto& place = others.front().place;
+    if (is_left_out_by_setting(node, place)) return add_left_out(node, place);
     Strings evidence{fmt::format("{} has no rail{}", roster_[node.member].node, gpu_on(node, place))};
     const auto idle = idle_ports(node, place, node.rails.front().port().model);
     append(evidence, idle);

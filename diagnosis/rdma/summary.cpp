@@ -13,7 +13,7 @@ std::string rails_text(const RdmaView& rdma, const std::vector<Rail>& rails) {
   const auto spare = static_cast<std::size_t>(std::ranges::count_if(rdma.ports, &RdmaPort::is_active)) - rails.size();
   return fmt::format("{}, {} at {}, MTU {}{}{}", list_of(names, 3), port.link_name(), rate_text(port.rate), port.mtu,
                      port.link == LinkLayer::ethernet ? fmt::format(", GID {}", rails.front().gid_index) : "",
-                     spare > 0 ? fmt::format(", and {} that NCCL leaves", count_of(spare, "active port")) : "");
+                     spare > 0 ? fmt::format(", and {} unused", count_of(spare, "other active port")) : "");
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ void judge_slowdowns(const RunFacts& facts, Findings& findings) {
 }
 
 struct CounterKind {
-  std::uint64_t GpuCounters::* counter;
+  std::optional<std::uint64_t> GpuCounters::* counter;
   std::string_view name;
   double usual_a_minute;  // sound links retry now and then: DCGM allows 31 on a x16 of the fifth generation
   Code code;
@@ -97,7 +97,8 @@ void judge_changes(const Member& member, const GpuHealth& before, const GpuHealt
           fmt::format("raised Xid {}", xid), kind->action == Action::restart_job ? Action::reset_later : kind->action);
   }
   for (const auto& kind : counter_kinds) {
-    const auto [from, to] = std::pair(before.counters.*kind.counter, after.counters.*kind.counter);
+    const auto [from, to] =
+        std::pair((before.counters.*kind.counter).value_or(UINT64_MAX), (after.counters.*kind.counter).value_or(0));
     if (to > from && static_cast<double>(to - from) > kind.usual_a_minute * std::max(seconds(between) / 60, 1.0))
       add(kind.code, Severity::warning, fmt::format("A GPU's {} rose during the test", kind.name),
           fmt::format("had {} more", to - from), kind.action);

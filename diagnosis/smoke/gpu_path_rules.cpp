@@ -145,9 +145,10 @@ Findings copy_speed_findings(const RunFacts& facts) {
 
 // Desktop boards split a slot's lanes without saying so.
 bool is_narrow(const Member& member, const Product& product) {
+  const auto* gpu = member.host.cuda.gpu_at(product.gpu.value_or(-1));
   const auto& card = member.host.cuda.card_at(product.gpu.value_or(-1));
-  return product.load.pcie_lanes > 0 && product.load.pcie_lanes < card.place.lanes && !card.is_display &&
-         !member.host.cuda.is_in_vm;
+  return gpu != nullptr && !gpu->is_coherent && product.load.pcie_lanes > 0 &&
+         product.load.pcie_lanes < card.place.lanes && !card.is_display && !member.host.cuda.is_in_vm;
 }
 
 }  // namespace ddpdoctor

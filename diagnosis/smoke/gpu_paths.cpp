@@ -59,7 +59,7 @@ class PathKinds {
 
   bool has_known_layout(Position member, int ordinal) const {
     const auto& card = cuda(member).card_at(ordinal);
-    return card.place.lanes > 0 && !card.is_display && !cuda(member).is_in_vm;
+    return card.place.lanes > 0 && card.place.numa_node >= 0 && !card.is_display && !cuda(member).is_in_vm;
   }
 
   // By the best that this slot has on any node, since a setting can narrow it on one.

@@ -32,7 +32,8 @@ struct Gpu {
   Bytes memory = 0;
   bool is_exclusive = false;   // only one process may use it
   bool is_integrated = false;  // its memory is the host's
-  DDPDOCTOR_FIELDS(name, uuid, bus_id, memory, is_exclusive, is_integrated)
+  bool is_coherent = false;    // as beside Grace: PCIe isn't its way to the host, whose page cache can fill its memory
+  DDPDOCTOR_FIELDS(name, uuid, bus_id, memory, is_exclusive, is_integrated, is_coherent)
 };
 
 // absent: no libcuda.so.1 can be loaded. ready: it answered, perhaps that there is no GPU. refused: it gave an error or

@@ -30,10 +30,10 @@ struct NvLinks {
 
 // Only their growth means anything.
 struct GpuCounters {
-  std::uint64_t corrected = 0;  // by ECC
-  std::uint64_t pcie_replays = 0;
-  std::uint64_t nvlink_replays = 0;  // and CRC errors
-  std::uint64_t nvlink_recoveries = 0;
+  std::optional<std::uint64_t> corrected;  // by ECC
+  std::optional<std::uint64_t> pcie_replays;
+  std::optional<std::uint64_t> nvlink_replays;  // and CRC errors
+  std::optional<std::uint64_t> nvlink_recoveries;
   DDPDOCTOR_FIELDS(corrected, pcie_replays, nvlink_replays, nvlink_recoveries)
 };
 

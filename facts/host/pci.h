@@ -18,6 +18,7 @@ struct PciPlace {
   DDPDOCTOR_FIELDS(path, numa_node, lanes, gigatransfers, is_translated, is_redirected)
 
   bool is_known() const { return !path.empty(); }
+  bool is_flat() const { return root_port() == path; }
   // It stays the same when a card below it comes or goes, which a bus id may not.
   std::string root_port() const { return path.substr(0, path.find('/', path.find('/') + 1)); }
 };

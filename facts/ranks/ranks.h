@@ -33,6 +33,11 @@ struct RankFailure {
   bool ends_the_rank() const { return fault != RankFault::wrong_value; }
 };
 
+// By the name in NCCL's log: its own transport, or NVIDIA's plugin under its old or new name.
+inline bool is_over_verbs(std::string_view network) {
+  return network.starts_with("IB") || network.starts_with("NCCL RDMA Plugin");
+}
+
 // Reductions inside the NVSwitches. unbound: it is available, and NCCL could not set it up.
 DDPDOCTOR_ENUM(Nvls, unknown, available, unavailable, unbound)
 

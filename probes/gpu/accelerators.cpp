@@ -141,7 +141,10 @@ void list_accelerators(const Environment& environment, GpuView& view) {
   if (!lists_amd && is_open_to_job(amd_control_file)) view.other_accelerators.emplace_back(amd_gpu);
   apply_amd_masks(environment, view.other_accelerators);
   view.pci_cards = static_cast<int>(view.cards.size());
-  view.is_in_vm =
+  // Only x86 says so. Elsewhere, no real GPU sits on the root complex without a port.
+  const auto is_flat = [](const PciCard& card) { return card.place.is_known() && card.place.is_flat(); };
+  view.is_in_vm = std::ranges::any_of(view.cards, is_flat);
+  view.is_in_vm |=
       !view.cards.empty() && read_file("/proc/cpuinfo", 1 << 13).value_or("").find(" hypervisor") != std::string::npos;
 }
 

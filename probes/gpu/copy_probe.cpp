@@ -108,12 +108,19 @@ class CopyTests {
 
   Pattern fresh_pattern() { return Pattern::of_rank({Collective::broadcast, DataType::uint32}, 0, 1, ++salt_); }
 
-  // The first copy pays for setting up the path.
+  // The first copy pays for setting up the path. One over NVLink is so short that the time to queue it would show, so
+  // those are timed as a batch, behind one that keeps the GPU busy meanwhile.
   template <class Copy>
   static Rate timed(GpuLane& lane, const Copy& copy) {
+    const auto batch = std::clamp<std::int64_t>(2ms / std::min(lane.time_of(copy), lane.time_of(copy)), 1, 32);
     Latency best = Latency::max();
-    for (int i = 0; i < 3; ++i) best = std::min(best, lane.time_of(copy));
-    return Rate::of(copy_size, best);
+    for (int i = 0; i < 2; ++i) {
+      if (batch > 1) copy();
+      best = std::min(best, lane.time_of([&] {
+        for (int queued = 0; queued < batch; ++queued) copy();
+      }));
+    }
+    return Rate::of(copy_size, best / batch);
   }
 
   static void judge(const Pattern& pattern, Buffer& arrived, GpuCopy& copy) {

@@ -42,7 +42,7 @@ class HealthReader {
 
   HealthView read() {
     // The doctor's own ranks stay listed for a moment after they have been ended.
-    if (holders_at_first_) poll_until([&] { return count_holders() <= holders_at_first_; }, 2s);
+    if (holders_at_first_) poll_until([&] { return count_holders() <= holders_at_first_; }, 5s);
     auto view = blank_;
     for (auto& gpu : gpus_) {
       auto& holders = view.gpus.emplace_back(gpu.health(reads_counters_)).holders;

@@ -8,7 +8,7 @@ namespace ddpdoctor {
 ProductProbe::ProductProbe(EventLoop& loop, const ProductPlan& plan, const std::string& nccl_path,
                            std::function<void(Product)> done)
     : ChildTask(
-          loop, plan.length + plan.limit + 3s,
+          loop, plan.length + plan.limit + (plan.gpu ? 6s : 1s),
           [&](const auto& report) {
             Product product{.gpu = plan.gpu};
             plan.gpu ? load_gpu(

@@ -106,7 +106,7 @@ RankRoutes routes_in(std::string_view log) {
   for (const auto rest : after_each(log, " via NET/")) {
     const auto parts = split(trim(rest), '/');
     if (parts.size() < 2 || parts[0] == "Socket" || !all_digits(parts[1])) continue;
-    const bool is_named = parts[0].starts_with("IB") && names.contains(parts[1]);
+    const bool is_named = is_over_verbs(parts[0]) && names.contains(parts[1]);
     const auto name = (is_named ? names.at(parts[1]) : parts[0] + "/" + parts[1]).substr(0, longest_name);
     auto* nic = first_where(routes.nics, [&](const NicUse& each) { return each.name == name; });
     if (nic == nullptr && routes.nics.size() == limits::rdma_ports) continue;

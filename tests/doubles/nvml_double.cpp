@@ -1,9 +1,10 @@
 // A stand-in for libnvidia-ml.so.1, built against NVIDIA's header, whose errors it gives. It has the GPUs of
 // GPU_DOUBLE, and `unstarted` more that CUDA doesn't show. That variable also sets nvml=hang|crash|CODE, and for each
 // GPU:
-// - answer=CODE|hang, for every call about it; `lacks`, a list of ecc, remap, recovery, events, processes and serial;
-// - ecc, remap=pending|failed, recovery, mig=CURRENT,PENDING, fabric=STATE,STATUS,HEALTH, holders=PID,..., and
-// pid_offset, as in a container;
+// - answer=CODE|hang, for every call about it; `lacks`, a list of ecc, remap, recovery, events, processes, own_pid and
+// serial;
+// - ecc, remap=pending|failed, recovery, mig=CURRENT,PENDING, fabric=STATE,STATUS,HEALTH, holders=PID,..., one that is
+// `drawing` too, and pid_offset, as in a container;
 // - nvlinks, nvlinks_down=LINK,..., and bridge=GPU, or else they lead to a switch;
 // - lanes, pcie_generation, reasons, celsius, power_limit; xid; and replays, nvlink_recoveries or corrected, by which
 //   those counters grow with each reading.
@@ -18,6 +19,7 @@
 #include <map>
 #include <utility>
 
+#include "tests/doubles/cuda_double.h"
 #include "tests/doubles/knobs.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
@@ -112,6 +114,8 @@ nvmlReturn_t fill(nvmlDevice_t device, nvmlFieldValue_t& field) {
 std::vector<unsigned> holders_of(nvmlDevice_t device) {
   std::vector<unsigned> pids;
   for (const auto& pid : entries_of(device->text("holders"))) pids.push_back(static_cast<unsigned>(std::stoul(pid)));
+  if (device->text("ledger").empty() && current_gpu() == device->gpu && !device->lists("lacks", "own_pid"))
+    pids.push_back(static_cast<unsigned>(::getpid()));
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(device->text("ledger"), ignored)) {
     const auto pid = entry.path().stem().string();
@@ -231,6 +235,12 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     std::ranges::transform(pids, processes,
                            [](unsigned pid) { return nvmlProcessInfo_t{pid, 600ULL << 20U, ~0U, ~0U}; });
   });
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
+                                                      nvmlProcessInfo_t* processes) {
+  *count = device->number("drawing") != 0 ? 1 : 0;
+  return about(device, "processes", [&] { *processes = {device->number("drawing"), 300ULL << 20U, ~0U, ~0U}; });
 }
 
 nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned* count) {

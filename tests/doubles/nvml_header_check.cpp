@@ -58,6 +58,8 @@ SAME_CALL(nvlink_peer, nvmlDeviceGetNvLinkRemotePciInfo_v2);
 SAME_CALL(fabric, nvmlDeviceGetGpuFabricInfoV);
 SAME_CALL(mig_mode, nvmlDeviceGetMigMode);
 SAME_CALL(processes, nvmlDeviceGetComputeRunningProcesses_v3);
+SAME_CALL(mps_clients, nvmlDeviceGetMPSComputeRunningProcesses_v3);
+SAME_CALL(drawing_processes, nvmlDeviceGetGraphicsRunningProcesses_v3);
 SAME_CALL(pcie_replays, nvmlDeviceGetPcieReplayCounter);
 SAME_CALL(pcie_lanes, nvmlDeviceGetCurrPcieLinkWidth);
 SAME_CALL(pcie_generation, nvmlDeviceGetCurrPcieLinkGeneration);
@@ -115,6 +117,18 @@ static_assert(is_equal(fabric_completed, NVML_GPU_FABRIC_STATE_COMPLETED));
 static_assert(is_equal(bandwidth_mask,
                        NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_DEGRADED_BW << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW));
 static_assert(is_equal(bandwidth_degraded, NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE));
+static_assert(is_equal(not_supported, NVML_ERROR_NOT_SUPPORTED));
+static_assert(is_equal(total_crc_field, NVML_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL));
+static_assert(is_equal(total_replay_field, NVML_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL));
+static_assert(is_equal(total_recovery_field, NVML_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL));
+static_assert(is_equal(route_mask, NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_ROUTE_UNHEALTHY
+                                       << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY));
+static_assert(is_equal(route_unhealthy, NVML_GPU_FABRIC_HEALTH_MASK_ROUTE_UNHEALTHY_TRUE
+                                            << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY));
+static_assert(is_equal(configuration_mask, NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_INCORRECT_CONFIGURATION
+                                               << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION));
+static_assert(is_equal(configuration_correct, NVML_GPU_FABRIC_HEALTH_MASK_INCORRECT_CONFIGURATION_NONE
+                                                  << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION));
 static_assert(is_equal(xid_event, nvmlEventTypeXidCriticalError));
 static_assert(is_equal(corrected_errors, NVML_MEMORY_ERROR_TYPE_CORRECTED));
 static_assert(is_equal(uncorrected_errors, NVML_MEMORY_ERROR_TYPE_UNCORRECTED));

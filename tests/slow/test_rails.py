@@ -99,33 +99,41 @@ def as_a_node(guest, machine, name):
     return "\n".join([*script, f"mount --bind {seen}/infiniband /sys/class/infiniband", mounts])
 
 
-def run_hgx(guest, name, plant=lambda machine: None):
+def run_on(guest, name, kind, *flags, plant=lambda machine: None):
     """The second node's names are in the other order, and all ports are in one subnet."""
-    machines = [Machine("hgx"), Machine("hgx")]
+    machines = [Machine(kind), Machine(kind)]
     for number, port in enumerate(machines[1].ports):
         port["name"] = f"mlx5_{40 - number}"
-    pairs = [
-        (one["name"], other["name"], not one.get("down"))
-        for one, other in zip(*(each.ports for each in machines), strict=True)
-    ]
+    ports = zip(machines[0].ports, machines[1].ports, strict=True)
+    pairs = [(one["name"], other["name"], not one.get("down")) for one, other in ports]
     wire(guest, pairs, lambda rail, node: f"198.51.100.{2 * rail + node + 1}/24")
     plant(machines[1])
-    for machine in machines:
-        machine.cuda["peer"] = "none"  # an emulated CPU would take minutes over 112 copies
     setups = [as_a_node(guest, machine, f"{name}{node}") for node, machine in enumerate(machines)]
-    # It leaves out the support matrix, which would be slow too.
-    report = run(guest, setups, [machine.env() for machine in machines], "smoke", "--only=links", "--budget=5")
+    report = run(guest, setups, [machine.env() for machine in machines], "bench", "-e8", "-n1", *flags)
     alarms = [
         each for each in report["findings"] if each["severity"] != "info" and each["stage"] in ("gpu", "rdma", "nccl")
     ]
     return report, alarms, {(one, other) for one, other, _ in pairs[:8]}
 
 
+# An emulated CPU would take many minutes over the NCCL double's 16 ranks.
+WITHOUT_NCCL = ["--backend=gloo", "--device=cuda"]
+
+
 def test_eight_rails_are_paired_by_their_slots_and_the_spare_ports_are_left(guest):
-    report, alarms, rails = run_hgx(guest, "sound")
+    report, alarms, rails = run_on(guest, "sound", "hgx", *WITHOUT_NCCL)
     assert (alarms, paired(report)) == ([], rails), report
-    assert "2 active ports that NCCL leaves" in report.stage("rdma")["detail"]
-    assert "NVLS is on; GPUDirect is on" in report.stage("nccl")["detail"]
+    assert "2 other active ports" in report.stage("rdma")["detail"]
+
+
+def test_a_container_uses_the_rails_of_its_two_gpus_and_should_have_gpudirect(guest):
+    def plant(machine):
+        machine.nccl["gdr"] = 0
+
+    report, alarms, _ = run_on(guest, "container", "container", plant=plant)
+    assert [(each["code"], each["nodes"]) for each in alarms] == [("gpudirect-off", ["node2"])], report
+    assert "they share a PCIe switch" in alarms[0]["evidence"][0]
+    assert paired(report) == {("mlx5_6", "mlx5_36"), ("mlx5_9", "mlx5_35")}
 
 
 def test_a_rail_at_half_rate_and_a_card_that_is_gone(guest):
@@ -133,10 +141,10 @@ def test_a_rail_at_half_rate_and_a_card_that_is_gone(guest):
         machine.ports[2]["rate"] = 200
         del machine.ports[5]
 
-    report, alarms, rails = run_hgx(guest, "faulty", plant)
+    report, alarms, rails = run_on(guest, "faulty", "hgx", *WITHOUT_NCCL, plant=plant)
     assert [(each["severity"], each["code"], each["nodes"]) for each in alarms] == [
-        ("error", "rdma-path", ["node2"]),
-        ("error", "slow-link", ["node2"]),
+        ("warning", "rdma-path", ["node2"]),
+        ("warning", "slow-link", ["node2"]),
     ], report
     assert "no rail beside GPU 5 (0000:ba:00.0" in alarms[0]["evidence"][0] and "card is gone" in alarms[0]["summary"]
     assert "mlx5_38:1, beside GPU 2 (0000:4b:00.0" in alarms[1]["evidence"][0]

@@ -112,6 +112,23 @@ TEST(Rails, OneThatIsSlowOrGoneIsNamedWithItsGpu) {
   }
 }
 
+TEST(Rails, InASmokeTestOneThatIsSlowOrGoneMakesItsNodeUnfit) {
+  auto facts = hgx_nodes(smoke_run(3, [](Position, Position, bool) { return at_megabits(9000); }));
+  port_named(facts, 0, "mlx5_3").rate = Rate::from_megabits(200'000);
+  std::erase_if(facts.roster[2].host.rdma.ports, [](const RdmaPort& port) { return port.device == "mlx5_5"; });
+  EXPECT_TRUE(
+      rail_verdicts(facts).starts_with("error rdma-path n3 has no rail beside GPU 5 (0000:53:00.0), where n1 has "
+                                       "mlx5_5:1; error slow-link n1: mlx5_3:1"))
+      << rail_verdicts(facts);
+}
+
+TEST(Rails, OneThatASettingLeavesOutIsNotCalledGone) {
+  auto facts = hgx_nodes(sound_run(2));
+  facts.exam.nccl[0].settings.values["NCCL_IB_HCA"] = {"^mlx5_3"};
+  EXPECT_EQ(rail_verdicts(facts),
+            R"(warning rdma-unused n1 has NCCL_IB_HCA="^mlx5_3", and so no rail beside GPU 3 (0000:33:00.0))");
+}
+
 TEST(Rails, ASparePortSaysNothingAgainstItsNode) {
   auto facts = hgx_nodes(sound_run(3));
   port_named(facts, 0, "storage").rate = Rate::from_megabits(100'000);
@@ -164,6 +181,8 @@ TEST(NcclLog, CardsAreReadInEachReleasesWording) {
   EXPECT_EQ(cards_in("n INFO NET/IB : Made virtual device [1] name=a_dma+b_dma speed=800000 ndevs=2\n" + via),
             "a+b direct");
   EXPECT_EQ(cards_in("n INFO NET/IB : Using [0]mlx5_0:1/IB/SHARP ; OOB e:f\nn via NET/IBext_v8/0/Shared\n"), "mlx5_0");
+  EXPECT_EQ(cards_in("NET/IB : Using [0]mlx5_0:1/IB ; OOB e:f\nn via NET/NCCL RDMA Plugin v9/0/GDRDMA\n"),
+            "mlx5_0 direct");
   EXPECT_EQ(cards_in("n via NET/IB/2(5)/GDRDMA\nn via NET/Socket/0\nn via NET/Libfabric/3/GDRDMA(PCI)\n"),
             "Libfabric/3 direct");
 }
@@ -172,7 +191,7 @@ TEST(Xids, OnlyThoseOfTheHardwareBlameTheNode) {
   for (const int harmless : {13, 31, 43, 45, 68, 999}) EXPECT_EQ(kind_of_xid(harmless), nullptr);
   for (const int grave : {46, 48, 64, 79, 95, 119, 143, 158})
     EXPECT_EQ(kind_of_xid(grave)->for_the_node, Severity::error);
-  for (const int mild : {63, 94, 109, 145}) EXPECT_NE(kind_of_xid(mild)->for_the_node, Severity::error);
+  for (const int mild : {63, 74, 94, 109, 145}) EXPECT_NE(kind_of_xid(mild)->for_the_node, Severity::error);
 }
 
 }  // namespace

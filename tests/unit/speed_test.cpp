@@ -108,8 +108,11 @@ TEST(BenchRules, TheGateIsOnTheLargestSize) {
 
 TEST(BenchRules, RetestsTellWhichEndOfASlowHopItIs) {
   auto facts = swept(4, "", 9400, 900);
-  facts.bench->hops[1].rate = Rate::from_megabits(5000);
+  // Without retests, only a hop under half stands out.
+  facts.bench->hops[1].rate = Rate::from_megabits(4000);
   EXPECT_EQ(verdicts(facts), "warning slow-link n[2-3]");
+  facts.bench->hops[1].rate = Rate::from_megabits(5000);
+  EXPECT_EQ(verdicts(facts), "");
   for (auto hop = slow_hops(facts).next; hop && facts.bench->retests.size() < 16; hop = slow_hops(facts).next)
     facts.bench->retests.push_back({hop->from, hop->to, Rate::from_megabits(hop->to == 2 ? 5000 : 9400)});
   EXPECT_EQ(verdicts(facts), "warning slow-link n3");

@@ -50,6 +50,7 @@ def with_ledger(lab, knobs=""):
         ("recovery@1=2", "error", "needs a reboot", "rebooted"),
         ("recovery@1=3", "warning", "needs recovery", "Recovery Action"),
         ("nvlinks=12 nvlinks_down@1=4,5", "warning", "10 NVLinks up, where like GPUs have 12; down: 4-5", "reset"),
+        ("nvlinks=3 bridge=0 nvlinks_down=2 nvlinks_down@1=0,1,2", "warning", "0 NVLinks up", "reseat"),
         ("generation=9 nvlinks=18 nvlinks_down@1=17", "warning", "17 NVLinks up", "reset"),
     ],
 )
@@ -81,10 +82,22 @@ def test_what_only_looks_like_a_fault(lab, knobs):
     ).assert_passed()
 
 
-@pytest.mark.parametrize(("state", "words"), [("2,0,0", "not joined"), ("3,999,0", "failed"), ("3,0,1", "bandwidth")])
+@pytest.mark.parametrize(
+    ("state", "words"), [("2,0,0", "not joined"), ("3,999,0", "failed"), ("3,0,1", "bandwidth"), ("3,0,18", "route")]
+)
 def test_a_gpu_that_is_off_its_fabric(lab, state, words):
     report = check(lab, f"nvlinks=18 fabric=3,0,2 fabric@1={state}")
     assert words in report.blames("fabric-manager", "gpu1", severity="warning")["evidence"][0]
+
+
+def test_a_node_with_no_nvlink_shows_beside_its_like(lab):
+    flags = ["-e8", "--backend=gloo", "--device=cuda"]
+    report = run_group(lab.cluster(2), *flags, env=gpus("nvlinks=12"), odd=gpus(""), command="bench")
+    assert "0 NVLinks up" in report.blames("gpu-hardware", "gpu2", severity="warning")["evidence"][0]
+
+
+def test_memory_is_not_filled_where_a_job_could_go_unseen(lab):
+    assert "memory was not tested" in load(lab, "lacks=own_pid").stage("compute")["detail"]
 
 
 def test_a_gpu_has_nvidia_smis_number_and_cudas(lab):
