@@ -81,8 +81,12 @@ class SoakRun {
     if (rate <= 0 ? has_worked(network, test) : rate < usual * 0.05 && !test.result.was_starved) {
       if (soak_.outages.size() < most_outages) soak_.outages.push_back({network, test, since(start_)});
     } else if (rate > 0) {
-      add(rate, out, test.result.was_starved);
-      add(rate, in, test.result.was_starved);
+      for (auto* end : {&out, &in}) {
+        // A stream that fills a core has only fallen if it is under that share.
+        const double at_first = Samples(end->first).middle();
+        const bool has_held = test.result.was_cpu_bound && rate >= at_first * least_share_of_a_core;
+        add(has_held ? std::max(rate, at_first) : rate, *end, test.result.was_starved);
+      }
     }
   }
 

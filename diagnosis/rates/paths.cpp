@@ -29,15 +29,14 @@ class PathSearch {
         sides_(sides),
         share_(telling_share(ways, study.setting.bars)) {
     for (const auto* way : ways) {
-      if (way->retests == 0 || way->in_survey <= Rate{} || !is_short(*way, way->in_survey) || is_short(*way, way->rate))
-        continue;
+      if (way->retests == 0 || way->in_survey <= Rate{} || !is_short(*way, way->in_survey) || is_slow(*way)) continue;
       ++cleared_;
       keep_least(least_cleared_, std::optional(way->in_survey));
     }
   }
 
   void judge() {
-    auto slow = those(ways_, [&](const Way* way) { return is_short(*way, way->rate); });
+    auto slow = those(ways_, [&](const Way* way) { return is_slow(*way); });
     std::ranges::stable_sort(slow, {}, &Way::rate);
     sample_the_crowded(those(slow, [&](const Way* way) { return is_taken_for_crowded(*way); }));
     std::erase_if(slow, [&](const Way* way) { return is_taken_for_crowded(*way); });
@@ -57,6 +56,8 @@ class PathSearch {
     return rate < expected(way) * share_ || (rate < least && least <= yardstick_.able());
   }
 
+  bool is_slow(const Way& way) const { return is_short(way, way.rate) && !yardstick_.outran_a_core(way); }
+
   // A fabric can have more crowded paths than there is time to retest, so those that are no slower than some that have
   // been cleared are taken for such.
   bool is_taken_for_crowded(const Way& way) const {
@@ -73,10 +74,11 @@ class PathSearch {
     const double share = 1 - std::max(study_.setting.bars.error, Bars{}.error);
     Tests tests;
     for (const auto* way : ways_) {
-      const bool is_free = !is_short(*way, way->rate) || is_taken_for_crowded(*way);
+      const bool is_free = !is_slow(*way) || is_taken_for_crowded(*way);
       if (!is_free || study_.traffic_at(way->edge) > yardstick_.standard() * 0.05) continue;
       append(tests, those(way->tests, [&](const LinkTest* test) {
-               return !test->was_alone && !study_.was_starved(*test) && test->result.rate < expected(*way) * share;
+               return !test->was_alone && !study_.was_starved(*test) && !test->result.was_cpu_bound &&
+                      test->result.rate < expected(*way) * share;
              }));
     }
     return tests;

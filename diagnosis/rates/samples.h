@@ -9,6 +9,8 @@ namespace ddpdoctor {
 
 constexpr std::size_t confirmations = 3;
 constexpr std::size_t most_attempts = 6;
+// What one core can send varies this much with its caches and its clock.
+constexpr double least_share_of_a_core = 0.5;
 
 class Samples {
  public:

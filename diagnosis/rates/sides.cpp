@@ -9,8 +9,14 @@ class SideSearch {
  public:
   SideSearch(LinkStudy& study, Ways ways, const Positions& nodes)
       : study_(study), ways_(std::move(ways)), nodes_(nodes), yardstick_(study, ways_, nodes), sides_(sides_of(ways_)) {
+    for (const auto& test : study.survey.tests) {
+      if (test.purpose != LinkPurpose::fan) set_aside_.insert({test.from, test.to});
+    }
+    for (const auto* way : ways_) set_aside_.erase(way->edge);
     for (const auto& [side, own] : sides_) {
-      if (const auto best = best_rate(own); best >= yardstick_.able()) able_[side] = best;
+      const bool outran_a_core =
+          std::ranges::any_of(own, [&](const Way* way) { return yardstick_.outran_a_core(*way); });
+      if (const auto best = best_rate(own); best >= yardstick_.able() || outran_a_core) able_[side] = best;
     }
   }
 
@@ -40,7 +46,9 @@ class SideSearch {
 
   // The nearest before it and after it, which are the likeliest to share its rack.
   Positions able_neighbours(Side side) const {
-    const auto is_able = [&](Position node) { return able_.contains({node, !side.is_outbound}); };
+    const auto is_able = [&](Position node) {
+      return able_.contains({node, !side.is_outbound}) && !set_aside_.contains(side.toward(node));
+    };
     const auto own = std::ranges::lower_bound(nodes_, side.node);
     Positions found;
     if (const auto after = std::find_if(own + 1, nodes_.end(), is_able); after != nodes_.end()) found.push_back(*after);
@@ -84,7 +92,8 @@ class SideSearch {
                          {&way}));
   }
 
-  void suspect_all(const Ways& ways) {
+  void suspect_all(Ways ways) {
+    std::erase_if(ways, [&](const Way* way) { return yardstick_.outran_a_core(*way); });
     if (newcomer()) {
       for (const auto* way : ways) suspect_either(*way);
       return;
@@ -104,6 +113,7 @@ class SideSearch {
   Yardstick yardstick_;
   Sides sides_;
   std::map<Side, Rate> able_;
+  std::set<Edge> set_aside_;  // faulty or within a hypervisor, so that no retest of one would count
 };
 
 }  // namespace

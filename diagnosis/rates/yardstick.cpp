@@ -99,6 +99,12 @@ Rate Yardstick::able() const {
   return std::max(standard_ * (1 - warning), standard_ >= bar(error) ? bar(error) : Rate{});
 }
 
+bool Yardstick::outran_a_core(const Way& way) const {
+  return std::ranges::any_of(way.tests, [enough = bar(1 - least_share_of_a_core)](const LinkTest* test) {
+    return test->result.was_cpu_bound && test->result.rate >= enough;
+  });
+}
+
 Samples Yardstick::samples_of(const Ways& ways) const {
   std::vector<double> rates;
   for (const auto* test : alone_among(tests_of(ways))) {

@@ -17,6 +17,8 @@ class Yardstick {
   Rate enough() const { return bar(study_.setting.bars.warning); }
   // The least that makes a side a telling partner. It is less than enough() where all fall short of that.
   Rate able() const;
+  // Whether it has shown all that one stream can: the sender's core was the limit, and was no slower than cores may be.
+  bool outran_a_core(const Way& way) const;
 
   // Fills in the suspect from the tests of `ways`, and asks for `next` while they don't settle it. Nothing for a mild
   // shortfall that is not borne out: whatever the noise, that is shown to be fit.

@@ -161,6 +161,8 @@ Strings links_not_looked_at(const RunFacts& facts) {
     const auto outcome = links_of(facts, survey);
     if (outcome.pairs < pairs_among(outcome)) add_unique<std::string>(parts, "some pairs of nodes (raise --budget)");
     if (outcome.unshown > 0) add_unique<std::string>(parts, "some paths without the crowd of others");
+    if (std::ranges::any_of(survey.tests, [](const LinkTest& test) { return test.result.was_cpu_bound; }))
+      parts.emplace_back("TCP rates past what one core can send");
     if (outcome.nodes.size() == 2 && !smoke.baseline && !smoke.least_link)
       add_unique<std::string>(parts, "whether that is fast (give --baseline or --min-link, or a third node)");
   }

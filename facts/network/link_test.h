@@ -14,12 +14,13 @@ struct PacketLoss {
 };
 
 struct LinkResult {
-  Rate rate;                 // zero where the test failed
-  Latency latency{};         // half a round trip
-  PacketLoss losses;         // over TCP, at a pace that fills no queue
-  bool was_starved = false;  // an end waited so long for a CPU that a low rate says nothing of the link
+  Rate rate;                   // zero where the test failed
+  Latency latency{};           // half a round trip
+  PacketLoss losses;           // over TCP, at a pace that fills no queue
+  bool was_starved = false;    // an end waited so long for a CPU that a low rate says nothing of the link
+  bool was_cpu_bound = false;  // the sender filled a core, so the link may do more
   std::string error;
-  DDPDOCTOR_FIELDS(rate, latency, losses, was_starved, error)
+  DDPDOCTOR_FIELDS(rate, latency, losses, was_starved, was_cpu_bound, error)
 };
 
 // fan: one node sends to two at once. turned: a round again, with some pairs the other way round. uplink: groups of

@@ -26,19 +26,24 @@ constexpr int batch = 256 << 10;
 
 std::string challenge(const std::string& nonce) { return "link " + nonce; }
 
-// Tells whether this process has spent much of its time since then in the queue for a CPU.
-class Starvation {
+// Tells how this process has spent its time since then.
+class CpuUse {
  public:
-  bool is_evident() const { return 4 * (time_in_queue() - queued_) > Clock::now() - start_; }
+  bool is_starved() const { return 4 * (time_spent(in_queue) - queued_) > Clock::now() - start_; }
+  bool fills_a_core() const { return 5 * (time_spent(running) - run_) > 4 * (Clock::now() - start_); }
 
  private:
-  static Latency time_in_queue() {
+  static constexpr std::size_t running = 0;
+  static constexpr std::size_t in_queue = 1;
+
+  static Latency time_spent(std::size_t field) {
     const auto fields = words(read_file("/proc/self/schedstat").value_or(""));
-    return Latency(fields.size() > 1 ? parse_integer(fields[1]).value_or(0) : 0);
+    return Latency(fields.size() > field ? parse_integer(fields[field]).value_or(0) : 0);
   }
 
   Instant start_ = Clock::now();
-  Latency queued_ = time_in_queue();
+  Latency run_ = time_spent(running);
+  Latency queued_ = time_spent(in_queue);
 };
 
 // Blocking calls on a socket, each with a deadline. They throw std::runtime_error.
@@ -119,12 +124,12 @@ void serve(const Wire& wire, const std::string& own_id, const std::string& token
   wire.set(SOL_SOCKET, SO_RCVLOWAT, batch);
   // Slow start, and the burst that a rate limit allows, are over by then.
   wire.discard_until(Clock::now() + (length / 3));
-  const Starvation starvation;
+  const CpuUse cpu;
   const auto start = Clock::now();
   const auto bytes = wire.discard_until(start + (length * 2 / 3));
   const auto took = microseconds(Clock::now() - start);
   wire.write(big_endian(static_cast<std::uint32_t>(bytes >> 10U)) + big_endian(static_cast<std::uint32_t>(took)) +
-             big_endian(starvation.is_evident() ? 1 : 0));
+             big_endian(cpu.is_starved() ? 1 : 0));
   wire.discard_until(Clock::now() + longest_link_test);  // until the dialler hangs up
 }
 
@@ -155,7 +160,7 @@ LinkResult stream(const Wire& wire, const LinkTarget& target, std::uint32_t piec
   wire.set(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 2 * batch);
   const auto data = payload(piece);
   wire.write(std::string(go) + big_endian(static_cast<std::uint32_t>(target.length.count())));
-  const Starvation starvation;
+  const CpuUse cpu;
   for (const auto deadline = Clock::now() + target.length + target.patience;
        wire.await(POLLIN | POLLOUT, deadline) == POLLOUT && Clock::now() < deadline;) {
     wire.offer(data);
@@ -169,7 +174,8 @@ LinkResult stream(const Wire& wire, const LinkTarget& target, std::uint32_t piec
   return {.rate = Rate::of(bytes, std::chrono::microseconds(from_big_endian(answer.substr(4)))),
           .losses = {info.tcpi_data_segs_out,
                      info.tcpi_total_retrans - std::min(info.tcpi_dsack_dups, info.tcpi_total_retrans)},
-          .was_starved = starvation.is_evident() || from_big_endian(answer.substr(8)) != 0};
+          .was_starved = cpu.is_starved() || from_big_endian(answer.substr(8)) != 0,
+          .was_cpu_bound = cpu.fills_a_core()};
 }
 
 // At full speed TCP fills queues until they drop, and offloads make a few large packets of many.

@@ -76,6 +76,12 @@ TEST(LinkModel, NodesOnOneHypervisorCondemnNobodyAndHideNobody) {
   EXPECT_EQ(misses({.sending = {{3, 0.55}}, .paths = pair}, "error slow-node n4"), Strings{});
 }
 
+TEST(LinkModel, ASlowNodeIsNotRetestedWithinItsHypervisor) {
+  const auto run = simulated(steady({.sending = {{1, 0.55}}, .paths = {{{0, 1}, 4}, {{1, 0}, 4}}}), 1);
+  EXPECT_EQ(verdicts(run.facts), "error slow-node n2");
+  EXPECT_TRUE(links_of(run.facts, run.facts.smoke->links.front()).next.edges.empty());
+}
+
 TEST(LinkModel, OfThreeNodesOneIsBadOnlyBesideRealMachines) {
   auto facts = simulated({.nodes = 3, .sending = {{2, 0.3}}, .receiving = {{2, 0.3}}}, 1).facts;
   EXPECT_EQ(judge(facts).fitness->undetermined, Strings{"n3"});

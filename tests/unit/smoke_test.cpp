@@ -134,6 +134,20 @@ TEST(Links, BusyIsNotSlow) {
   EXPECT_EQ(verdicts(tested(5, starved)), "info node-busy n2");
 }
 
+TEST(Links, AStreamThatFillsACoreFallsShortOnlyUnderHalf) {
+  const auto second_sends = [](double megabits, bool fills_its_core) {
+    return tested(5, [=](Position from, Position /*to*/, bool /*is_alone*/) {
+      auto result = at_megabits(from == 1 ? megabits : 1000);
+      result.was_cpu_bound = from != 1 || fills_its_core;
+      return result;
+    });
+  };
+  EXPECT_EQ(verdicts(second_sends(600, true)), "");
+  EXPECT_NE(judge(second_sends(600, true)).summary.find("past what one core can send"), std::string::npos);
+  EXPECT_EQ(verdicts(second_sends(600, false)), "error slow-node n2");
+  EXPECT_EQ(verdicts(second_sends(400, true)), "error slow-node n2");
+}
+
 TEST(Links, LossIsTheCauseAndSlownessItsSymptom) {
   const auto measure = [](Position from, Position to, bool /*is_alone*/) {
     auto result = at_megabits(from == 3 || to == 3 ? 100 : 1000);

@@ -185,4 +185,4 @@ def test_the_verdict_says_what_the_links_did_not_show(lab):
     hosts = lab.cluster(2)
     assert smoke(hosts[:1], *LINKS)["verdict"] == "incomplete"
     report = smoke(hosts, *LINKS, "--tolerance", "99")
-    assert "not looked at: whether that is fast" in report["summary"], report
+    assert "whether that is fast" in report["summary"].partition("not looked at: ")[2], report
