@@ -49,13 +49,16 @@ Presenter::Presenter(GroupCommand& command, const Environment& environment)
 Observer Presenter::observer(const Host& host, const Launch& launch) {
   const bool is_shared = launch.shares_a_terminal();
   const bool speaks = is_shared ? launch.index.value == 0 : !launch.under_agent || launch.local_rank.value_or(0) == 0;
+  const bool is_long = launch.smoke && launch.smoke->soak > Duration{};  // so that a log shows its progress too
   const auto aloud = [speaks](const auto& show) {
     return [speaks, show](const auto&... news) {
       if (speaks) show(news...);
     };
   };
   return {.on_waiting = aloud([this](const Roster& roster, Duration waited) { progress_.waiting(roster, waited); }),
-          .on_testing = aloud([this](std::string_view what) { progress_.working(printable(what)); }),
+          .on_testing = aloud([this, is_long](std::string_view what) {
+            is_long ? progress_.going_on(printable(what)) : progress_.working(printable(what));
+          }),
           .on_interim = aloud([this, own = host.hostname](const RunFacts& facts) {
             progress_.so_far(with_secrets_masked(interim_findings(facts)), own);
           }),

@@ -76,7 +76,7 @@ def test_a_gpu_that_another_process_holds_is_left_alone(rig):
 
 
 def test_it_lets_go_when_another_process_comes(rig):
-    doctor = rig.start_doctor(*LOAD, "--soak", "20s", env=ONE_GPU)
+    doctor = rig.start_doctor(*LOAD, "--soak", "30s", env=ONE_GPU)
     rig.await_words(doctor, "Soaking")
     holder = start_holder(rig)
     report = rig.report_of(doctor)

@@ -155,6 +155,7 @@ def test_a_soak(lab, fault):
     if fault == "flap":
         hosts[1].firewall("tcp flags syn drop")
     report = agreed(doctors)
+    assert any("Soaking: " in doctor.process.err for doctor in doctors)
     code = {"drift": "slow-node", "bar": "slow-node", "flap": "link-errors"}.get(fault)
     expected = [(code, ["gpu2"])] if code else []
     assert fault != "dip" or report.found("warning") == [("slow-node", ["gpu2"])], report
