@@ -5,7 +5,6 @@
 #include <gloo/config.h>
 
 #include "cli/arguments.h"
-#include "devices/nccl_library.h"
 #include "report/json/json_report.h"
 
 namespace ddpdoctor {
@@ -15,12 +14,11 @@ std::string version_text() {
   return fmt::format(
       "ddpdoctor {}\n"
       "Gloo {}.{}.{}: tcp, ibverbs\n"
-      "NCCL, CUDA and cuBLAS: {}\n"
+      "NCCL, CUDA and cuBLAS: the host's own, loaded at run time\n"
       "oneDNN {}.{}.{}\n"
       "Report schema {}\n",
-      DDPDOCTOR_VERSION, GLOO_VERSION_MAJOR, GLOO_VERSION_MINOR, GLOO_VERSION_PATCH,
-      has_nvidia_support() ? "the host's own, loaded at run time" : "left out of this build", dnnl.major, dnnl.minor,
-      dnnl.patch, report_schema);
+      DDPDOCTOR_VERSION, GLOO_VERSION_MAJOR, GLOO_VERSION_MINOR, GLOO_VERSION_PATCH, dnnl.major, dnnl.minor, dnnl.patch,
+      report_schema);
 }
 
 }  // namespace ddpdoctor

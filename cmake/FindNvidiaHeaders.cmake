@@ -1,4 +1,4 @@
-# Only the headers: the libraries are loaded at run time. NvidiaHeaders_ROOT may list the folders to look in.
+# Only the tests need them, for the doubles. NvidiaHeaders_ROOT may list the folders to look in.
 set(places "$ENV{CUDA_HOME}" "$ENV{CONDA_PREFIX}" /usr/local/cuda /opt/cuda)
 find_path(NvidiaHeaders_CUDA cuda_runtime.h PATHS ${places} PATH_SUFFIXES include)
 find_path(NvidiaHeaders_NCCL nccl.h PATHS ${places} PATH_SUFFIXES include)

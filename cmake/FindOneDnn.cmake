@@ -3,8 +3,7 @@ find_path(OneDnn_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
 find_library(OneDnn_LIBRARY dnnl)
 
 include(FindPackageHandleStandardArgs)
-find_package_handle_standard_args(OneDnn REQUIRED_VARS OneDnn_LIBRARY OneDnn_INCLUDE_DIR
-  REASON_FAILURE_MESSAGE "Install libdnnl-dev")
+find_package_handle_standard_args(OneDnn REQUIRED_VARS OneDnn_LIBRARY OneDnn_INCLUDE_DIR)
 
 if(OneDnn_FOUND AND NOT TARGET OneDnn::OneDnn)
   add_library(OneDnn::OneDnn UNKNOWN IMPORTED)

@@ -70,9 +70,6 @@ class CudaDriver {
   virtual std::unique_ptr<GpuContext> open(int ordinal) = 0;
 };
 
-// False in a build that had no NVIDIA headers. Then the CUDA driver and NCCL can't be loaded.
-bool has_nvidia_support();
-
 // Throws LibraryError.
 std::unique_ptr<CudaDriver> load_cuda();
 

@@ -1,9 +1,10 @@
-// The part of NVML's interface that we use. Many toolkits lack nvml.h, or have one that is too old for these, so they
-// are declared here. tests/doubles/nvml_header_check.cpp holds each against NVIDIA's header.
+// The part of NVML's interface that we use.
 #pragma once
 
 #include <array>
 #include <cstdint>
+
+#include "devices/symbol.h"
 
 namespace ddpdoctor::nvml {
 
@@ -103,44 +104,39 @@ constexpr std::uint64_t software_thermal = 0x20;
 constexpr std::uint64_t hardware_thermal = 0x40;
 constexpr std::uint64_t power_brake = 0x80;
 
-// A function that returns a Result.
-template <class... Arguments>
-struct Call {
-  const char* name;
-};
-using Number = Call<Device*, unsigned*>;
-using Processes = Call<Device*, unsigned*, Process*>;
-using Text = Call<Device*, char*, unsigned>;
+using Number = NvidiaCall<Device*, unsigned*>;
+using Processes = NvidiaCall<Device*, unsigned*, Process*>;
+using Text = NvidiaCall<Device*, char*, unsigned>;
 
-constexpr Call<> init{"nvmlInit_v2"};
-constexpr Call<const char*, Device**> device_at{"nvmlDeviceGetHandleByPciBusId_v2"};
+constexpr NvidiaCall<> init{"nvmlInit_v2"};
+constexpr NvidiaCall<const char*, Device**> device_at{"nvmlDeviceGetHandleByPciBusId_v2"};
 constexpr Number index{"nvmlDeviceGetIndex"};
 constexpr Text serial{"nvmlDeviceGetSerial"};
 constexpr Text vbios{"nvmlDeviceGetVbiosVersion"};
-constexpr Call<Device*, int, Field*> fields{"nvmlDeviceGetFieldValues"};
-constexpr Call<Device*, int, int, std::uint64_t*> ecc_errors{"nvmlDeviceGetTotalEccErrors"};
-constexpr Call<Device*, unsigned*, unsigned*, unsigned*, unsigned*> remapped_rows{"nvmlDeviceGetRemappedRows"};
+constexpr NvidiaCall<Device*, int, Field*> fields{"nvmlDeviceGetFieldValues"};
+constexpr NvidiaCall<Device*, int, int, std::uint64_t*> ecc_errors{"nvmlDeviceGetTotalEccErrors"};
+constexpr NvidiaCall<Device*, unsigned*, unsigned*, unsigned*, unsigned*> remapped_rows{"nvmlDeviceGetRemappedRows"};
 constexpr Number retirement_is_pending{"nvmlDeviceGetRetiredPagesPendingStatus"};
-constexpr Call<Device*, unsigned, unsigned*> nvlink_state{"nvmlDeviceGetNvLinkState"};
-constexpr Call<Device*, unsigned, int*> nvlink_peer_type{"nvmlDeviceGetNvLinkRemoteDeviceType"};
-constexpr Call<Device*, unsigned, Pci*> nvlink_peer{"nvmlDeviceGetNvLinkRemotePciInfo_v2"};
-constexpr Call<Device*, Fabric*> fabric{"nvmlDeviceGetGpuFabricInfoV"};
-constexpr Call<Device*, unsigned*, unsigned*> mig_mode{"nvmlDeviceGetMigMode"};
+constexpr NvidiaCall<Device*, unsigned, unsigned*> nvlink_state{"nvmlDeviceGetNvLinkState"};
+constexpr NvidiaCall<Device*, unsigned, int*> nvlink_peer_type{"nvmlDeviceGetNvLinkRemoteDeviceType"};
+constexpr NvidiaCall<Device*, unsigned, Pci*> nvlink_peer{"nvmlDeviceGetNvLinkRemotePciInfo_v2"};
+constexpr NvidiaCall<Device*, Fabric*> fabric{"nvmlDeviceGetGpuFabricInfoV"};
+constexpr NvidiaCall<Device*, unsigned*, unsigned*> mig_mode{"nvmlDeviceGetMigMode"};
 constexpr Processes processes{"nvmlDeviceGetComputeRunningProcesses_v3"};
 constexpr Processes mps_clients{"nvmlDeviceGetMPSComputeRunningProcesses_v3"};
 constexpr Processes drawing_processes{"nvmlDeviceGetGraphicsRunningProcesses_v3"};
 constexpr Number pcie_replays{"nvmlDeviceGetPcieReplayCounter"};
 constexpr Number pcie_lanes{"nvmlDeviceGetCurrPcieLinkWidth"};
 constexpr Number pcie_generation{"nvmlDeviceGetCurrPcieLinkGeneration"};
-constexpr Call<Device*, int, unsigned*> clock{"nvmlDeviceGetClockInfo"};
-constexpr Call<Device*, std::uint64_t*> clock_reasons{"nvmlDeviceGetCurrentClocksEventReasons"};
-constexpr Call<Device*, std::uint64_t*> old_clock_reasons{"nvmlDeviceGetCurrentClocksThrottleReasons"};
-constexpr Call<Device*, int, unsigned*> temperature{"nvmlDeviceGetTemperature"};
+constexpr NvidiaCall<Device*, int, unsigned*> clock{"nvmlDeviceGetClockInfo"};
+constexpr NvidiaCall<Device*, std::uint64_t*> clock_reasons{"nvmlDeviceGetCurrentClocksEventReasons"};
+constexpr NvidiaCall<Device*, std::uint64_t*> old_clock_reasons{"nvmlDeviceGetCurrentClocksThrottleReasons"};
+constexpr NvidiaCall<Device*, int, unsigned*> temperature{"nvmlDeviceGetTemperature"};
 constexpr Number milliwatts{"nvmlDeviceGetPowerUsage"};
 constexpr Number power_limit{"nvmlDeviceGetEnforcedPowerLimit"};
 constexpr Number default_power_limit{"nvmlDeviceGetPowerManagementDefaultLimit"};
-constexpr Call<EventSet**> new_event_set{"nvmlEventSetCreate"};
-constexpr Call<Device*, std::uint64_t, EventSet*> register_events{"nvmlDeviceRegisterEvents"};
-constexpr Call<EventSet*, Event*, unsigned> next_event{"nvmlEventSetWait_v2"};
+constexpr NvidiaCall<EventSet**> new_event_set{"nvmlEventSetCreate"};
+constexpr NvidiaCall<Device*, std::uint64_t, EventSet*> register_events{"nvmlDeviceRegisterEvents"};
+constexpr NvidiaCall<EventSet*, Event*, unsigned> next_event{"nvmlEventSetWait_v2"};
 
 }  // namespace ddpdoctor::nvml

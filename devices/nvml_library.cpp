@@ -18,8 +18,8 @@ bool is_mps_server(unsigned pid) {
 }  // namespace
 
 template <class... Parameters, class... Arguments>
-nvml::Result ManagedGpu::call(nvml::Call<Parameters...> function, Arguments... arguments) {
-  auto* found = library_.find<nvml::Result(Parameters...)>(function.name);
+nvml::Result ManagedGpu::call(NvidiaCall<Parameters...> function, Arguments... arguments) {
+  auto* found = function.if_in(library_);
   return found != nullptr ? found(arguments...) : no_such_function;
 }
 

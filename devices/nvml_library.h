@@ -29,7 +29,7 @@ class ManagedGpu {
 
  private:
   template <class... Parameters, class... Arguments>
-  nvml::Result call(nvml::Call<Parameters...> function, Arguments... arguments);
+  nvml::Result call(NvidiaCall<Parameters...> function, Arguments... arguments);
   // Whether a call about this GPU succeeded.
   template <class Function, class... Arguments>
   bool ask(Function function, Arguments... arguments);

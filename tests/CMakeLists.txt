@@ -17,10 +17,6 @@ target_compile_definitions(unit_tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOUR
 target_compile_options(unit_tests PRIVATE -O0)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
-# The program as a build without NVIDIA's headers gives it. Its own object wins over those in the archive.
-add_executable(ddpdoctor_without_nvidia ../cli/main.cpp ../devices/nvidia/left_out.cpp)
-target_link_libraries(ddpdoctor_without_nvidia PRIVATE ddpdoctor_commands)
-
 # What the end-to-end tests use beside the program.
 add_executable(gradients tools/gradients.cpp)
 target_link_libraries(gradients PRIVATE ddpdoctor_workloads)
@@ -43,8 +39,9 @@ function(add_double name version)
     OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY doubles/${name})
 endfunction()
 
+find_package(NvidiaHeaders)
 if(NvidiaHeaders_FOUND)
-  add_double(cuda 1 doubles/cuda_double.cpp)
+  add_double(cuda 1 doubles/cuda_double.cpp doubles/cuda_header_check.cpp)
   add_double(nccl 2 doubles/nccl_double.cpp doubles/nccl_mesh.cpp doubles/nccl_arithmetic.cpp)
   target_link_libraries(nccl_double PRIVATE cuda_double)
   add_double(cublas 12 doubles/cublas_double.cpp)

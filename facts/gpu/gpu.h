@@ -37,7 +37,7 @@ struct Gpu {
 };
 
 // absent: no libcuda.so.1 can be loaded. ready: it answered, perhaps that there is no GPU. refused: it gave an error or
-// crashed. left_out: this build can't ask it.
+// crashed. left_out: a 0.1.0 that was built without GPU support, as its reports may say.
 DDPDOCTOR_ENUM(Driver, absent, ready, refused, hung, left_out)
 
 // An NVIDIA GPU as the PCI bus lists it, whether or not it works, and whoever may use it.

@@ -58,7 +58,7 @@ std::optional<Strings> bus_ids_in(const GpuView& view) {
 template <>
 void inspect(GpuView& view, const Environment& environment, Duration limit) {
   const auto deadline = Clock::now() + limit * 3 / 4;
-  view = has_nvidia_support() ? view_with({}, deadline) : GpuView{.driver = Driver::left_out};
+  view = view_with({}, deadline);
   list_accelerators(environment, view);
   // With no sign of a driver or a GPU, it was only the machine that was slow.
   if (view.driver == Driver::hung && view.library.empty() && view.device_files == 0) view.driver = Driver::absent;

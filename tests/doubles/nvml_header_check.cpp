@@ -1,45 +1,21 @@
 // It compiles only if our declarations of NVML are those of NVIDIA's header.
 #include <nvml.h>
 
-#include <cstddef>
-#include <string_view>
-#include <type_traits>
-
 #include "devices/nvml_calls.h"
+#include "tests/doubles/header_check.h"
+
+namespace ddpdoctor {
+
+SAME_TYPE(nvml::Device*, nvmlDevice_t);
+SAME_TYPE(nvml::EventSet*, nvmlEventSet_t);
+// The call takes whichever version the structure names.
+SAME_TYPE(nvml::Fabric, nvmlGpuFabricInfoV_t);
+static_assert(sizeof(nvml::Fabric) == sizeof(nvmlGpuFabricInfo_v2_t));
+
+}  // namespace ddpdoctor
 
 namespace ddpdoctor::nvml {
 namespace {
-
-template <class Ours, class Theirs>
-constexpr bool is_passed_alike() {
-  if constexpr (std::is_same_v<Ours, Device*>)
-    return std::is_same_v<Theirs, nvmlDevice_t>;
-  else if constexpr (std::is_same_v<Ours, EventSet*>)
-    return std::is_same_v<Theirs, nvmlEventSet_t>;
-  // The call takes whichever version the structure names.
-  else if constexpr (std::is_same_v<Ours, Fabric>)
-    return std::is_same_v<Theirs, nvmlGpuFabricInfoV_t> && sizeof(Ours) == sizeof(nvmlGpuFabricInfo_v2_t);
-  else if constexpr (std::is_pointer_v<Ours>)
-    return std::is_pointer_v<Theirs> && is_passed_alike<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
-  else
-    return !std::is_pointer_v<Theirs> && std::is_class_v<Ours> == std::is_class_v<Theirs> &&
-           sizeof(Ours) == sizeof(Theirs);
-}
-
-template <class... Ours, class... Theirs>
-constexpr bool is_called_alike(Call<Ours...> call, std::string_view name, nvmlReturn_t (* /*theirs*/)(Theirs...)) {
-  return name == call.name && (is_passed_alike<Ours, Theirs>() && ...);
-}
-
-template <class Ours, class Theirs>
-constexpr bool is_equal(Ours ours, Theirs theirs) {
-  return static_cast<long long>(ours) == static_cast<long long>(theirs);
-}
-
-#define SAME_CALL(ours, theirs) static_assert(is_called_alike(ours, #theirs, static_cast<decltype(&(theirs))>(nullptr)))
-#define SAME_PLACE(Ours, our_field, Theirs, their_field)                      \
-  static_assert(offsetof(Ours, our_field) == offsetof(Theirs, their_field) && \
-                sizeof(Ours::our_field) == sizeof(Theirs::their_field))
 
 // The old names serve old drivers.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

@@ -2,11 +2,10 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import faults
 import pytest
-from doctor import BINARY, BRIEF, Doctor, Job, agreed, assert_nothing_left, rank_env, slow
+from doctor import BRIEF, Doctor, Job, agreed, assert_nothing_left, rank_env, slow
 from gpus import CUDA, NCCL, doubles, run_group
 
 TWO = doubles("gpus=2")
@@ -302,15 +301,10 @@ def test_sizes_that_dont_fit_on_the_gpu_are_left_out(lab):
     assert [row["size"] for row in report["bench"]["rows"]] == [1 << 10, 1 << 20]
 
 
-def test_a_build_without_nvidias_headers_says_what_it_left_out(lab):
+def test_a_gpu_without_a_driver(lab):
     (host,) = lab.cluster(1)
     host.sh("mount -t tmpfs none /mnt; touch /mnt/null /mnt/nvidia0; mount --bind /dev/null /mnt/null")
     host.sh("mkdir /mnt/shm; mount --rbind /mnt /dev")
-    plain = Path(BINARY).parent / "tests/ddpdoctor_without_nvidia"
-    for flags, code in (([], 3), (["--backend=nccl"], 3), (["--device=cpu"], 0)):
-        process = host.start(plain, "check", *flags, env=doubles())
-        assert process.wait() == code, process.out
-        assert "built without NVIDIA's headers" in process.out
     no_driver = agreed([Doctor(host, "--backend=nccl", env={"GPU_DOUBLE": ""})])
     if not any(node["gpus"] for node in no_driver["nodes"]):
         assert no_driver.found("error") == [("gpu-driver", ["gpu1"])]

@@ -1,65 +1,62 @@
 #include "devices/nccl_library.h"
 
-#include <nccl.h>
-
 #include <array>
 #include <stdexcept>
 
 #include <fmt/format.h>
 
-#include "devices/nvidia/symbol.h"
-#include "system/library.h"
+#include "devices/nccl_calls.h"
 
 namespace ddpdoctor {
 namespace {
 
-static_assert(nccl_id_size == sizeof(ncclUniqueId));
+static_assert(nccl_id_size == sizeof(nccl::UniqueId));
 
 // What the oldest supported version, 2.4, lacks is optional.
 struct NcclApi {
   SharedLibrary library;
-  decltype(&ncclGetVersion) version = DDPDOCTOR_REQUIRED(library, ncclGetVersion);
-  decltype(&ncclGetErrorString) error_text = DDPDOCTOR_REQUIRED(library, ncclGetErrorString);
-  decltype(&ncclGetUniqueId) new_id = DDPDOCTOR_REQUIRED(library, ncclGetUniqueId);
-  decltype(&ncclCommInitRank) blocking_init = DDPDOCTOR_REQUIRED(library, ncclCommInitRank);
-  decltype(&ncclCommInitRankConfig) init = DDPDOCTOR_OPTIONAL(library, ncclCommInitRankConfig);
-  decltype(&ncclCommGetAsyncError) state = DDPDOCTOR_REQUIRED(library, ncclCommGetAsyncError);
-  decltype(&ncclCommAbort) abort = DDPDOCTOR_REQUIRED(library, ncclCommAbort);
-  decltype(&ncclGroupStart) begin_group = DDPDOCTOR_REQUIRED(library, ncclGroupStart);
-  decltype(&ncclGroupEnd) end_group = DDPDOCTOR_REQUIRED(library, ncclGroupEnd);
-  decltype(&ncclAllReduce) allreduce = DDPDOCTOR_REQUIRED(library, ncclAllReduce);
-  decltype(&ncclBroadcast) broadcast = DDPDOCTOR_REQUIRED(library, ncclBroadcast);
-  decltype(&ncclReduce) reduce = DDPDOCTOR_REQUIRED(library, ncclReduce);
-  decltype(&ncclAllGather) allgather = DDPDOCTOR_REQUIRED(library, ncclAllGather);
-  decltype(&ncclReduceScatter) reduce_scatter = DDPDOCTOR_REQUIRED(library, ncclReduceScatter);
-  decltype(&ncclSend) send = DDPDOCTOR_OPTIONAL(library, ncclSend);
-  decltype(&ncclRecv) receive = DDPDOCTOR_OPTIONAL(library, ncclRecv);
+  decltype(nccl::version)::Pointer version = nccl::version.in(library);
+  decltype(nccl::error_text)::Pointer error_text = nccl::error_text.in(library);
+  decltype(nccl::new_id)::Pointer new_id = nccl::new_id.in(library);
+  decltype(nccl::blocking_init)::Pointer blocking_init = nccl::blocking_init.in(library);
+  decltype(nccl::init)::Pointer init = nccl::init.if_in(library);
+  decltype(nccl::state)::Pointer state = nccl::state.in(library);
+  decltype(nccl::abort)::Pointer abort = nccl::abort.in(library);
+  decltype(nccl::begin_group)::Pointer begin_group = nccl::begin_group.in(library);
+  decltype(nccl::end_group)::Pointer end_group = nccl::end_group.in(library);
+  decltype(nccl::allreduce)::Pointer allreduce = nccl::allreduce.in(library);
+  decltype(nccl::broadcast)::Pointer broadcast = nccl::broadcast.in(library);
+  decltype(nccl::reduce)::Pointer reduce = nccl::reduce.in(library);
+  decltype(nccl::allgather)::Pointer allgather = nccl::allgather.in(library);
+  decltype(nccl::reduce_scatter)::Pointer reduce_scatter = nccl::reduce_scatter.in(library);
+  decltype(nccl::send)::Pointer send = nccl::send.if_in(library);
+  decltype(nccl::receive)::Pointer receive = nccl::receive.if_in(library);
 
-  void check(ncclResult_t result, std::string_view call) const {
-    if (result == ncclSuccess || result == ncclInProgress) return;
-    throw NcclError(result == ncclRemoteError, fmt::format("{}: {}", call, error_text(result)));
+  void check(nccl::Result result, std::string_view call) const {
+    if (result == nccl::success || result == nccl::in_progress) return;
+    throw NcclError(result == nccl::remote_error, fmt::format("{}: {}", call, error_text(result)));
   }
 };
 
-ncclDataType_t nccl_type(DataType type) {
-  constexpr std::array types{ncclInt8,   ncclUint8,   ncclInt32,    ncclUint32,  ncclInt64,
-                             ncclUint64, ncclFloat16, ncclBfloat16, ncclFloat32, ncclFloat64};
+nccl::Type nccl_type(DataType type) {
+  using nccl::Type;
+  constexpr std::array types{Type::int8,   Type::uint8,   Type::int32,    Type::uint32,  Type::int64,
+                             Type::uint64, Type::float16, Type::bfloat16, Type::float32, Type::float64};
   return types.at(static_cast<std::size_t>(type));
 }
 
-ncclRedOp_t nccl_op(ReduceOp op) {
-  constexpr std::array ops{ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
+nccl::Op nccl_op(ReduceOp op) {
+  constexpr std::array ops{nccl::Op::sum, nccl::Op::prod, nccl::Op::min, nccl::Op::max, nccl::Op::avg};
   return ops.at(static_cast<std::size_t>(op));
 }
 
 class Comm final : public NcclComm {
  public:
   Comm(const NcclApi& api, GpuContext& gpu, const std::string& id, int rank, int size)
-      : api_(api), stream_(static_cast<cudaStream_t>(gpu.stream())) {
-    ncclUniqueId unique{};
-    id.copy(unique.internal, sizeof unique.internal);
+      : api_(api), stream_(static_cast<cuda::Stream*>(gpu.stream())) {
+    nccl::UniqueId unique{};
+    id.copy(unique.data(), unique.size());
     gpu.make_current();
-    config_.blocking = 0;
     api_.check(api_.init != nullptr ? api_.init(&comm_, size, unique, rank, &config_)
                                     : api_.blocking_init(&comm_, size, unique, rank),
                "ncclCommInitRank");
@@ -70,34 +67,29 @@ class Comm final : public NcclComm {
   ~Comm() override { api_.abort(comm_); }
 
   bool is_settled() override {
-    ncclResult_t state = ncclSuccess;
+    nccl::Result state = nccl::success;
     api_.check(api_.state(comm_, &state), "ncclCommGetAsyncError");
     api_.check(state, "NCCL reports");
-    return state == ncclSuccess;
+    return state == nccl::success;
   }
 
   // Only a sweep asks for it, whose communicator blocks.
   GpuMemory registered_memory(std::size_t bytes, bool is_window) override {
     const auto& library = api_.library;
-    const auto release = DDPDOCTOR_REQUIRED(library, ncclMemFree);
+    const auto release = nccl::release.in(library);
     const auto length = std::max<std::size_t>(bytes, 1);
     void* address = nullptr;
-    api_.check(DDPDOCTOR_REQUIRED(library, ncclMemAlloc)(&address, length), "ncclMemAlloc");
+    api_.check(nccl::allocate.in(library)(&address, length), "ncclMemAlloc");
     std::function<void()> deregister;
     if (is_window) {
-      ncclWindow_t window = nullptr;
-      api_.check(
-          DDPDOCTOR_REQUIRED(library, ncclCommWindowRegister)(comm_, address, length, &window, NCCL_WIN_COLL_SYMMETRIC),
-          "ncclCommWindowRegister");
-      deregister = [undo = DDPDOCTOR_REQUIRED(library, ncclCommWindowDeregister), comm = comm_, window] {
-        undo(comm, window);
-      };
+      nccl::Window* window = nullptr;
+      api_.check(nccl::register_window.in(library)(comm_, address, length, &window, nccl::symmetric_window),
+                 "ncclCommWindowRegister");
+      deregister = [undo = nccl::deregister_window.in(library), comm = comm_, window] { undo(comm, window); };
     } else {
       void* handle = nullptr;
-      api_.check(DDPDOCTOR_REQUIRED(library, ncclCommRegister)(comm_, address, length, &handle), "ncclCommRegister");
-      deregister = [undo = DDPDOCTOR_REQUIRED(library, ncclCommDeregister), comm = comm_, handle] {
-        undo(comm, handle);
-      };
+      api_.check(nccl::register_memory.in(library)(comm_, address, length, &handle), "ncclCommRegister");
+      deregister = [undo = nccl::deregister_memory.in(library), comm = comm_, handle] { undo(comm, handle); };
     }
     // After an abort, it is left to the end of the process.
     return {static_cast<std::byte*>(address), [deregister, release, life = std::weak_ptr(life_)](std::byte* held) {
@@ -132,21 +124,22 @@ class Comm final : public NcclComm {
   }
 
   void send(const std::byte* bytes, std::size_t count, DataType type, int peer) override {
-    api_.check(api_.send != nullptr ? api_.send(bytes, count, nccl_type(type), peer, comm_, stream_) : ncclInvalidUsage,
-               "ncclSend");
+    api_.check(
+        api_.send != nullptr ? api_.send(bytes, count, nccl_type(type), peer, comm_, stream_) : nccl::invalid_usage,
+        "ncclSend");
   }
 
   void receive(std::byte* bytes, std::size_t count, DataType type, int peer) override {
-    api_.check(
-        api_.receive != nullptr ? api_.receive(bytes, count, nccl_type(type), peer, comm_, stream_) : ncclInvalidUsage,
-        "ncclRecv");
+    api_.check(api_.receive != nullptr ? api_.receive(bytes, count, nccl_type(type), peer, comm_, stream_)
+                                       : nccl::invalid_usage,
+               "ncclRecv");
   }
 
  private:
   const NcclApi& api_;
-  cudaStream_t stream_;
-  ncclConfig_t config_ = NCCL_CONFIG_INITIALIZER;  // it states its own size, so older libraries can read it
-  ncclComm_t comm_ = nullptr;
+  cuda::Stream* stream_;
+  nccl::Config config_;
+  nccl::Comm* comm_ = nullptr;
   std::shared_ptr<bool> life_ = std::make_shared<bool>();
 };
 
@@ -163,9 +156,9 @@ class LoadedNccl final : public NcclLibrary {
   }
 
   std::string new_id() override {
-    ncclUniqueId id{};
+    nccl::UniqueId id{};
     api_.check(api_.new_id(&id), "ncclGetUniqueId");
-    return {id.internal, sizeof id.internal};
+    return {id.data(), id.size()};
   }
 
   std::unique_ptr<NcclComm> join(GpuContext& gpu, const std::string& id, int rank, int size) override {
