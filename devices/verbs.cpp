@@ -30,21 +30,25 @@ Owned<ibv_context> open_device(const std::string& name) {
   throw VerbsError("ibv_get_device_list", ENODEV);
 }
 
-// Sysfs has "100 Gb/sec (4X EDR)", also for speeds that are newer than the library's codes.
-Rate stated_rate(const RdmaPort& port) {
-  const auto text = read_file(fmt::format("/sys/class/infiniband/{}/ports/{}/rate", port.device, port.number));
-  return Rate::from_megabits(1000 * std::strtod(text.value_or("").c_str(), nullptr));
+std::string port_file(const RdmaPort& port, std::string_view name) {
+  return read_file(fmt::format("/sys/class/infiniband/{}/ports/{}/{}", port.device, port.number, name)).value_or("");
 }
 
-std::vector<Gid> gids_of(ibv_context* context, int port, int table_length) {
+// Sysfs has "100 Gb/sec (4X EDR)", also for speeds that are newer than the library's codes.
+Rate stated_rate(const RdmaPort& port) {
+  return Rate::from_megabits(1000 * std::strtod(port_file(port, "rate").c_str(), nullptr));
+}
+
+// As NCCL reads them. ibv_query_gid_ex would give the type too, but the libibverbs of older systems lacks it.
+std::vector<Gid> gids_of(ibv_context* context, const RdmaPort& port, int table_length) {
   std::vector<Gid> gids;
   for (int index = 0; index < table_length && gids.size() < limits::gids; ++index) {
-    ibv_gid_entry entry{};
-    if (::ibv_query_gid_ex(context, static_cast<std::uint32_t>(port), static_cast<std::uint32_t>(index), &entry, 0) !=
-        0)
+    ibv_gid gid{};
+    if (::ibv_query_gid(context, static_cast<std::uint8_t>(port.number), index, &gid) != 0 ||
+        gid.global.interface_id == 0)
       continue;
-    const int version = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? 2 : entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? 1 : 0;
-    gids.push_back({index, IpAddress::from_ipv6_bytes(entry.gid.raw), version});
+    const bool is_v2 = port_file(port, fmt::format("gid_attrs/types/{}", index)).starts_with("RoCE v2");
+    gids.push_back({index, IpAddress::from_ipv6_bytes(gid.raw), port.link != LinkLayer::ethernet ? 0 : is_v2 ? 2 : 1});
   }
   return gids;
 }
@@ -78,9 +82,8 @@ std::vector<RdmaPort> VerbsDevice::ports() const {
                                             : state.link_layer == IBV_LINK_LAYER_INFINIBAND ? LinkLayer::infiniband
                                                                                             : LinkLayer::other,
                                     .mtu = 128 << state.active_mtu,
-                                    .lid = state.lid,
-                                    .gids = gids_of(context(), number, state.gid_tbl_len)});
-
+                                    .lid = state.lid});
+    port.gids = gids_of(context(), port, state.gid_tbl_len);
     port.rate = stated_rate(port);
   }
   return ports;
