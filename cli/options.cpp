@@ -5,6 +5,7 @@
 #include "cli/launcher_as_script.h"
 #include "diagnosis/train/rules.h"
 #include "facts/launch/job.h"
+#include "probes/host/installation.h"
 #include "probes/launch/launcher_query.h"
 #include "probes/train/inputs.h"
 #include "system/containers.h"
@@ -79,7 +80,8 @@ void add_training(Training training, Instant deadline, SessionOptions& options) 
     if (const auto why = why_unfit(training, launch.local_ranks); !why.empty()) throw UsageError(why);
   }
   if (launch.python.empty()) {
-    const std::string usual = "python3";
+    const auto own = own_torch_environment();
+    const std::string usual = own ? *own / "bin/python" : "python3";
     const bool may_use_gpus = training.engines.empty() && !options.host.cuda.gpus.empty() && launch.device != "cpu";
     if (contains(training.engines, Engine::torch) || (may_use_gpus && has_cuda_pytorch(usual, deadline)))
       launch.python = usual;

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cluster/ssh/remote.h"
+#include "probes/host/installation.h"
 
 namespace ddpdoctor {
 namespace {
@@ -21,20 +22,12 @@ std::string line_with(const std::string& text, std::initializer_list<std::string
   return found;
 }
 
-// In the tarball it is the launcher, so that each host chooses its own libibverbs.
-std::string own_command() {
-  std::error_code unknown;
-  const auto program = std::filesystem::read_symlink("/proc/self/exe", unknown).string();
-  const auto inside = program.rfind("/libexec/ddpdoctor/");
-  return inside == std::string::npos ? program : program.substr(0, inside) + "/bin/ddpdoctor";
-}
-
 }  // namespace
 
 std::string installed_doctor_script() {
   return fmt::format(
       R"(for d in {} ddpdoctor; do command -v "$d" > /dev/null && exec "$d" {}; done; echo {} >&2; exit 127)",
-      shell_word(own_command()), remote_flag, no_doctor_words);
+      shell_word(own_program().string()), remote_flag, no_doctor_words);
 }
 
 Strings ssh_command(const ListedHost& host, const std::string& script, Duration patience) {

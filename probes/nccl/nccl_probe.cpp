@@ -9,6 +9,7 @@
 #include "devices/nccl_library.h"
 #include "predict/nccl_interfaces.h"
 #include "probes/host/host.h"
+#include "probes/host/installation.h"
 #include "probes/nccl/debug_log.h"
 #include "probes/nccl/settings.h"
 #include "probes/network/lookup.h"
@@ -25,12 +26,8 @@ constexpr const char* soname = "libnccl.so.2";
 // Where pip and conda put it.
 std::string library_under(const std::filesystem::path& prefix) {
   Strings folders;
-  for (const auto& name : list_folder(prefix / "lib")) {
-    if (!name.starts_with("python")) continue;
-    for (const auto* package : {"nvidia/nccl/lib", "torch/lib"}) {
-      folders.push_back(prefix / "lib" / name / "site-packages" / package);
-    }
-  }
+  for (const auto& packages : package_folders(prefix))
+    append(folders, {packages / "nvidia/nccl/lib", packages / "torch/lib"});
   folders.push_back(prefix / "lib");
   for (const auto& folder : folders) {
     if (std::error_code ignored; std::filesystem::exists(folder + "/" + soname, ignored)) return folder + "/" + soname;
@@ -47,9 +44,10 @@ std::pair<NcclSource, std::string> locate(const Launch& launch, const TorchView&
   }
   if (SharedLibrary::is_loaded(soname)) return {NcclSource::preloaded, soname};
   if (!torch.nccl_path.empty()) return {NcclSource::python, torch.nccl_path};
-  for (const auto* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    // An interpreter that was named need not be the active environment's.
-    const auto prefix = launch.python.empty() ? value_of(environment, variable) : "";
+  // An interpreter that was named need not belong to any of these.
+  if (!launch.python.empty()) return {NcclSource::system, soname};
+  for (const auto& prefix : Strings{own_torch_environment().value_or(""), value_of(environment, "VIRTUAL_ENV"),
+                                    value_of(environment, "CONDA_PREFIX")}) {
     if (const auto path = prefix.empty() ? "" : library_under(prefix); !path.empty())
       return {NcclSource::environment, path};
   }

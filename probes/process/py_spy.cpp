@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include "facts/limits.h"
+#include "probes/host/installation.h"
 #include "probes/process/identity.h"
 #include "probes/process/proc.h"
 #include "system/containers.h"
@@ -77,19 +78,11 @@ std::optional<int> partner_in(const SpiedFrame& frame) {
   return std::nullopt;
 }
 
-std::optional<std::string> py_spy_in(const Strings& folders) {
-  for (const auto& folder : folders) {
-    auto path = folder + "/py-spy";
-    if (folder.starts_with('/') && ::access(path.c_str(), X_OK) == 0) return path;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::optional<PySpy> find_py_spy(int pid) {
   const auto own = process_environment();
-  if (const auto beside = py_spy_in({parent_folder(proc_link("self", "exe"))})) return PySpy{*beside};
+  if (const auto packaged = own_py_spy()) return PySpy{*packaged};
 
   // A venv's interpreter is a link, so it goes by the name with which it was started.
   const auto interpreter =

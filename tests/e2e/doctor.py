@@ -20,11 +20,11 @@ def slow(*case):
 
 
 class Doctor:
-    def __init__(self, host, *flags, env=None, timeout=PATIENT, command="check", prefix=(), **options):
+    def __init__(self, host, *flags, env=None, timeout=PATIENT, command="check", prefix=(), program=BINARY, **options):
         self.file = host.lab.new_file("json")
         # Beside other tests, a virtual link really is slow at times.
         noise = ["--ignore=slow-link"] if command == "bench" and not host.lab.is_quiet else []
-        line = [*prefix, BINARY, command, "--json", self.file, "--timeout", timeout, *noise, *flags]
+        line = [*prefix, program, command, "--json", self.file, "--timeout", timeout, *noise, *flags]
         self.process = host.start(*line, env=env, **options)
         self.host = host
 
