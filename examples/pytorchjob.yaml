@@ -1,5 +1,6 @@
-# A smoke test on four pods, for Kubeflow's training operator. It has not run on a real Kubernetes.
-# Use the job's own image, with ddpdoctor added, and read the report with: kubectl logs ddpdoctor-smoke-master-0
+# A smoke test on four pods, for Kubeflow's training operator v1. It has not run on a real Kubernetes.
+# Use the job's own image with ddpdoctor added (see the Containerfile), and read the report with:
+#   kubectl logs ddpdoctor-smoke-master-0
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:

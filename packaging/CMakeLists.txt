@@ -14,12 +14,27 @@ install(FILES "${made}/ddpdoctor.bash" DESTINATION "${CMAKE_INSTALL_DATADIR}/bas
 install(FILES "${made}/_ddpdoctor" DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
 install(FILES "${made}/ddpdoctor.fish" DESTINATION "${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d")
 
-set(CPACK_GENERATOR DEB TGZ)
+# Every build compiles it, so that it can't rot.
+add_library(host_verbs STATIC host_verbs.cpp)
+target_include_directories(host_verbs SYSTEM PRIVATE "${Ibverbs_INCLUDE_DIR}")
+target_link_libraries(host_verbs PRIVATE ddpdoctor_options ${CMAKE_DL_LIBS})
+
+if(PORTABLE_TOOLCHAIN)
+  set(PY_SPY "${PORTABLE_TOOLCHAIN}/usr/bin/py-spy")
+  install(DIRECTORY "${PORTABLE_TOOLCHAIN}/licences" TYPE DOC)
+elseif(SKBUILD)
+  find_program(PY_SPY py-spy) # pyproject.toml asks for it
+endif()
+if(PY_SPY)
+  # Not in bin, where it would replace the user's own.
+  install(PROGRAMS "${PY_SPY}" DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/ddpdoctor")
+endif()
+
+set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The ddpdoctor authors")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Finds out why a distributed PyTorch job won't start, hangs or is slow")
 set(CPACK_PACKAGE_DESCRIPTION "It tests rendezvous, addresses, Gloo, NCCL, RDMA and training on the job's own
 hosts, and names the host at fault, the cause and a fix.")
-set(CPACK_PACKAGE_FILE_NAME "ddpdoctor-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PRE_BUILD_SCRIPTS "${CMAKE_CURRENT_SOURCE_DIR}/finish.cmake")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

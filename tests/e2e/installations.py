@@ -1,9 +1,7 @@
-"""Hosts that lack the program or its libraries, and the tarball that brings them."""
+"""Hosts that lack the program or its libraries."""
 
 import contextlib
 import re
-import subprocess
-import tarfile
 from pathlib import Path
 
 from doctor import BINARY
@@ -18,15 +16,6 @@ def uninstall(host, also=""):
     """The host has neither the program nor the libraries that only it needs, and a /var/tmp of its own."""
     hide_libraries(host, f"libgloo|libdnnl|libfmt{also}")
     host.sh(f"mount -t tmpfs none /var/tmp; mount -t tmpfs none {Path(BINARY).parent}")
-
-
-def unpacked_tarball(folder):
-    pack = ["cpack", "--config", Path(BINARY).with_name("CPackConfig.cmake"), "-G", "TGZ", "-B", folder]
-    subprocess.run(pack, capture_output=True, check=True, timeout=300)
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        archive.extractall(folder / "my tools")
-    (top,) = (folder / "my tools").iterdir()
-    return top
 
 
 def libraries_under(host, prefix):

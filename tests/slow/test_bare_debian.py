@@ -8,7 +8,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from doctor import BINARY
 
 ROOT = Path(__file__).parents[2]
 MIRROR = os.environ.get("DEBIAN_MIRROR", "http://deb.debian.org/debian")
@@ -64,10 +63,9 @@ def system(pristine, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def packages(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("packages")
-    run("cpack", "--config", Path(BINARY).with_name("CPackConfig.cmake"), "-B", folder)
-    return folder
+def packages():
+    run(ROOT / "scripts/package", "x86_64", "deb", minutes=120)
+    return ROOT / "build/packages"
 
 
 def assert_it_works(system, program):
@@ -86,7 +84,7 @@ def test_the_deb(system, packages):
 
 
 def test_the_tarball(system, packages):
-    shutil.copy(next(packages.glob("*.tar.gz")), system.folder / "tmp/ddpdoctor.tar.gz")
+    shutil.copy(next(packages.glob("*x86_64.tar.gz")), system.folder / "tmp/ddpdoctor.tar.gz")
     system.sh("tar xf /tmp/ddpdoctor.tar.gz; mv ddpdoctor-* tools", "user")
     assert_it_works(system, "tools/bin/ddpdoctor")
 

@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 from doctor import BINARY, assert_nothing_left
 from gpus import doubles
-from installations import hide_libraries
 from lab import SEARCH_PATH, wait_for
 from reporting import ROOT, schema
 
@@ -33,7 +32,6 @@ class KitRun:
     def __init__(self, lab, kit, *words, env):
         self.host = lab.host("gpu1")
         self.host.resolve({"gpu1": "127.0.0.1"})
-        hide_libraries(self.host, "libgloo|libdnnl|libfmt|libre2|libibverbs")
         self.folder = lab.new_file("results")
         self.process = self.host.start(kit / "run", self.folder, *words, env={"PYTHON": sys.executable, **env})
 

@@ -1,11 +1,13 @@
 """Starting under real Open MPI and torchrun with no flags, and with a PyTorchJob's variables."""
 
 import json
+import re
 
 import faults
 import pytest
 from doctor import BINARY, BRIEF, Doctor, Report, agreed, fitness
 from launchers import AS_USER, Ssh
+from reporting import ROOT
 
 
 def mpirun(lab, hosts, *words, where=None):
@@ -165,3 +167,17 @@ def test_a_pytorchjobs_variables(lab, ranks_a_pod):
     report.assert_passed()
     assert fitness(report) == ("worker-0,worker-1,worker-2", "", "")
     assert f"{3 * (ranks_a_pod or 1)} ranks of 3 nodes" in report.stage("collective")["detail"]
+
+
+def test_the_trainjob_example_with_the_trainers_variables(lab):
+    hosts = lab.cluster(2)
+    faults.shape_all(hosts)
+    example = (ROOT / "examples/trainjob.yaml").read_text().replace('"', "")
+    command, *flags = re.search(r"^ +command: \[ddpdoctor, (.*)]", example, re.MULTILINE)[1].split(", ")
+    doctors = []
+    for rank, host in enumerate(hosts):
+        host.resolve({"job-node-0-0.job": hosts[0].address})
+        env = {"PET_MASTER_ADDR": "job-node-0-0.job", "PET_MASTER_PORT": "29500", "PET_NODE_RANK": str(rank)}
+        env |= {"PET_NNODES": "2", "PET_NPROC_PER_NODE": "2", "DDPDOCTOR_NODE_NAME": f"worker-{rank}"}
+        doctors.append(Doctor(host, *flags, "--only", "check,collective", command=command, env=env))
+    assert fitness(agreed(doctors)) == ("worker-0,worker-1", "", "")

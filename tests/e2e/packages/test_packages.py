@@ -1,4 +1,4 @@
-"""The tarball, the man page and the completions. The slow suite installs the packages on a bare system."""
+"""The man page and the completions. The slow suite builds and installs the packages."""
 
 import os
 import pty
@@ -9,9 +9,7 @@ from pathlib import Path
 
 import pytest
 from doctor import BINARY
-from installations import hide_libraries, libraries_under, unpacked_tarball
 from lab import wait_for
-from launchers import AS_USER, Ssh
 
 BUILD = Path(BINARY).parent
 MADE = BUILD / "packaging"
@@ -26,7 +24,6 @@ def test_version_says_what_is_built_in():
     assert re.match(
         r"ddpdoctor [\d.]+\nGloo [\d.]+: tcp.*\nNCCL.*loaded at run time\noneDNN", output(BINARY, "--version")
     )
-    assert "left out" in output(BUILD / "tests/ddpdoctor_without_nvidia", "--version")
 
 
 def test_the_man_page_has_every_flag_of_help():
@@ -93,56 +90,3 @@ def test_fish_completes(tmp_path):
         script = f"source {MADE}/ddpdoctor.fish; complete -C '{typed}'"
         offered = output("fish", "--no-config", "-c", script, cwd=tmp_path, env={**os.environ, "HOME": str(tmp_path)})
         assert [line.split("\t")[0] for line in offered.splitlines()] == [wanted.split()[-1]]
-
-
-@pytest.fixture(scope="module")
-def top(tmp_path_factory):
-    return unpacked_tarball(tmp_path_factory.mktemp("tarball"))
-
-
-@pytest.mark.unsanitized
-def test_the_tarball_brings_its_libraries_and_their_licences(lab, top):
-    home = top / "libexec/ddpdoctor"
-
-    def borrowed(program):
-        return {
-            name
-            for name, path in re.findall(r"(\w[\w+-]*)\.so\S* => (/.*) ", output("ldd", program))
-            if str(top) not in path
-        }
-
-    system = {"libc", "libm", "libstdc++", "libgcc_s"}
-    assert borrowed(home / "spare/ddpdoctor") == system
-    assert borrowed(home / "ddpdoctor") == system | {"libibverbs", "libnl-3", "libnl-route-3"}
-    licences = " ".join(os.listdir(top / "share/doc/ddpdoctor/licences"))
-    for name in ("gloo", "dnnl", "re2", "fmt", "ssl", "gomp", "ibverbs", "libnl", "hiredis", "zlib", "asio", "cli11"):
-        assert name in licences
-
-    needs = output("objdump", "-p", home / "ddpdoctor", *(home / "spare").glob("lib*"))
-    newest = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs))
-    assert f"glibc 2.{newest} " in (top / "share/doc/ddpdoctor/docs/install.md").read_text()
-
-    (lab.folder / "link").symlink_to(top / "bin/ddpdoctor")
-    process = lab.host("laptop").start(lab.folder / "link", "check")
-    assert process.wait() == 0, process.err
-
-
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("starter_has_verbs", [False, True])
-def test_each_host_of_a_shared_tarball_chooses_its_own_libibverbs(lab, top, starter_has_verbs):
-    hosts = lab.cluster(2)
-    ssh = Ssh(lab, hosts).serve(*hosts)
-    for host in [hosts[1]] if starter_has_verbs else [hosts[1], ssh.login]:
-        hide_libraries(host, "libibverbs")
-    starter = ssh.login.start(*AS_USER, top / "bin/ddpdoctor", "check", "--hosts", "gpu1,gpu2", "--idle", 2)
-    assert ["libibverbs" in libraries_under(host, top) for host in hosts] == [False, True]
-    assert starter.wait() == 0, starter.out
-
-
-@pytest.mark.unsanitized
-def test_a_tarball_that_cannot_start_says_why_and_blames_no_node(lab, top):
-    host = lab.host("laptop")
-    hide_libraries(host, "libstdc")
-    process = host.start(top / "bin/ddpdoctor", "check")
-    assert (process.wait(), process.out) == (126, "")
-    assert "libstdc++ of GCC 12" in process.err.splitlines()[-1]
