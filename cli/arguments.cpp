@@ -16,6 +16,23 @@
 namespace ddpdoctor {
 namespace {
 
+constexpr std::string_view first_steps = R"(Examples:
+  ddpdoctor check
+      Check this machine alone.
+  ddpdoctor check --hosts 'node[1-4]'
+      Check four nodes from here, over ssh.
+  ddpdoctor check torchrun --nnodes=4 --nproc-per-node=8 --node-rank=$N --master-addr=node1 train.py
+      Check a job before you start it: put `ddpdoctor check` before its command on every node.
+  ddpdoctor explain slurm-1234.out
+      Find out from its log why a job failed.
+  ddpdoctor ps --hosts 'node[1-4]'
+      Find the rank that a hanging job is waiting for.
+  ddpdoctor smoke --hosts 'node[1-4]'
+      Find slow or faulty nodes.
+
+Run `ddpdoctor SUBCOMMAND --help` for its flags and more examples.
+In messages, "a doctor" is one ddpdoctor process; there is usually one on each node.)";
+
 void declare(CLI::App& app, const Command& command) {
   auto& subcommand = *app.add_subcommand(std::string(command.name), std::string(command.help));
   subcommand.footer(fmt::format("{}\n\n{}", command.examples, command.wraps_job ? wrappers_exit_codes : exit_codes));
@@ -24,7 +41,7 @@ void declare(CLI::App& app, const Command& command) {
     subcommand.add_option(std::string(operand.value), help)->expected(-1)->type_name("");
   }
   if (command.takes_job) {
-    subcommand.add_option("COMMAND", "The job's launch line: torchrun, accelerate, deepspeed or python")
+    subcommand.add_option("COMMAND", "The command that launches the job: torchrun, accelerate, deepspeed or python")
         ->expected(-1)
         ->type_name("");
   }
@@ -118,7 +135,8 @@ Strings codes_to_ignore(const std::string& list) {
     const std::string id(trim(word));
     if (id.empty()) continue;
     const auto code = code_with_id(id);
-    if (code == Code::not_tested) refuse("--ignore", id, "what was not tested can't pass");
+    if (code == Code::not_tested)
+      refuse("--ignore", id, "this code can't be ignored, because a run can't pass with something left untested");
     if (const auto meant = code ? std::nullopt : closest_spelling(id, known))
       refuse("--ignore", id, fmt::format("did you mean {}?", *meant));
     if (!code) refuse("--ignore", id, "expected the code of a finding, as in warning[slow-link]");
@@ -154,9 +172,13 @@ Arguments collect(const Command& command, ReadLine line) {
 std::string help_text(const std::vector<Command>& commands, const std::string& command) {
   CLI::App app(std::string(purpose), "ddpdoctor");
   app.set_version_flag("--version", "ddpdoctor " DDPDOCTOR_VERSION);
-  app.footer(fmt::format("{}\n\n{}", commands.front().examples, exit_codes));
+  app.footer(fmt::format("{}\n\n{}", first_steps, exit_codes));
   app.get_formatter()->column_width(34);
-  for (const auto& each : commands) declare(app, each);
+  for (const auto& each : commands) {
+    declare(app, each);
+    if (each.name == command)
+      app.get_subcommand(command)->description(fmt::format("{}\n\n{}\n", each.help, each.about));
+  }
   return command.empty() ? app.help() : app.get_subcommand(command)->help("ddpdoctor");
 }
 

@@ -34,8 +34,9 @@ struct Flag {
 };
 
 // `run` lists these among flags of its own.
-constexpr Flag token_flag{"--token", "TEXT", "Admit only doctors that have it (or DDPDOCTOR_TOKEN)"};
-constexpr Flag no_colour_flag{"--no-color", "", "Plain text (or NO_COLOR)"};
+constexpr Flag token_flag{"--token", "TEXT",
+                          "A shared secret that every node must have to join (default: $DDPDOCTOR_TOKEN)"};
+constexpr Flag no_colour_flag{"--no-color", "", "Print without color (or set NO_COLOR)"};
 
 // job: read by read_launch(). ignored: torchrun's others, of which only the values are checked.
 // refused: nccl-tests', with the reason for help.
@@ -64,7 +65,8 @@ class GroupCommand;
 
 struct Command {
   std::string_view name;
-  std::string_view help;
+  std::string_view help;          // one line, for the list of commands
+  std::string_view about;         // follows that line in its own help
   std::vector<FlagGroup> groups;  // where two have a short name, the earlier has it
   std::string_view examples;
   Flag operand;  // what it takes beside flags, if anything; it has no names
@@ -81,9 +83,9 @@ struct Command {
 };
 
 constexpr std::string_view purpose =
-    "Finds out why a distributed PyTorch job won't start or is slow: which host, why, and what fixes it.";
+    "Finds out why a distributed PyTorch job won't start, hangs, fails or is slow: which host, why, and how to fix it.";
 constexpr std::string_view wrappers_exit_codes =
-    "It exits as the job did; with 125 if it did not launch the job, and 124 if it stopped it.";
+    "Exit codes: the job's own, or 125 if ddpdoctor did not launch the job, or 124 if ddpdoctor stopped it.";
 constexpr std::string_view exit_codes =
     "Exit codes: 0 passed, 1 found an error, 2 bad command line, 3 could not test what was asked.";
 

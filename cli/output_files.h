@@ -25,8 +25,8 @@ bool check_output_files(const Arguments& arguments);
 bool write_output(const std::string& path, std::string content, const Replacement& how);
 std::string rendered(const Report& report, Format format);
 inline constexpr auto host_list_flags = std::to_array<Flag>({
-    {"--good-hosts", "FILE", "Write the good nodes, one a line; - is standard output", output_file},
-    {"--bad-hosts", "FILE", "Write the bad nodes, each with a reason for scontrol", output_file},
+    {"--good-hosts", "FILE", "Write the names of the fit nodes, one per line; - is standard output", output_file},
+    {"--bad-hosts", "FILE", "Write the names of the unfit nodes, each with a reason to give to scontrol", output_file},
 });
 inline constexpr FlagGroup host_lists_group{"Lists of nodes", FlagUse::doctor, host_list_flags};
 

@@ -15,37 +15,38 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto sweep_flags = std::to_array<Flag>({
-    {"--minbytes,-b", "SIZE", "The smallest size, such as 8 or 1.5M (8)"},
-    {"--maxbytes,-e", "SIZE", "The largest size (32M)"},
-    {"--stepbytes,-i", "SIZE", "Add this each row (1M, if both -b and -e are given)"},
-    {"--stepfactor,-f", "N", "Multiply by this each row (otherwise 4)"},
-    {"--iters,-n", "N", "Timed iterations (20)"},
-    {"--warmup-iters,-w", "N", "Untimed iterations (1)"},
-    {"--agg-iters,-m", "N", "Operations in an iteration (1)"},
-    {"--run-cycles,-N", "N", "Repeats of the sweep; 0 is until Ctrl-C or 10,000 rows (1)"},
-    {"--check,-c", "N", "Checked operations for each result (1)"},
-    {"--op,-o", "NAME", "sum, prod, min, max, avg or all (sum)"},
-    {"--datatype,-d", "NAME", "[u]int8, [u]int32, [u]int64, half, bfloat16, float, double or all (float)"},
-    {"--root,-r", "N", "The root's rank; -1 or all for each (0)"},
-    {"--average,-a", "N", "The time shown: 0 rank 0's, 1 mean, 2 least, 3 greatest (1)"},
+    {"--minbytes,-b", "SIZE", "The smallest message size in bytes, such as 8 or 1.5M (default: 8)"},
+    {"--maxbytes,-e", "SIZE", "The largest message size in bytes (default: 32M)"},
+    {"--stepbytes,-i", "SIZE", "Add this to the size for each row (default: 1M if both -b and -e are given)"},
+    {"--stepfactor,-f", "N", "Multiply the size by this for each row (default: 4, where -i doesn't apply)"},
+    {"--iters,-n", "N", "The number of timed iterations (default: 20)"},
+    {"--warmup-iters,-w", "N", "The number of warm-up iterations (default: 1)"},
+    {"--agg-iters,-m", "N", "The number of operations in each iteration (default: 1)"},
+    {"--run-cycles,-N", "N", "How many times to run the sweep; 0 runs until Ctrl-C or 10,000 rows (default: 1)"},
+    {"--check,-c", "N", "The number of operations in each result whose values are checked (default: 1)"},
+    {"--op,-o", "NAME", "The reduction: sum, prod, min, max, avg or all (default: sum)"},
+    {"--datatype,-d", "NAME", "[u]int8, [u]int32, [u]int64, half, bfloat16, float, double or all (default: float)"},
+    {"--root,-r", "N", "The root rank; -1 or all uses each rank in turn (default: 0)"},
+    {"--average,-a", "N", "Which time to show: 0 rank 0's, 1 the mean, 2 the minimum, 3 the maximum (default: 1)"},
     {"--blocking,-z", "N",
-     "1: a barrier after each operation; 2: a wait; 3: an untimed barrier after each iteration (0)"},
-    {"--ngpus,-g", "N", "Ranks for each process"},
-    {"--cudagraph,-G", "N", "With NCCL: capture the iterations in a CUDA graph, and launch it N times (0)"},
-    {"--local-register,-R", "N", "With NCCL: 1 registers the buffers, and 2 as a symmetric window (0)"},
+     "After each operation, 1 adds a barrier and 2 a wait; 3 adds an untimed barrier after each iteration (default: "
+     "0)"},
+    {"--ngpus,-g", "N", "The number of ranks that each process runs"},
+    {"--cudagraph,-G", "N", "With NCCL: capture the iterations in a CUDA graph, and launch it N times (default: 0)"},
+    {"--local-register,-R", "N", "With NCCL: 1 registers the buffers, and 2 registers a symmetric window (default: 0)"},
 });
 
 constexpr auto bench_flags = std::to_array<Flag>({
-    {"--algorithm", "NAME", "Gloo's allreduce: ring, as in PyTorch, or bcube (ring)"},
-    {"--transport", "NAME", "Gloo's: tcp, or for allreduce, ibverbs (tcp)"},
-    {"--min-busbw", "RATE", "Exit 1 if the bus bandwidth at the largest size is lower; a bare number is GB/s"},
-    {"--gradient-size", "SIZE", "Estimate one training step's allreduce"},
+    {"--algorithm", "NAME", "Gloo's allreduce algorithm: ring, which PyTorch uses, or bcube (default: ring)"},
+    {"--transport", "NAME", "Gloo's transport: tcp, or ibverbs for allreduce only (default: tcp)"},
+    {"--min-busbw", "RATE", "Fail if bus bandwidth at the largest size is below this; a bare number is GB/s"},
+    {"--gradient-size", "SIZE", "Estimate the allreduce time of a training step with this many bytes of gradients"},
     {"--csv", "FILE", "Write the rows as CSV; - is standard output", output_file},
 });
 
 // Each one's `value` is nccl-tests' default, and its `help` says why no other is taken.
 constexpr auto fixed_flags = std::to_array<Flag>({
-    {"--nthreads,-t", "1", "each rank is a process; use -g"},
+    {"--nthreads,-t", "1", "each rank is a process; use -g instead"},
     {"--parallel-init,-p", "0", "ranks always start in parallel"},
     {"--stream-null,-y", "0", "each rank has a stream of its own"},
     {"--report-cputime,-C", "0", "the time is that of the whole operation"},
@@ -56,10 +57,15 @@ constexpr auto fixed_flags = std::to_array<Flag>({
     {"--memory,-M", "0", "memory use is not reported"},
     {"--unalign,-u", "0", "buffers are aligned"},
     {"--per-iter-timing,-I", "0", "p50 and p99 are always shown"},
-    {"--per-iter-skip,-K", "0", "use -w"},
+    {"--per-iter-skip,-K", "0", "use -w instead"},
 });
 
 constexpr auto refused_flags = std::to_array<Flag>({{"--output-file,-J", "FILE", "use --json or --csv"}});
+
+constexpr std::string_view about =
+    "Times collectives in Gloo or NCCL over a range of message sizes (a sweep), prints the same table as nccl-tests, "
+    "and\n"
+    "says where speed is lost. Run it on every node, or from one machine with --hosts.";
 
 constexpr std::string_view examples =
     R"(Collectives: allreduce (the default), broadcast, reduce, allgather, reduce_scatter, alltoall, gather, scatter,
@@ -67,11 +73,11 @@ sendrecv, barrier, or all.
 
 Examples:
   ddpdoctor bench
-      Allreduce on this machine.
+      Measure allreduce on this machine.
   ddpdoctor bench allreduce broadcast -b 8 -e 128M -f 2 --master node1 --nnodes 4
-      On each of four nodes, in any order.
+      Measure two collectives from 8 bytes to 128 MiB. Run this on each of four nodes, in any order.
   ddpdoctor bench allreduce -b 64M --min-busbw 1.1 --gradient-size 400M --master node1 --nnodes 4
-      A gate for 10 Gbit/s links, and the cost of a step for 100 million float parameters.)";
+      Fail below 1.1 GB/s, which suits 10 Gbit/s links, and estimate the allreduce of 100 million float gradients.)";
 
 // 0 without -g.
 int ranks_a_process(const Arguments& arguments) {
@@ -82,7 +88,7 @@ void require_defaults(const Arguments& arguments) {
   for (const auto& flag : fixed_flags) {
     const auto value = arguments.value(flag.name());
     if (value && parse_integer(*value) != parse_integer(flag.value)) {
-      throw UsageError(fmt::format("nccl-tests' {} ({}) is not supported, other than as {}: {}",
+      throw UsageError(fmt::format("nccl-tests' {} ({}) is not supported with any value but {}: {}",
                                    split(flag.names, ',').back(), flag.name(), flag.value, flag.help));
     }
   }
@@ -101,11 +107,11 @@ void add_sweep(const Sweep& sweep, const Arguments& arguments, SessionOptions& o
   require_runnable(sweep, is_size_known ? std::optional(*launch.count.value * launch.local_ranks) : std::nullopt);
   if (contains(backends_named(launch), "nccl") &&
       (sweep.transport != Transport::tcp || sweep.method.algorithm != Algorithm::ring)) {
-    throw UsageError("--transport and --algorithm are Gloo's; NCCL chooses its own");
+    throw UsageError("--transport and --algorithm apply only to Gloo; NCCL chooses its own");
   }
   const bool may_use_nccl = demands_nccl(launch) || (leaves_choice(launch) && !options.host.cuda.gpus.empty());
   if (!may_use_nccl && (sweep.method.graph_launches > 0 || sweep.method.registration != BufferRegistration::none))
-    throw UsageError("nccl-tests' -G and -R are not supported with Gloo, other than as 0: they need NCCL and a GPU");
+    throw UsageError("nccl-tests' -G and -R are not supported with Gloo unless they are 0: they need NCCL and a GPU");
   launch.sweep = sweep;
 }
 
@@ -165,9 +171,10 @@ class BenchCommand final : public GroupCommand {
 Command bench_command() {
   return {.name = "bench",
           .help = "How fast are the collectives, and is that good for this network?",
-          .groups = {{"As for nccl-tests (with - or _)", FlagUse::doctor, sweep_flags},
+          .about = about,
+          .groups = {{"nccl-tests' flags (spelled with - or _)", FlagUse::doctor, sweep_flags},
                      {"The sweep", FlagUse::doctor, bench_flags},
-                     {"Taken only with nccl-tests' default", FlagUse::doctor, fixed_flags},
+                     {"nccl-tests' flags that are accepted only with the value shown", FlagUse::doctor, fixed_flags},
                      {"", FlagUse::refused, refused_flags},
                      job_group,
                      ssh_group,
@@ -177,7 +184,7 @@ Command bench_command() {
                      formats_group,
                      ignored_group},
           .examples = examples,
-          .operand = {"", "COLLECTIVE", "What to measure; see the examples"},
+          .operand = {"", "COLLECTIVE", "The collectives to measure; they are listed below"},
           .run_on_group = on_group<BenchCommand>,
           // To nccl-tests 0 means none, but every wait here has a deadline.
           .ignores_zero_timeout = true};

@@ -9,26 +9,31 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto check_flags = std::to_array<Flag>({
-    {"--idle", "SECONDS", "Test connections again after this pause"},
-    {"--train", "", "Then do what `ddpdoctor train` does by default"},
+    {"--idle", "SECONDS", "Test connections again after this idle time, to find firewalls that drop idle ones"},
+    {"--train", "", "After the check, train a small model as `ddpdoctor train` does"},
 });
+
+constexpr std::string_view about =
+    "Tests the launch settings, the rendezvous, the network between the nodes, the GPUs and real collectives, and "
+    "prints\n"
+    "a fix for each problem. Run it on every node in the way that you start the job, or from one machine with --hosts.";
 
 constexpr std::string_view examples = R"(Examples:
   ddpdoctor check
-      This machine alone.
+      Check this machine alone.
   ddpdoctor check torchrun --nnodes=4 --nproc-per-node=8 --node-rank=$N --master-addr=node1 train.py
-      Before the job's own command, wherever that is run. The script is not run.
   ddpdoctor check accelerate launch --config_file cluster.yaml train.py
   ddpdoctor check deepspeed --hostfile hosts train.py
   NODE_RANK=1 MASTER_ADDR=node1 MASTER_PORT=29500 ddpdoctor check --nnodes 4 python train.py
+      Check a job: put `ddpdoctor check` before its command, wherever you run that. Your script is not run.
   ddpdoctor check --master node1 --nnodes 4
-      Only the hosts: on each of four nodes, in any order.
+      Check four nodes without a job. Run this on each of them, in any order.
   ddpdoctor check --hosts 'node[1-4]'
-      The same over ssh. Under srun or mpirun it needs no flags.
+      Check the same nodes from one machine, over ssh. Under srun or mpirun, no flags are needed.
   ddpdoctor check --nnodes=4 --nproc-per-node=8 --node-rank=$N --master-addr=node1
-      The hosts as torchrun would use them, with its flags (- or _).
+      Check the nodes as torchrun would use them with these flags, which may be spelled with - or _.
   RANK=1 WORLD_SIZE=4 MASTER_ADDR=node1 MASTER_PORT=29500 ddpdoctor check
-      As one rank of a job without a launcher.)";
+      Check a job that has no launcher. Run this once for each rank.)";
 
 class CheckCommand final : public GroupCommand {
  public:
@@ -70,6 +75,7 @@ class CheckCommand final : public GroupCommand {
 Command check_command() {
   return {.name = "check",
           .help = "Will my job start and communicate on these hosts?",
+          .about = about,
           .groups = {job_group,
                      job_test_group,
                      ssh_group,

@@ -19,19 +19,25 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto gathering_flags = std::to_array<Flag>({
-    {"--hosts", "LIST", "Read the paths on each of these, such as n100,n[101-104]"},
-    {"--hostfile", "FILE", "The same from a file, as for Open MPI, DeepSpeed or MPICH", "host file"},
+    {"--hosts", "LIST", "Read the LOG paths on each of these hosts, such as n100,n[101-104]"},
+    {"--hostfile", "FILE", "Read the hosts from a file, in the format of Open MPI, DeepSpeed or MPICH", "host file"},
 });
+
+constexpr std::string_view about =
+    "Reads a failed job's logs or flight recorder dumps, finds the error that caused the others, and prints its fix.\n"
+    "Give it the logs of all ranks if you have them, because the cause is often in only one.";
 
 constexpr std::string_view examples = R"(Examples:
   ddpdoctor explain slurm-1234.out
+      Explain one log file.
   ddpdoctor explain logs/
-      All ranks' logs say more than one; archives and torchrun's --log-dir are read as they are.
+      Explain all the logs in a folder, such as torchrun's --log-dir. Archives need not be unpacked.
   ddpdoctor explain --hosts 'gpu[1-8]' /tmp/job/logs
-      Fetches that path from each node, and its kernel's log.
+      Fetch that path and the kernel's log from each node over ssh, and explain them together.
   dmesg | ddpdoctor explain - node3.log
+      Explain a log together with this node's kernel log, which is read from standard input.
   ddpdoctor explain loopback-address
-      What a finding's code means.)";
+      Show what a finding's code means.)";
 
 // A file of that name wins.
 std::optional<Code> code_named(const Strings& operands) {
@@ -42,14 +48,14 @@ std::optional<Code> code_named(const Strings& operands) {
   Strings ids;
   for (const auto& entry : catalogue()) ids.emplace_back(entry.id);
   if (const auto meant = closest_spelling(word, ids))
-    throw UsageError(fmt::format("{} is no file and no finding's code; did you mean {}?", shown(word), *meant));
+    throw UsageError(fmt::format("{} is neither a file nor a finding's code; did you mean {}?", shown(word), *meant));
   return std::nullopt;
 }
 
 LogFacts read_in_time(const Strings& paths, const Arguments& arguments) {
   const auto timeout = arguments.timeout;
   if (arguments.lists_hosts()) {
-    if (contains(paths, "-")) throw UsageError("with a list of hosts, name the path of the logs on them");
+    if (contains(paths, "-")) throw UsageError("with --hosts or --hostfile, name the path of the logs on those hosts");
     return gather_logs(listed_hosts(arguments), paths, timeout);
   }
   const auto watchdog = watch_file_system(timeout, "logs");
@@ -64,7 +70,7 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
   const auto style = style_for(fd, may_use_colour(arguments, environment), arguments.has("--verbose"));
   if (const auto code = arguments.lists_hosts() ? std::nullopt : code_named(paths)) {
     if (const auto outputs = outputs_of(arguments); !outputs.empty())
-      throw UsageError(outputs.front().flag + " is for logs, and not for a code's help");
+      throw UsageError(outputs.front().flag + " can be used only with logs, not with a finding's code");
     print(fd, code_help(*code, style));
     return ExitCode::passed;
   }
@@ -77,15 +83,17 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
 }  // namespace
 
 Command explain_command() {
-  return {.name = "explain",
-          .help = "Why did my job fail?",
-          .groups = {reading_group,
-                     {"From the nodes, over ssh", FlagUse::doctor, gathering_flags},
-                     report_group,
-                     formats_group},
-          .examples = examples,
-          .operand = {"", "LOG", "Files, folders, - for standard input, or one finding's code", "log"},
-          .run_here = run};
+  return {
+      .name = "explain",
+      .help = "Why did my job fail?",
+      .about = about,
+      .groups = {reading_group,
+                 {"From the nodes, over ssh", FlagUse::doctor, gathering_flags},
+                 report_group,
+                 formats_group},
+      .examples = examples,
+      .operand = {"", "LOG", "Log files, folders or archives, - for standard input, or the code of a finding", "log"},
+      .run_here = run};
 }
 
 }  // namespace ddpdoctor

@@ -6,17 +6,22 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto ps_flags = std::to_array<Flag>({
-    {"--interval", "SECONDS", "How long the ranks are watched (1)"},
+    {"--interval", "SECONDS", "How long to watch the ranks (default: 1)"},
 });
+
+constexpr std::string_view about =
+    "Looks at the ranks of running PyTorch jobs, and shows which rank the others are waiting for and what it is "
+    "doing.\n"
+    "It also finds processes left over from earlier jobs. The job need not have been started with ddpdoctor.";
 
 constexpr std::string_view examples = R"(Examples:
   ddpdoctor ps
-      This node's ranks. With py-spy installed, their Python stacks too.
+      Show the ranks on this node. If py-spy is installed, their Python stacks are shown too.
   ddpdoctor ps --hosts 'node[1-4]'
   srun --overlap --jobid 1234 --ntasks-per-node 1 ddpdoctor ps
-      All nodes of the job.
+      Look at all nodes of the job, over ssh or through Slurm.
   ddpdoctor ps --master node1 --nnodes 4
-      The same without ssh or Slurm: run it on each node. It takes all of check's flags for the group.)";
+      Without ssh or Slurm, run this on each node. The flags by which `ddpdoctor check` finds its nodes all work here.)";
 
 class PsCommand final : public GroupCommand {
  public:
@@ -46,7 +51,8 @@ class PsCommand final : public GroupCommand {
 
 Command ps_command() {
   return {.name = "ps",
-          .help = "My job hangs or is slow right now: which rank? Is anything left of the last one?",
+          .help = "Which rank is making my running job hang or slow down? Did the last job leave processes?",
+          .about = about,
           .groups = {{"Looking at the job", FlagUse::doctor, ps_flags},
                      ssh_group,
                      formats_group,

@@ -16,18 +16,24 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto saved_flags = std::to_array<Flag>({
-    {"--compare", "", "Of two reports, OLD NEW: changed settings, new findings and regressions"},
-    {"--redact", "", "Replace host names, users, paths and addresses"},
-    {"--csv", "FILE", "Write a sweep's rows as CSV; - is standard output", output_file},
+    {"--compare", "", "Compare two reports, OLD NEW: show changed settings, new findings and regressions"},
+    {"--redact", "", "Replace host names, users, paths and addresses with placeholders"},
+    {"--csv", "FILE", "Write the rows of a bench report as CSV; - is standard output", output_file},
 });
+
+constexpr std::string_view about =
+    "Reads reports that other commands saved with --json. It shows one again or converts it to another format, merges\n"
+    "those of nodes that could not reach each other, or compares two runs.";
 
 constexpr std::string_view examples = R"(Examples:
   ddpdoctor report run.json --html run.html
+      Show a saved report, and convert it to a web page.
   ddpdoctor report run.json --redact --markdown -
-      For a bug report.
+      Print it as Markdown for a bug report, with host names, users, paths and addresses replaced.
   ddpdoctor report node1.json node2.json
-      From nodes that could not reach each other: one diagnosis.
-  ddpdoctor report --compare monday.json today.json)";
+      Merge the reports of nodes that could not reach each other into one diagnosis.
+  ddpdoctor report --compare monday.json today.json
+      Show what has changed or become slower between two runs.)";
 
 std::vector<Report> read_reports(const Strings& paths, Duration timeout) {
   const auto watchdog = watch_file_system(timeout, "reports");
@@ -55,8 +61,8 @@ Report outcome_of(std::vector<Report> reports, const Arguments& arguments) {
     if (!arguments.has("--compare")) return merged(std::move(reports));
     return compared(reports.front(), reports.back());
   } catch (const UnusableReport& error) {
-    throw UsageError(fmt::format(
-        "{}: {}", arguments.has("--compare") ? "--compare" : "the reports can't be shown as one", error.what()));
+    throw UsageError(
+        fmt::format("{}: {}", arguments.has("--compare") ? "--compare" : "the reports can't be merged", error.what()));
   }
 }
 
@@ -66,7 +72,7 @@ bool save_own_outputs(const Report& report, const Arguments& arguments) {
   if ((arguments.has("--good-hosts") || arguments.has("--bad-hosts")) && !diagnosis.fitness)
     throw UsageError("--good-hosts and --bad-hosts need the report of a smoke test");
   if (arguments.has("--csv") && (report.facts() == nullptr || !report.facts()->bench))
-    throw UsageError("--csv needs the report of a sweep by bench");
+    throw UsageError("--csv needs a report from `ddpdoctor bench`");
   if (const auto why = why_good_hosts_stay(arguments, diagnosis); !why.empty()) throw UsageError(why);
   bool is_saved = true;
   const auto save = [&](const std::string& flag, const auto& content) {
@@ -99,6 +105,7 @@ ExitCode run(const Arguments& arguments, const Environment& environment) {
 Command report_command() {
   return {.name = "report",
           .help = "Show, merge, compare or redact saved results",
+          .about = about,
           .groups = {{doctor_group.title, FlagUse::doctor, saved_flags},
                      reading_group,
                      report_group,

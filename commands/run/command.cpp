@@ -7,23 +7,28 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto run_flags = std::to_array<Flag>({
-    {"--stop-on-hang", "", "End the job at a proven deadlock or a lost node"},
-    {"--stall-limit", "SECONDS", "With that, also after this long without a collective"},
-    {"--keep-going", "", "Launch it even where the check shows that it can't work"},
-    {"--workarounds", "", "Also run NCCL, and apply fixes that cost speed"},
-    {"--timeout,-T", "SECONDS", "The longest wait for the other nodes before the launch (20)"},
+    {"--stop-on-hang", "", "Stop the job when a deadlock is proven or a node is lost"},
+    {"--stall-limit", "SECONDS", "With --stop-on-hang, also stop the job after this long without a collective"},
+    {"--keep-going", "", "Launch the job even if the check shows that it can't work"},
+    {"--workarounds", "", "Also test real NCCL in the check, and apply fixes even if they slow the job"},
+    {"--timeout,-T", "SECONDS", "How long to wait for the other nodes before the launch (default: 20)"},
     token_flag,
-    {"--ignore", "CODE,...", "Findings that you have accepted", "", true},
+    {"--ignore", "CODE,...", "Ignore findings with these codes", "", true},
     {"--verbose,-v", "", "Show every line of a finding"},
     no_colour_flag,
 });
 
+constexpr std::string_view about =
+    "Put it before the job's command on every node. It runs a quick check, applies the fixes that it has tested, and\n"
+    "launches the job. If the job hangs or fails, it prints which rank or node is the cause.";
+
 constexpr std::string_view examples = R"(Examples:
   srun ddpdoctor run -- torchrun --nnodes=8 --nproc-per-node=8 --rdzv-backend=c10d --rdzv-endpoint=node1 train.py
-      Before the job's own command, on every node.
+      Check, launch and watch a torchrun job on eight Slurm nodes.
   ddpdoctor run --stop-on-hang --stall-limit 1800 --json report.json -- accelerate launch train.py
+      Also stop the job if it deadlocks or goes 30 minutes without a collective, and save a report.
   ddpdoctor run -- bash train.sh
-      A command that it can't read is not checked, but is watched and explained all the same.)";
+      ddpdoctor can't read a shell script's settings, so it skips the check, but still watches and explains the job.)";
 
 ExitCode run_job(const Arguments& given, const Environment& /*environment*/) {
   auto arguments = given;
@@ -44,6 +49,7 @@ ExitCode run_job(const Arguments& given, const Environment& /*environment*/) {
 Command run_command() {
   return {.name = "run",
           .help = "Check, fix and launch my job, tell me where it hangs, and explain its failure",
+          .about = about,
           .groups = {{doctor_group.title, FlagUse::doctor, run_flags},
                      formats_group,
                      unlisted(job_group),

@@ -16,26 +16,32 @@ namespace ddpdoctor {
 namespace {
 
 constexpr auto smoke_flags = std::to_array<Flag>({
-    {"--budget", "SECONDS", "The most time that the tests may take (60)"},
-    {"--soak", "DURATION", "Then load links and devices for this long, such as 30m"},
-    {"--only", "STAGES", "Some of check,links,compute,collective,train"},
-    {"--skip", "STAGES", "All but these"},
-    {"--baseline", "FILE", "Judge against the --json report of a sound run", "baseline"},
-    {"--tolerance", "PERCENT", "A greater shortfall is an error (a warning from 10, an error from 30)"},
-    {"--min-link", "RATE", "The least for each path, such as 9Gbit/s or 1.1GB/s"},
-    {"--min-busbw", "RATE", "The least for the allreduce; a bare number is GB/s"},
-    {"--group-size", "RANKS", "With more ranks, the allreduce runs in overlapping groups (1024)"},
+    {"--budget", "SECONDS", "The time limit for all the tests together (default: 60)"},
+    {"--soak", "DURATION", "After the tests, keep links and devices under load for this long, such as 30m"},
+    {"--only", "STAGES", "Run only these stages, out of check,links,compute,collective,train"},
+    {"--skip", "STAGES", "Run all stages except these"},
+    {"--baseline", "FILE", "Compare with a report that --json saved on healthy nodes", "baseline"},
+    {"--tolerance", "PERCENT",
+     "How much slower a node may be before it is an error (default: warn from 10, fail from 30)"},
+    {"--min-link", "RATE", "The minimum bandwidth between any two nodes, such as 9Gbit/s or 1.1GB/s"},
+    {"--min-busbw", "RATE", "The minimum bus bandwidth of the allreduce; a bare number is GB/s"},
+    {"--group-size", "RANKS", "With more ranks than this, run the allreduce in overlapping groups (default: 1024)"},
 });
+
+constexpr std::string_view about =
+    "Measures the links between the nodes and each node's CPU or GPUs, then runs an allreduce and a short training "
+    "run.\n"
+    "It names the nodes that are faulty, or slower than the others or than a saved baseline. Run it on idle nodes.";
 
 constexpr std::string_view examples = R"(Examples:
   ddpdoctor smoke --hosts 'n[100-107]' --copy --good-hosts good.txt
-      From any machine that can ssh to them.
-  srun --nodes 8 --ntasks-per-node 1 ddpdoctor smoke --json sound.json
-      Under Slurm, or likewise under mpirun or torchrun --no-python.
-  ddpdoctor smoke --hosts n100,n108 --baseline sound.json
-      One new node, beside an old one that was fit in the baseline.
+      Test eight nodes from any machine that can ssh to them, and list the fit ones in good.txt.
+  srun --nodes 8 --ntasks-per-node 1 ddpdoctor smoke --json healthy.json
+      Test eight nodes under Slurm, and save the report. mpirun and torchrun --no-python work too.
+  ddpdoctor smoke --hosts n100,n108 --baseline healthy.json
+      Test the new node n108 against that report, with n100, which was fit in it, as its partner.
   ddpdoctor smoke --hosts 'n[100-107]' --tolerance 15 --soak 1h --bad-hosts bad.txt
-      A burn-in, with your own bar.)";
+      Burn the nodes in for an hour, and fail any that is more than 15% slower than the others.)";
 
 // Whether each stage is named.
 std::function<bool(SmokeStage)> stages_in(const JobFlags& flags, const std::string& flag) {
@@ -163,6 +169,7 @@ class SmokeCommand final : public GroupCommand {
 Command smoke_command() {
   return {.name = "smoke",
           .help = "Are these nodes fit for a job? Which one should I leave out?",
+          .about = about,
           .groups = {{"The test", FlagUse::doctor, smoke_flags},
                      host_lists_group,
                      ssh_group,

@@ -160,7 +160,7 @@ def test_wrong_value_names_rank_element_and_the_node_that_damaged_it(lab):
         ("-n 0", "--iters"),
         ("-b 1 -e 1G -i 1", "more than 10000 rows"),
         ("-G 1", "-G and -R are not supported with Gloo"),
-        ("-t 2", "-t (--nthreads) is not supported, other than as 1"),
+        ("-t 2", "-t (--nthreads) is not supported with any value but 1"),
         ("--report_cputime=1", "-C (--report-cputime) is not supported"),
         ("--algorithm tree", "ring or bcube"),
         ("--min-busbw nan", "GB/s"),
