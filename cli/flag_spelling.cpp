@@ -50,7 +50,7 @@ Strings spellings_from(const Command& command, const std::string& start) {
 
 [[noreturn]] void refuse_unknown_flag(const Command& command, const std::string& name) {
   if (with_separator(name, '-') == "--use-env")
-    throw UsageError(name + " is torch.distributed.launch's, and torchrun refuses it; leave it out");
+    throw UsageError(name + " is a flag of torch.distributed.launch, and torchrun refuses it; leave it out");
   Strings known{"--help"};
   for (const auto& group : command.groups) {
     for (const auto& flag : group.flags) append(known, split(flag.names, ','));

@@ -159,19 +159,19 @@ void note_doubtful_script(const Arguments& arguments, const Environment& environ
                             is_switched_on(settings, "--module") || is_switched_on(settings, "--no-python");
   if (is_python || is_torchruns) return;
   if (arguments.command->takes_job && !launch.is_torchrun()) {
-    throw UsageError(fmt::format(
-        "the doctor can't read how {} starts the job. Put it before the line in there that does, as in: ddpdoctor {} "
-        "torchrun --nnodes=2 ... train.py",
-        shown(first_program(script)), arguments.command->name));
+    throw UsageError(
+        fmt::format("the doctor can't read how {} starts the job. Edit that script and put ddpdoctor before the "
+                    "launcher's command, as in: ddpdoctor {} torchrun --nnodes=2 ... train.py",
+                    shown(first_program(script)), arguments.command->name));
   }
   launch.problems.push_back(
       {.flaw = Flaw::not_understood,
        .setting = "The script",
        .value = word.substr(0, word.find_first_of(" =")),
        .detail =
-           "it is no Python file, so it may start the job, or be a slip, and the settings behind it were not read",
-       .advice = "Put the doctor in the place of the torchrun or python that it runs, with torchrun's flags. If it is "
-                 "the ranks' own program, leave it out."});
+           "it is not a Python file, so it may be a launch script or a typo, and the settings in it were not read",
+       .advice = "Run ddpdoctor in place of the torchrun or python command in that script, with torchrun's flags. If "
+                 "it is the program that each rank runs, leave it out."});
 }
 
 }  // namespace ddpdoctor

@@ -48,7 +48,7 @@ bool is_standard_output(const std::string& path) {
 }
 
 std::string write_failure(const std::string& path, int error) {
-  const auto why = error == ETIMEDOUT ? "its reader took nothing for a whole timeout"
+  const auto why = error == ETIMEDOUT ? "the program that reads it accepted no data within --timeout"
                    : error == ENXIO   ? "nothing reads from it"
                                       : error_text(error);
   return fmt::format("can't write {}: {}", shown(path), why);
@@ -75,8 +75,9 @@ std::string why_good_hosts_stay(const Arguments& arguments, const Diagnosis& dia
   for (const auto& name : split(read_file(*path, 4 << 20).value_or(""), '\n')) {
     if (is_a_host(name) && !contains(fitness.good, name) && !contains(fitness.bad, name) &&
         !contains(fitness.undetermined, name))
-      return fmt::format("--good-hosts would overwrite {}, which lists {}, no node of this run. Remove that file first",
-                         shown(*path), shown(name));
+      return fmt::format(
+          "--good-hosts would overwrite {}, which lists {}, a node that is not in this run. Remove that file first",
+          shown(*path), shown(name));
   }
   return "";
 }

@@ -57,7 +57,7 @@ void require_expendable(const Output& output, const std::vector<Input>& inputs) 
   }
   if (is_empty || is_earlier_output(flag.substr(2), read_file(path, enough_to_tell).value_or(""))) return;
   throw UsageError(
-      fmt::format("{0} would overwrite {1}, which is no earlier output of {0}. Give {0} a file name of its own, or "
+      fmt::format("{0} would overwrite {1}, which is not an earlier output of {0}. Give {0} a file name of its own, or "
                   "remove that file first",
                   flag, shown(path)));
 }

@@ -73,7 +73,7 @@ void take_on_surroundings(const Orders& orders) {
 Arguments arguments_in(const Orders& orders, const std::vector<Command>& commands) {
   auto arguments = parse_arguments(commands, orders.words);
   if (arguments.command == nullptr || arguments.command->run_on_group == nullptr)
-    throw UsageError("that command is not for a group");
+    throw UsageError("that command can't be run on a group of hosts");
   arguments.flags["--token"] = orders.token;
   arguments.input = orders.input;
   auto& flags = arguments.job_flags;

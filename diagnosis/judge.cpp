@@ -85,7 +85,7 @@ std::string gap_in(const RunFacts& facts, const std::vector<StageResult>& stages
   if (!facts.departures.empty() && !facts.training.empty()) return "the training was interrupted";
   if (!facts.departures.empty())
     return facts.bench ? "the sweep was interrupted at " + sweep_stop_text(facts) : "the check was interrupted";
-  if (roster.size() == 1 && !expected_count(roster)) return "no count was given and no other doctor came";
+  if (roster.size() == 1 && !expected_count(roster)) return "no node count was given and no other doctor joined";
   const auto* skipped =
       first_where(stages, [](const StageResult& stage) { return stage.status == Status::skipped && stage.is_needed; });
   if (skipped != nullptr && skipped->name == Stage::train && !facts.training.empty()) return skipped->detail;
@@ -132,8 +132,9 @@ Strings notes_on(const RunFacts& facts) {
   const auto* stand_in = first_where(
       facts.exam.nccl, [](const NcclView& view) { return view.version != 0 && view.version != view.job_version; });
   if (stand_in != nullptr && uses_nccl(facts.roster)) {
-    notes.push_back(fmt::format("PyTorch has NCCL {} built in, which can't be loaded by itself, so {} stood in for it",
-                                NcclVersion{stand_in->job_version}.text(), NcclVersion{stand_in->version}.text()));
+    notes.push_back(
+        fmt::format("PyTorch has NCCL {} built in, which can't be loaded by itself, so {} was tested instead",
+                    NcclVersion{stand_in->job_version}.text(), NcclVersion{stand_in->version}.text()));
   }
   return notes;
 }
@@ -224,7 +225,7 @@ Diagnosis judge(const RunFacts& facts, LogFacts rehearsal_logs) {
   if (launch.smoke) add_fitness(facts, diagnosis);
   if (diagnosis.verdict == Verdict::incomplete) return diagnosis;
   if (!expected_count(facts.roster) && facts.roster.size() > 1) {
-    diagnosis.summary += fmt::format("; no count was given, so this covers the {} that came",
+    diagnosis.summary += fmt::format("; no count was given, so this covers only the {} that joined",
                                      count_of(node_names(facts.roster).size(), "node"));
   }
   if (const auto parts = not_looked_at(facts); !parts.empty() && diagnosis.verdict != Verdict::fail)

@@ -30,7 +30,7 @@ void absorb(Finding& known, const Finding& next) {
   if (!next.nodes.empty()) known.nodes = next.nodes;
   known.later_stages.push_back(next.stage);
   known.severity = std::min(known.severity, next.severity);
-  known.summary += ". " + (repeats_gloo ? "NCCL meets the same fault" : next.summary);
+  known.summary += ". " + (repeats_gloo ? "NCCL has the same fault" : next.summary);
   for (const auto& line : next.evidence) add_unique(known.evidence, line);
   auto& fix = known.fix;
   // The path's advice is the better.

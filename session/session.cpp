@@ -75,7 +75,7 @@ void run_session(const SessionOptions& options, const Observer& observer,
                  const std::function<void(const Lead&)>& work) {
   allow_many_sockets();
   const auto affiliation = affiliation_of(options.launch, process_environment(), options.token, options.timeout / 6);
-  if (shortage()) throw std::runtime_error("what it has learnt of this host can't be trusted");
+  if (shortage()) throw std::runtime_error("the results for this host can't be trusted");
   Doctor doctor(options, affiliation, observer);
   while (!(doctor.group.follower() != nullptr ? follow(doctor) : coordinate(doctor, options, work))) {
   }

@@ -75,8 +75,8 @@ class AccelerateLaunch {
     if (has("--mpirun_hostfile") || has("--tpu") || type() == "XLA" ||
         text("--compute_environment") == "AMAZON_SAGEMAKER")
       throw UsageError(
-          "the doctor can't follow accelerate to mpirun, TPUs or SageMaker. On each node, run: ddpdoctor "
-          "check --master HOST --nnodes N --python PYTHON");
+          "ddpdoctor can't follow accelerate to mpirun, TPUs or SageMaker. On each node, run: ddpdoctor check --master "
+          "HOST --nnodes N --python PYTHON");
 
     machines_ = whole_number(settings_, "--num_machines", 1, limits::members).value_or(1);
     const auto processes = whole_number(settings_, "--num_processes", 1, limits::job_ranks);
@@ -101,7 +101,7 @@ class AccelerateLaunch {
       job_.command.arguments.push_back("--deepspeed_config_file=" + file);
     if (processes_ < machines_)
       refuse("--num_processes", std::to_string(processes_),
-             "it counts those of all machines, so it can't be less than they");
+             "it is the total for all machines, so it can't be less than the number of machines");
     uses_deepspeed&& machines_ > 1 && text("--deepspeed_multinode_launcher") != "standard" ? hand_to_deepspeed()
                                                                                            : hand_to_torchrun();
   }
@@ -208,11 +208,11 @@ class AccelerateLaunch {
     const auto output = output_of(line, deadline);
     if (contains(split(output, '\n'), "accepted")) return;
     if (Clock::now() < deadline)
-      throw UsageError("accelerate stops at its own settings: " + last_line(output).substr(0, 300));
+      throw UsageError("accelerate rejects its own settings: " + last_line(output).substr(0, 300));
     job_.problems.push_back({.flaw = Flaw::not_understood,
                              .setting = "accelerate's configuration",
                              .value = job_.settings_file,
-                             .detail = "accelerate did not say in time whether it takes it",
+                             .detail = "accelerate did not say in time whether it accepts this configuration",
                              .advice = "If PyTorch is only slow to load here, raise --timeout."});
   }
 
@@ -230,14 +230,15 @@ class AccelerateLaunch {
     job_.style = Style::alone;
     job_.flags["--nproc-per-node"] = "1";
     if (!has_peers) return;
-    job_.problems.push_back({.flaw = Flaw::not_understood,
-                             .setting = machines_ > 1 ? "--num_machines" : "--num_processes",
-                             .value = std::to_string(machines_ > 1 ? machines_ : processes_),
-                             .detail = "with these settings accelerate starts one process, which joins no group",
-                             .advice = job_.flags.contains("--device") || type() == "MULTI_CPU"
-                                           ? "On CPUs it leaves that to MPI. Start the script with torchrun instead."
-                                           : "Add --multi_gpu, or set distributed_type: MULTI_GPU in its "
-                                             "configuration, so that it starts the ranks."});
+    job_.problems.push_back(
+        {.flaw = Flaw::not_understood,
+         .setting = machines_ > 1 ? "--num_machines" : "--num_processes",
+         .value = std::to_string(machines_ > 1 ? machines_ : processes_),
+         .detail = "with these settings accelerate starts one process, which joins no group",
+         .advice = job_.flags.contains("--device") || type() == "MULTI_CPU"
+                       ? "On CPUs, accelerate leaves starting the ranks to MPI. Start the script with torchrun instead."
+                       : "Add --multi_gpu, or set distributed_type: MULTI_GPU in its "
+                         "configuration, so that it starts the ranks."});
   }
 
   Job& job_;

@@ -66,7 +66,7 @@ void apply_filter(const std::string& flag, const std::string& filter, std::vecto
     });
   }
   std::erase_if(hosts, [](const SlottedHost& host) { return host.slots.empty(); });
-  if (hosts.empty()) refuse(flag, filter, "it leaves no slot");
+  if (hosts.empty()) refuse(flag, filter, "it leaves no slot to run on");
 }
 
 void select_hosts(const Changes& options, std::vector<SlottedHost>& hosts) {
@@ -91,7 +91,8 @@ void take_slots(const SlottedHost& host, Job& job) {
 
 void run_without_hostfile(const Changes& options, Job& job, const Reading& reading) {
   if (whole_number(options, "--num_nodes", -1, limits::members) > 1)
-    refuse("--num_nodes", option_text(options, "--num_nodes"), "deepspeed has no host file in which to find them");
+    refuse("--num_nodes", option_text(options, "--num_nodes"),
+           "deepspeed has no host file in which to find that many nodes");
   const bool chooses_gpus = std::ranges::any_of(words("--include --exclude --num_gpus"),
                                                 [&](const auto& flag) { return options.contains(flag); });
   if (chooses_gpus && !value_of(process_environment(), "CUDA_VISIBLE_DEVICES").empty())
@@ -114,7 +115,8 @@ void fan_out(const Changes& options, std::vector<SlottedHost> hosts, Environment
   auto& command = job.command;
   if (const auto launcher = lower_case(option_text(options, "--launcher")); !launcher.empty() && launcher != "pdsh") {
     refuse("--launcher", launcher,
-           "the doctor follows only pdsh. Run: ddpdoctor check --hostfile FILE python " + shell_word(command.script));
+           "ddpdoctor can check only DeepSpeed's pdsh launcher. Run: ddpdoctor check --hostfile FILE python " +
+               shell_word(command.script));
   }
   if (command.python.empty())
     throw UsageError("the command can't be started here: " +
@@ -123,7 +125,7 @@ void fan_out(const Changes& options, std::vector<SlottedHost> hosts, Environment
     job.problems.push_back({.flaw = Flaw::not_understood,
                             .setting = "--launcher_args",
                             .value = "given",
-                            .detail = "pdsh may then log in otherwise than the doctor did",
+                            .detail = "with it, pdsh may log in differently from the way that ddpdoctor tested",
                             .advice = "Put such settings in ssh's configuration, which both read."});
   }
   const auto environment = process_environment();
@@ -183,7 +185,7 @@ void follow_deepspeed(Job& job, const Changes& options, Environment variables, c
   if (!is_regular_file(path)) {
     if (options.contains("--hostfile")) {
       job.file_problems.push_back({FileFlaw::passed_over, path,
-                                   "is no file, so DeepSpeed will run on this machine alone",
+                                   "is not a file, so DeepSpeed will run on this machine alone",
                                    "Correct the path of the host file, or leave it out if one machine is meant."});
     }
     return run_without_hostfile(options, job, reading);
@@ -205,7 +207,8 @@ void follow_deepspeed(Job& job, const Changes& options, Environment variables, c
 void read_deepspeed_command(Job& job, const Reading& reading) {
   auto& command = job.command;
   take_launcher_flags(deepspeed_syntax(), command);
-  if (command.options.contains("--autotuning")) throw UsageError("the doctor can't follow --autotuning; leave it out");
+  if (command.options.contains("--autotuning"))
+    throw UsageError("ddpdoctor can't check a job with --autotuning; leave it out");
   for (const auto* flag : {"--save_pid", "--enable_each_rank_log"}) command.options.erase(flag);
   if (command.options.contains("--hostfile"))
     command.options["--hostfile"] = command.absolute(option_text(command.options, "--hostfile"));

@@ -14,7 +14,7 @@ namespace {
 void note_line(Job& job, const std::string& path, std::size_t index, std::string_view what, std::string advice) {
   if (std::ranges::count(job.file_problems, path, &FileProblem::path) > 0) return;
   job.file_problems.push_back({FileFlaw::misread, path,
-                               fmt::format("has {} in line {}, at which DeepSpeed stops", what, index + 1),
+                               fmt::format("has {} in line {}, which DeepSpeed rejects", what, index + 1),
                                std::move(advice)});
 }
 
@@ -57,10 +57,10 @@ std::vector<SlottedHost> read_deepspeed_hosts(const std::string& path, Job& job,
     const auto listed =
         read_hosts(entry.empty() ? lines[i] : entry, fmt::format("{} {}, line {},", title, shown(path), i + 1));
     if (entry.empty() || listed.size() > 1)
-      note_line(job, path, i, "an entry of another form", "Write each host in a line of its own, as in: node1 slots=8");
+      note_line(job, path, i, "a malformed entry", "Write each host in a line of its own, as in: node1 slots=8");
     for (const auto& host : listed) {
       if (!known.insert(host.name).second) {
-        note_line(job, path, i, "a host for the second time", "Name each host once, with all of its slots.");
+        note_line(job, path, i, "a repeated host", "Name each host once, with all of its slots.");
         continue;
       }
       auto& slots = hosts.emplace_back(SlottedHost{host.name, host.user}).slots;
@@ -91,9 +91,9 @@ std::string read_deepspeed_variables(Job& job, const Environment& overridden, In
       const auto equals = line.find('=');
       if (equals == std::string::npos || line.starts_with('#')) {
         note_line(job, path, i,
-                  line.empty()            ? "a blank"
+                  line.empty()            ? "a blank line"
                   : line.starts_with('#') ? "a comment"
-                                          : "no NAME=VALUE",
+                                          : "text that is not NAME=VALUE",
                   "Leave only lines of the form NAME=VALUE in it, with no blank line and no comment.");
         continue;
       }
@@ -109,7 +109,7 @@ std::string read_deepspeed_variables(Job& job, const Environment& overridden, In
   if (is_valid_shell(commands, deadline)) return commands;
   job.file_problems.push_back({FileFlaw::misread, job.settings_file,
                                "has a value that the shell can't read once DeepSpeed has quoted it",
-                               "Take the quotes out of it, or out of the one in your home folder."});
+                               "Remove the quotes from that file, or from the one in your home folder."});
   return "";
 }
 

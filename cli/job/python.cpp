@@ -51,8 +51,8 @@ void note_own_rendezvous(Job& job) {
         {.flaw = Flaw::not_understood,
          .setting = "The script's " + flag,
          .value = "given",
-         .detail = "the script may meet other machines by it, and only this one was tested",
-         .advice = "Give the doctor the same before the command, as in: --master HOST:PORT --nnodes N."});
+         .detail = "the script may use it to connect to other machines, but only this machine was tested",
+         .advice = "Give ddpdoctor the same settings before the job's command, as in: --master HOST:PORT --nnodes N."});
   };
   const auto& arguments = job.command.arguments;
   for (const auto& [flag, value] :
@@ -78,7 +78,7 @@ void note_other_count_than_slurms(Job& job, const Environment& environment) {
         {.flaw = Flaw::not_understood,
          .setting = "The script's " + flag,
          .value = std::to_string(count_in(value)),
-         .detail = "Slurm starts " + shown(tasks) + " on each node, and Lightning refuses a difference",
+         .detail = "Slurm starts " + shown(tasks) + " on each node, and Lightning requires the two counts to match",
          .advice = "Give Slurm's --ntasks-per-node the same count."});
   }
 }

@@ -64,9 +64,9 @@ void take_script(std::string_view launcher, Strings script, JobCommand& command)
   const bool is_program = command.options.erase("--no_python") > 0;
   if (is_module && is_program) throw UsageError(fmt::format("{} can't run a module with --no_python", launcher));
   if (is_program && starts_jobs(script.front())) {
-    throw UsageError(
-        fmt::format("the doctor can't look behind {}. Run the launcher, and the doctor before it, inside that",
-                    shown(script.front())));
+    throw UsageError(fmt::format(
+        "ddpdoctor can't see what {} runs. Run ddpdoctor inside it instead, directly before the launcher's command",
+        shown(script.front())));
   }
   command.script_kind = is_module ? ScriptKind::module : is_program ? ScriptKind::program : ScriptKind::file;
   command.script = script.front();

@@ -144,7 +144,7 @@ std::optional<JobCommand> split_command(const Strings& line) {
   }
   if (command.tool == Tool::accelerate && !name.ends_with("launch")) {
     if (rest.empty() || rest.front() != "launch")
-      throw UsageError("of accelerate's commands, the doctor reads only launch");
+      throw UsageError("ddpdoctor can check only `accelerate launch`, not accelerate's other commands");
     command.launcher.push_back(rest.front());
     rest.erase(rest.begin());
   }
@@ -157,14 +157,15 @@ void refuse_flags_beside_launcher(const Arguments& arguments) {
   if (tool == Tool::python) return;
   if (arguments.lists_hosts()) {
     throw UsageError(
-        fmt::format("--hosts and --hostfile don't go with {}, whose own settings say which nodes take part. "
-                    "Run the doctor wherever you run that",
+        fmt::format("--hosts and --hostfile don't go with {}, whose own settings say which nodes take part. Run "
+                    "ddpdoctor wherever you run that launcher",
                     name_of(tool)));
   }
   for (const auto& [flag, value] : arguments.job_flags) {
     if (!contains(words("--backend --device --python --nccl-lib"), flag))
-      throw UsageError(fmt::format("{} doesn't go with {}, whose own settings say who meets whom; leave it out", flag,
-                                   name_of(tool)));
+      throw UsageError(fmt::format(
+          "{} doesn't go with {}, whose own settings say which nodes take part and how they connect; leave it out",
+          flag, name_of(tool)));
   }
 }
 

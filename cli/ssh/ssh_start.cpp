@@ -25,7 +25,8 @@ HostPort chosen_master(const GroupCommand& command, const Environment& environme
       words("--master --master-addr --master-port --nproc-per-node --backend --device --python --nccl-lib");
   for (const auto& [flag, value] : flags) {
     if (!contains(usable, flag))
-      throw UsageError(flag + " doesn't go with a list of hosts, which gives the count and the ranks");
+      throw UsageError(flag +
+                       " doesn't go with a list of hosts, which already sets the number of nodes and their ranks");
   }
   const std::string flag = flags.contains("--master") ? "--master" : "--master-addr";
   auto master = flags.contains(flag) ? parse_host_port(flags.at(flag)) : HostPort{};

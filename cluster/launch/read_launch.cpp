@@ -205,8 +205,9 @@ void read_task(Settings& settings, const Placement& placement, const Host& host,
   const int most = stated.count.value.value_or(1);
   const int least = stated.least_count.value_or(most);
   if (least > *placement.size || (placement.is_alone_on_node() && most < *placement.size)) {
-    settings.reject(settings.find("--nnodes", ""),
-                    fmt::format("{} started {} tasks; leave the count to it", launcher.name, *placement.size));
+    settings.reject(
+        settings.find("--nnodes", ""),
+        fmt::format("{} started {} tasks; leave out this setting to use that count", launcher.name, *placement.size));
   }
 }
 

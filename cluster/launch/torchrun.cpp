@@ -68,7 +68,7 @@ bool read_backend_is_c10d(Settings& settings, Launch& launch) {
 void read_rdzv_id(const Settings& settings, Launch& launch) {
   launch.rdzv_id = settings.find("--rdzv-id", "PET_RDZV_ID");
   if (!settings.is_given(launch.rdzv_id) || !launch.rdzv_id.value.empty() || launch.count.value == 1) return;
-  note_no_meeting(launch, launch.rdzv_id, "each node then draws an id of its own, and they never meet",
+  note_no_meeting(launch, launch.rdzv_id, "each node then generates a random id of its own, and they never meet",
                   "Give every node the same id, or none. If it comes from a variable, that variable is not set.");
 }
 
@@ -168,7 +168,7 @@ void read_torchrun(Settings& settings, const Host& host, Launch& launch) {
     read_endpoint(settings, endpoint, launch);
   }
   if (launch.is_host == false && launch.port.value == 0 && !launch.host.value.empty())
-    note_no_meeting(launch, launch.rdzv_conf, "no other node can host a store on any free port", "Leave out is_host.");
+    note_no_meeting(launch, launch.rdzv_conf, "with port 0, no other node can host the store", "Leave out is_host.");
 }
 
 }  // namespace ddpdoctor

@@ -17,7 +17,7 @@ std::optional<Bytes> read_size(const JobFlags& flags, const std::string& flag) {
   if (!flags.contains(flag)) return std::nullopt;
   const auto& text = flags.at(flag);
   const auto size = parse_size(text);
-  if (!size) refuse(flag, text, "expected a number of bytes, with K, M or G if you like");
+  if (!size) refuse(flag, text, "expected a number of bytes, optionally followed by K, M or G");
   if (*size == 0 || *size > limits::message)
     refuse(flag, text, fmt::format("a size must be from 1 B to {}", bytes_text(limits::message)));
   return size;
@@ -87,7 +87,7 @@ Method read_method(const JobFlags& flags) {
   method.registration = static_cast<BufferRegistration>(read_count(flags, "--local-register", 0, 2, 0));
   constexpr std::int64_t most_in_a_graph = 100'000;
   if (method.graph_launches > 0 && method.blocking != Blocking::none)
-    throw UsageError("-G can't capture the waits of -z");
+    throw UsageError("-G can't be used with -z, because a CUDA graph can't capture its waits");
   if (method.graph_launches > 0 && std::int64_t{method.iterations} * method.grouped > most_in_a_graph)
     throw UsageError(fmt::format("-G captures at most {} operations, and -n times -m is more", most_in_a_graph));
   if (flags.contains("--algorithm")) {
@@ -105,7 +105,7 @@ void read_transport(const JobFlags& flags, Sweep& sweep) {
   sweep.transport = Transport::ibverbs;
   const auto is_possible = [](Collective each) { return each == Collective::allreduce || each == Collective::barrier; };
   if (!std::ranges::all_of(sweep.collectives, is_possible) || sweep.method.algorithm != Algorithm::ring) {
-    refuse("--transport", name, "Gloo has only the ring allreduce and the barrier over it");
+    refuse("--transport", name, "over ibverbs, Gloo supports only the ring allreduce and the barrier");
   }
 }
 
@@ -203,8 +203,10 @@ void require_runnable(const Sweep& sweep, std::optional<int> ranks) {
   if (ranks && sweep.root >= *ranks)
     throw UsageError(fmt::format("--root {}: the group has only ranks 0 to {}", sweep.root, *ranks - 1));
   if (!steps_of(sweep, ranks.value_or(1), limits::message)) {
-    throw UsageError(fmt::format("the sweep has more than {} rows; multiply the size each row (-f 2), or ask for less",
-                                 limits::rows));
+    throw UsageError(
+        fmt::format("the sweep has more than {} rows; use -f 2 to double the size in each row, or ask for fewer sizes, "
+                    "types or operations",
+                    limits::rows));
   }
 }
 

@@ -88,7 +88,7 @@ class Checker {
   }
 
   void pass_over(const std::string& reason) {
-    findings_.push_back(not_tested("The launch was not checked: " + reason, "Run `ddpdoctor check` for more."));
+    findings_.push_back(not_tested("The launch was not checked: " + reason, "Run `ddpdoctor check` for details."));
     if (speaks_)
       print(STDERR_FILENO, printable(fmt::format("ddpdoctor: the job is launched without a check: {}", reason)) + "\n");
   }
@@ -123,10 +123,10 @@ class Checker {
   }
 
   static std::string why_apart(const RunFacts& facts) {
-    if (!facts.departures.empty()) return "a doctor left during it";
+    if (!facts.departures.empty()) return "ddpdoctor on another node exited during the check";
     const auto count = expected_count(facts.roster);
-    if (!count) return "the command doesn't say how many take part";
-    return fmt::format("only {} of {} came to it within {}", facts.roster.size(),
+    if (!count) return "the command doesn't say how many nodes or ranks take part";
+    return fmt::format("only {} of {} joined the check within {}", facts.roster.size(),
                        count_of(static_cast<std::size_t>(*count), "doctor"), duration_text(facts.waited));
   }
 
@@ -161,8 +161,8 @@ class Checker {
     for (const auto& line : plan_.launches ? applied_ : Strings{})
       print(STDERR_FILENO, "ddpdoctor: " + printable(without_secrets(line)) + "\n");
     if (!plan_.launches)
-      return show_findings(own_, "the job was not launched. To launch it all the same, add --keep-going", errors, node);
-    if (!errors.empty()) return show_findings(own_, "the job is launched in spite of this", errors, node);
+      return show_findings(own_, "the job was not launched. To launch it anyway, add --keep-going", errors, node);
+    if (!errors.empty()) return show_findings(own_, "the job is launched in spite of these errors", errors, node);
     if (const auto* gap = first_where(findings_, [](const Finding& each) { return each.code == Code::not_tested; }))
       print(STDERR_FILENO, printable(without_secrets("ddpdoctor: the check is incomplete: " + gap->summary)) + "\n");
   }

@@ -43,7 +43,7 @@ LaunchPlan plan_launch(const Arguments& arguments) {
   if (auto plan = decode<LaunchPlan>(read_file(fmt::format("/proc/self/fd/{}", answer.get()), 64 << 20).value_or(""))) {
     return *plan;
   }
-  say("the check did not come to its end, so the job is launched without it");
+  say("the check did not finish, so the job is launched without it");
   return {};
 }
 

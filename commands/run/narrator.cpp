@@ -66,7 +66,7 @@ void Narrator::hear(const RunFacts& facts, bool speaks) {
   }
   if (stall_ && was_stall_told_) {
     if (speaks)
-      print_line(fmt::format("the job goes on, after a pause of {}", duration_text(std::max(pause_, news.pause))));
+      print_line(fmt::format("the job has resumed after a pause of {}", duration_text(std::max(pause_, news.pause))));
     // It was not the end of the job.
     if (!told_.empty() && kind_of(told_.back()) == kind_of(*stall_)) told_.back().severity = Severity::warning;
   }
@@ -79,7 +79,7 @@ void Narrator::hear(const RunFacts& facts, bool speaks) {
   was_stall_told_ = false;
   const auto is_same = [&](const Finding& each) { return kind_of(each) == kind_of(*finding); };
   if (finding && std::ranges::none_of(told_, is_same) && told_.size() < most_told)
-    tell("the job goes on, but:", *finding, speaks);
+    tell("the job is still running, but has a problem:", *finding, speaks);
 }
 
 void Narrator::hear_of_pause(const Finding& finding, const WatchNews& news, bool speaks) {

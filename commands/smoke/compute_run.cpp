@@ -37,7 +37,7 @@ void retest_copies(Inquiry& inquiry, RunFacts& facts, Instant deadline,
       }
     }
     if (std::ranges::all_of(ordinals, &std::vector<int>::empty)) return;
-    on_testing("Copying to and between GPUs again where that was slow");
+    on_testing("Copying to and between GPUs again to recheck slow results");
     auto copies = test_copies(inquiry, facts, ordinals);
     for (Position i = 0; i < copies.size() && !inquiry.is_disturbed(); ++i) {
       if (!copies[i].empty()) facts.smoke->copies.push_back({i, std::move(copies[i])});
@@ -118,7 +118,7 @@ void test_compute(Inquiry& inquiry, RunFacts& facts, Duration time, const Callba
     if (suspects.empty() || Clock::now() > deadline) break;
     for (const auto& wave : in_turns(facts.roster, suspects)) {
       if (Clock::now() > deadline) break;
-      on_testing("Multiplying matrices again where that was slow");
+      on_testing("Multiplying matrices again to recheck slow results");
       append(facts.smoke->products, multiply(inquiry, wave, {full_length, on_a_gpu}));
     }
     look();

@@ -56,8 +56,8 @@ class BenchRules {
       }
     }
     if (count == 0) return;
-    finding.summary =
-        fmt::format("The sweep gave {}; the ranks that saw them may be victims", count_of(count, "wrong value"));
+    finding.summary = fmt::format("The sweep gave {}; the ranks that saw them are not necessarily at fault",
+                                  count_of(count, "wrong value"));
     found.push_back(std::move(finding));
   }
 
@@ -95,7 +95,8 @@ class BenchRules {
     }
     finding.nodes = names_at(roster_, slow.nodes);
     finding.summary = fmt::format(
-        "Data moves at {} on the way through {}, but at {} elsewhere, and a collective goes at its slowest link's pace",
+        "Data moves at {} on the way through {}, but at {} elsewhere, and a collective is only as fast as its slowest "
+        "link",
         rate_text(std::ranges::min(best_hops(bench_), {}, &Hop::rate).rate), host_list(finding.nodes),
         rate_text(slow.usual));
     found.push_back(std::move(finding));
@@ -112,7 +113,7 @@ class BenchRules {
         continue;
       if (finding.evidence.empty())
         finding.fix.text = series.bottleneck == Bottleneck::unknown
-                               ? "See whether the cores are busy. " + series.verdict
+                               ? "Check whether the cores are busy. " + series.verdict
                                : std::string(trim(speed.verdict + " " + series.verdict));
       if (finding.evidence.size() == most_evidence) break;
       finding.evidence.push_back(fmt::format("{}: {:.3g} GB/s at {}", operation_text(series.operation),

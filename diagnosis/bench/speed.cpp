@@ -56,9 +56,9 @@ std::string algorithm_note(Collective collective, double share, Backend backend)
   const auto* algorithm = backend == Backend::nccl              ? "This pattern of sends"
                           : collective == Collective::broadcast ? "Gloo's tree"
                           : collective == Collective::reduce_scatter
-                              ? "PyTorch does a whole allreduce for this on Gloo, which"
+                              ? "On Gloo, PyTorch implements this as a full allreduce, which"
                               : "Gloo's algorithm";
-  return fmt::format(" {} is good for about {:.0f}% of the point-to-point rate on this group.", algorithm, share * 100);
+  return fmt::format(" {} can reach about {:.0f}% of the point-to-point rate on this group.", algorithm, share * 100);
 }
 
 bool loses_at_link(const Speed& speed) {
@@ -68,7 +68,7 @@ bool loses_at_link(const Speed& speed) {
 std::string link_verdict(const Speed& speed) {
   if (speed.usual_pair) {
     return fmt::format(
-        "Speed is lost before any collective: the slowest hop between nodes gets {}, and the usual one {}.",
+        "Speed is lost before any collective: the slowest hop between nodes gets {}, and a typical hop gets {}.",
         rate_text(*speed.pair), rate_text(*speed.usual_pair));
   }
   if (!speed.link || !speed.pair) return "";
@@ -144,7 +144,7 @@ void assess_one_node(Series& series, const Reach& reach) {
                              "Speed is lost in the collective, which gets {:.0f}% of the rate of a copy between two "
                              "GPUs. Look for NCCL_ALGO, NCCL_PROTO or a limit on channels.",
                              share * 100)
-                       : "The collective is as fast as a copy between two of the GPUs lets one expect.";
+                       : "The collective is as fast as expected from the rate of a copy between two of the GPUs.";
 }
 
 void assess(Series& series, const Speed& speed, double share, const Reach& reach) {

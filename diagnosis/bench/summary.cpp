@@ -12,7 +12,7 @@ StageSummary bench_stage(const RunFacts& facts) {
   const auto is_empty = [](const Row& row) {
     return row.step.count == 0 && row.step.operation.collective != Collective::barrier;
   };
-  if (std::ranges::all_of(rows, is_empty)) return skipped("no size holds an element for each rank");
+  if (std::ranges::all_of(rows, is_empty)) return skipped("every size is too small to give each rank one element");
   const bool was_checked = facts.roster.front().launch.sweep->method.checks > 0 &&
                            std::ranges::any_of(rows, [](const Row& row) { return row.step.count > 0; });
   return {true, fmt::format("{} measured{}", count_of(rows.size(), "row"),

@@ -27,12 +27,11 @@ Strings changes_on(const NodeSettings& before, const NodeSettings& after) {
 std::optional<Finding> change_finding(const RunFacts& earlier, const RunFacts& later) {
   std::map<std::string, NodeSettings> before;
   for (auto& each : node_settings(earlier)) before[each.node] = each;
-  Finding finding{
-      .code = Code::setting_changed,
-      .severity = Severity::info,
-      .fix = {.text =
-                  "None, if these were meant. One that wasn't is the first suspect for a new fault or a regression."},
-      .stage = Stage::compare};
+  Finding finding{.code = Code::setting_changed,
+                  .severity = Severity::info,
+                  .fix = {.text = "Nothing needs fixing if these changes were intended. An unintended change is the "
+                                  "first suspect for a new fault or a regression."},
+                  .stage = Stage::compare};
   std::map<std::string, Strings> nodes_by_change;
   for (const auto& after : node_settings(later)) {
     const auto known = before.extract(after.node);
@@ -132,7 +131,7 @@ Strings notes_on(const JudgedRun& earlier, const JudgedRun& later, const Trend& 
   if (!gone.empty()) notes.push_back("No longer found: " + list_of(gone));
   if (!trend.faster.empty()) notes.push_back("Faster: " + list_of(trend.faster, 3));
   if (trend.unmatched > 0) {
-    notes.push_back(fmt::format("Not compared, since the other run has no like node, group, size or model: {}",
+    notes.push_back(fmt::format("Not compared, since the other run has no matching node, group, size or model: {}",
                                 count_of(trend.unmatched, "speed")));
   }
   return notes;

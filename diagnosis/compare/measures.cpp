@@ -32,7 +32,8 @@ constexpr MeasureKind bus{"bus_bytes_per_second", "Bus bandwidth at the largest 
 constexpr MeasureKind brief_bus{bus.name, bus.help, bus.text, group_share};
 constexpr MeasureKind latency{"latency_seconds", "A collective's time at the smallest size", time_text, 0.25, true};
 constexpr MeasureKind images{"train_images_per_second", "The whole group's rate in training", images_text, group_share};
-constexpr MeasureKind accuracy{"train_accuracy_ratio", "The share of held-out images that were right", percent_text, 0};
+constexpr MeasureKind accuracy{"train_accuracy_ratio", "The share of held-out images that were classified correctly",
+                               percent_text, 0};
 
 std::string group_text(const Roster& roster, Backend backend, Tensors tensors) {
   const int each = sweep_ranks(roster);

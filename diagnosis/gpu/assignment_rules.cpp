@@ -43,7 +43,7 @@ class AssignmentRules {
                                              count_of(static_cast<std::size_t>(ranks_of(roster_, members)), "rank"),
                                              count_of(gpus_of(members), "visible GPU"))},
                     .fix = {.text = "Start no more ranks on a node than it has GPUs (--nproc-per-node=gpu). If the job "
-                                    "needs no GPU, say --device cpu."},
+                                    "needs no GPU, pass --device cpu."},
                     .symptom = R"("invalid device ordinal" or "Duplicate GPU detected")"};
     if (const auto mask = value_of(member.launch.variables, "CUDA_VISIBLE_DEVICES"); !mask.empty()) {
       finding.evidence.front() += ", with CUDA_VISIBLE_DEVICES=" + shown(mask);
@@ -61,7 +61,7 @@ class AssignmentRules {
     return Finding{
         .code = Code::gpu_assignment,
         .summary = "A rank's LOCAL_RANK names a GPU that it can't see",
-        .evidence = {fmt::format("Rank {} on {} takes GPU {}, and sees {}", first_ranks_[*lacking], member.node,
+        .evidence = {fmt::format("Rank {} on {} uses GPU {}, but can see only {}", first_ranks_[*lacking], member.node,
                                  ordinals_[*lacking].back(), count_of(member.host.cuda.gpus.size(), "GPU"))},
         .fix = {.text = "Count LOCAL_RANK from 0 on each node, and let each rank see all of the job's GPUs."},
         .symptom = R"("invalid device ordinal")"};
@@ -92,8 +92,8 @@ class AssignmentRules {
           found = Finding{
               .code = Code::gpu_assignment,
               .severity = breaks ? Severity::error : Severity::warning,
-              .summary = breaks ? "Two ranks take the same GPU" : "Two ranks share a GPU, and take turns on it",
-              .evidence = {fmt::format("Ranks {} and {} on {} both take the GPU at {}", first_ranks_[user->second],
+              .summary = breaks ? "Two ranks use the same GPU" : "Two ranks share a GPU, and take turns on it",
+              .evidence = {fmt::format("Ranks {} and {} on {} both use the GPU at {}", first_ranks_[user->second],
                                        first_ranks_[i], roster_[i].node, gpu.bus_id)},
               .fix = {.text = std::string(one_rank_a_gpu)},
               .symptom = R"("Duplicate GPU detected", or from NCCL 2.30, "Multiple Ranks are using the same GPU")"};
@@ -120,7 +120,7 @@ class AssignmentRules {
         .summary =
             "Each rank sees only its own GPU, so a script that uses cuda:LOCAL_RANK fails, and NCCL may lose peer "
             "access",
-        .evidence = {fmt::format("Rank {} on {} has LOCAL_RANK={}, and only cuda:0", first_ranks_[*odd],
+        .evidence = {fmt::format("Rank {} on {} has LOCAL_RANK={}, but can see only cuda:0", first_ranks_[*odd],
                                  roster_[*odd].node, *roster_[*odd].launch.local_rank)},
         .fix = {.text =
                     "Let each rank see all of the job's GPUs: in Slurm, --gpus-per-node in place of --gpus-per-task."}};

@@ -9,12 +9,14 @@ namespace {
 constexpr Bytes least_free = 512 << 20;
 
 Finding out_of_memory(Severity severity, std::string evidence) {
-  return {.code = Code::gpu_out_of_memory,
-          .severity = severity,
-          .summary = severity == Severity::error ? "A GPU has too little free memory to start on"
-                                                 : "Over half of a GPU's memory is already in use",
-          .evidence = {std::move(evidence)},
-          .fix = {.text = "See with nvidia-smi who holds it: it is often what is left of an earlier job."}};
+  return {
+      .code = Code::gpu_out_of_memory,
+      .severity = severity,
+      .summary = severity == Severity::error ? "A GPU has too little free memory to start on"
+                                             : "Over half of a GPU's memory is already in use",
+      .evidence = {std::move(evidence)},
+      .fix = {.text =
+                  "Run nvidia-smi to see which process holds the memory. It is often left over from an earlier job."}};
 }
 
 std::optional<Finding> judge_memory(const ClusterFacts& facts, Position member, const GpuCopy& copy) {
@@ -39,14 +41,15 @@ bool has_nvswitch(const ClusterFacts& facts, Position member, int ordinal) {
 
 // CUDA offers more pairs than NCCL takes, which goes through the CPU only where it is told to.
 Finding between_peers(const ClusterFacts& facts, Position member, const GpuCopy& copy, std::string_view fault) {
-  Finding finding{.code = Code::gpu_peer_access,
-                  .summary = fmt::format("A direct copy between two GPUs {}, although the driver offers it", fault),
-                  .fix = {.text = peer_access_advice(facts, member)}};
+  Finding finding{
+      .code = Code::gpu_peer_access,
+      .summary = fmt::format("A direct copy between two GPUs {}, although the driver reports peer access", fault),
+      .fix = {.text = peer_access_advice(facts, member)}};
   const auto* trial =
       first_where(facts.devices.nccl_nodes, [&](const NcclTrial& each) { return contains(each.members, member); });
   if (trial == nullptr || !trial->has_passed_as_it_is() || has_nvswitch(facts, member, copy.to)) return finding;
   finding.severity = facts.exam.nccl[member].settings.has("NCCL_P2P_LEVEL") ? Severity::info : Severity::warning;
-  finding.summary += ". NCCL passes, but a script that moves tensors between those two would meet it";
+  finding.summary += ". NCCL passes, but a script that moves tensors between those two GPUs would hit this fault";
   return finding;
 }
 
@@ -58,18 +61,20 @@ std::optional<Finding> before_copying(const GpuCopy& copy) {
   if (copy.outcome == CopyOutcome::hung) {
     return not_tested("A GPU did not start in time: it hangs, or is slow to start",
                       "Raise --timeout. If it then passes, ask the administrator for persistence mode "
-                      "(nvidia-persistenced). If not, see dmesg for lines with Xid.");
+                      "(nvidia-persistenced). If not, look for Xid lines in dmesg.");
   }
   if (copy.step == CopyStep::pinning) {
     return Finding{.code = Code::host_out_of_memory,
                    .summary = "CUDA can't pin 32 MiB of the host's memory",
-                   .fix = {.text = "See the node's free memory, and the job's limits on it."},
+                   .fix = {.text = "Check the node's free memory and the job's memory limits."},
                    .symptom = ""};
   }
   return Finding{
       .code = Code::gpu_driver,
       .summary = "CUDA lists a GPU, but can't open it",
-      .fix = {.text = "Read its error. Look at MPS, a virtual GPU's licence, and dmesg for lines with Xid."}};
+      .fix = {
+          .text =
+              "Read CUDA's error message. Check MPS and any virtual GPU's licence, and look for Xid lines in dmesg."}};
 }
 
 Finding cause_of_failure(const ClusterFacts& facts, Position member, const GpuCopy& copy) {
@@ -80,8 +85,8 @@ Finding cause_of_failure(const ClusterFacts& facts, Position member, const GpuCo
     return out_of_memory(Severity::error, "");
   if (copy.error_code == cuda_code::device_unavailable) {
     return {.code = Code::gpu_assignment,
-            .summary = "A GPU admits no further process, as in exclusive or prohibited compute mode",
-            .fix = {.text = "See with nvidia-smi who holds it, and its compute mode."}};
+            .summary = "A GPU accepts no more processes, as in exclusive or prohibited compute mode",
+            .fix = {.text = "Run nvidia-smi to see which process holds the GPU, and its compute mode."}};
   }
   if (auto early = before_copying(copy)) return std::move(*early);
   if (copy.from) return between_peers(facts, member, copy, fault);
@@ -139,8 +144,8 @@ std::string peer_access_advice(const ClusterFacts& facts, Position member) {
   if (cuda.is_in_vm) return "Ask the virtual machine's provider whether its GPUs are set up for peer access.";
   const auto cause = what_hinders_peers(facts.roster[member]);
   return !cause.empty() ? cause
-                        : "Ask the administrator to switch off ACS on the PCIe switches, and the IOMMU or to put it in "
-                          "pass-through mode.";
+                        : "Ask the administrator to switch off ACS on the PCIe switches, and to switch the IOMMU off "
+                          "or to pass-through mode.";
 }
 
 }  // namespace ddpdoctor

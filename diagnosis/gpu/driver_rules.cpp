@@ -22,13 +22,13 @@ Finding explain_refusal(const GpuView& cuda) {
   if (is_one_of(cuda.error_code, {cuda_code::driver_mismatch, cuda_code::compat_not_supported})) {
     return {
         .code = Code::gpu_driver,
-        .summary = "The libcuda.so.1 that gets loaded doesn't suit the kernel's NVIDIA driver",
+        .summary = "The libcuda.so.1 that gets loaded doesn't match the kernel's NVIDIA driver",
         .fix = {.text =
                     "After a driver upgrade, reboot. In a container, take any compat folder out of LD_LIBRARY_PATH."}};
   }
   return {.code = Code::gpu_driver,
           .summary = "The CUDA driver doesn't start",
-          .fix = {.text = "See nvidia-smi, and dmesg for lines with Xid or NVRM."}};
+          .fix = {.text = "Run nvidia-smi on that node, and look for Xid or NVRM lines in dmesg."}};
 }
 
 class DriverRules {
@@ -61,7 +61,7 @@ class DriverRules {
     if (!finding) finding = no_gpu(member);
     if (!finding) finding = peers_.judge(member);
     if (finding && !is_needed_ && finding->is_error())
-      finding->fix.text += " If the job needs no GPU, say --device cpu.";
+      finding->fix.text += " If the job needs no GPU, pass --device cpu.";
     return finding;
   }
 
@@ -89,7 +89,7 @@ class DriverRules {
                    .severity = Severity::warning,
                    .summary = "The CUDA driver did not answer in time: it hangs, or is slow to start",
                    .fix = {.text = "Raise --timeout. If it then passes, ask the administrator for persistence mode "
-                                   "(nvidia-persistenced). If not, see dmesg for lines with Xid."}};
+                                   "(nvidia-persistenced). If not, look for Xid lines in dmesg."}};
   }
 
   std::optional<Finding> bad_mask(Position member) const {
@@ -102,15 +102,16 @@ class DriverRules {
     const auto after_repair = mask_entries(cuda.working_mask).size();
     // Where no repair gives enough GPUs, the count of ranks is the fault.
     if (is_short && !cuda.gpus.empty() && after_repair < needed) return std::nullopt;
-    Finding finding{
-        .code = Code::gpu_assignment,
-        .severity = is_short ? Severity::error : Severity::warning,
-        .summary = "CUDA_VISIBLE_DEVICES has an entry that names no GPU, or one twice, and CUDA reads no further",
-        .evidence = {fmt::format("{} has {}, and {} shows {}", node,
-                                 count_of(static_cast<std::size_t>(cuda.unmasked), "GPU"), shown(mask),
-                                 cuda.gpus.size())},
-        .fix = {.text = "List GPUs by their numbers from 0, with commas and no quotes. Under a scheduler "
-                        "or in a container, they are numbered anew."}};
+    Finding finding{.code = Code::gpu_assignment,
+                    .severity = is_short ? Severity::error : Severity::warning,
+                    .summary =
+                        "CUDA_VISIBLE_DEVICES has an entry that names no GPU or repeats one, and CUDA ignores the list "
+                        "from there on",
+                    .evidence = {fmt::format("{} has {}, and {} shows {}", node,
+                                             count_of(static_cast<std::size_t>(cuda.unmasked), "GPU"), shown(mask),
+                                             cuda.gpus.size())},
+                    .fix = {.text = "List GPUs by their numbers from 0, with commas and no quotes. Under a scheduler "
+                                    "or in a container, the visible GPUs are renumbered from 0."}};
     if (after_repair == 0) return finding;
     // A fix is for a whole node.
     const auto has_another = [&, &own = node](const Member& other) {

@@ -22,8 +22,7 @@ std::optional<Finding> own_fault(const GpuHealth& gpu) {
   if (gpu.state == GpuState::unpowered)
     return sick(error, "A GPU's power cables are not properly attached", "lacks power", Action::reseat);
   if (gpu.repair == Repair::failed)
-    return sick(error, "A GPU could not replace memory that has gone bad", "has a failed row remapping",
-                Action::replace);
+    return sick(error, "A GPU could not remap its faulty memory", "has a failed row remapping", Action::replace);
   if (gpu.recovery == Recovery::reboot)
     return sick(error, "The driver asks for a reboot before a GPU is used again", "needs a reboot", Action::reboot);
   if (gpu.uncorrected > 0U) {
@@ -33,10 +32,10 @@ std::optional<Finding> own_fault(const GpuHealth& gpu) {
   if (gpu.recovery == Recovery::reset || gpu.state == GpuState::needs_reset)
     return sick(error, "The driver asks for a GPU to be reset", "needs a reset", Action::reset);
   if (gpu.recovery == Recovery::other)
-    return sick(warning, "The driver asks for a step of recovery", "needs recovery", Action::follow_driver);
+    return sick(warning, "The driver asks for a recovery action", "needs recovery", Action::follow_driver);
   if (gpu.repair == Repair::pending) {
-    return sick(warning, "A GPU has memory that has gone bad, and replaces it at its next reset",
-                "has a pending remapping", Action::reset_later);
+    return sick(warning, "A GPU has faulty memory, which it will remap at its next reset", "has a pending remapping",
+                Action::reset_later);
   }
   return std::nullopt;
 }
@@ -97,7 +96,7 @@ class HealthRules {
         view.is_mismatched
             ? Finding{.code = Code::gpu_driver,
                       .severity = Severity::warning,
-                      .summary = "NVML doesn't suit the kernel's NVIDIA driver, and NCCL needs it",
+                      .summary = "NVML doesn't match the kernel's NVIDIA driver, and NCCL needs it",
                       .fix = {.text = "After a driver upgrade, reboot. Take other copies of libnvidia-ml out of "
                                       "LD_LIBRARY_PATH."}}
             : not_tested("NVML hangs, so the GPUs' health is unknown",
@@ -124,7 +123,7 @@ class HealthRules {
     if (links.up >= usual.up || gpu.has_mig || gpu.state != GpuState::answers) return std::nullopt;
     return sick(
         is_smoke_ && usual.lead_to_a_switch ? Severity::error : Severity::warning, "A GPU has NVLinks that are down",
-        fmt::format("has {} up, where like GPUs have {}{}", count_of(static_cast<std::size_t>(links.up), "NVLink"),
+        fmt::format("has {} up, where similar GPUs have {}{}", count_of(static_cast<std::size_t>(links.up), "NVLink"),
                     usual.up,
                     links.down.empty() ? "" : "; down: " + number_ranges({links.down.begin(), links.down.end()})),
         usual.lead_to_a_switch ? Action::reset : Action::reseat);
@@ -139,7 +138,7 @@ class HealthRules {
         .code = Code::fabric_manager,
         .severity = is_smoke_ && gpu.fabric == FabricState::failed && gpu.nvlinks.lead_to_a_switch ? Severity::error
                                                                                                    : Severity::warning,
-        .summary = "A GPU is not a sound member of its NVLink fabric",
+        .summary = "A GPU is not working properly in its NVLink fabric",
         .evidence = {gpu.fabric == FabricState::starting   ? "has not joined it yet"
                      : gpu.fabric == FabricState::degraded ? "has less bandwidth than it should, or a bad route"
                                                            : "has failed to join it"},
@@ -154,9 +153,10 @@ class HealthRules {
     if (is_smoke_) return finding;
     return Finding{.code = Code::node_busy,
                    .severity = Severity::info,
-                   .summary = "Another process holds a GPU that the job would take",
+                   .summary = "Another process holds a GPU that the job would use",
                    .evidence = finding.evidence,
-                   .fix = {.text = "If it is left from an earlier job, end it. Otherwise the two take turns."}};
+                   .fix = {.text = "If that process is left over from an earlier job, kill it. Otherwise it will share "
+                                   "the GPU with your job, and slow it down."}};
   }
 
   static std::optional<Finding> changing_mig(const GpuHealth& gpu) {
@@ -192,9 +192,9 @@ std::set<std::string> nodes_left_alone(const ClusterFacts& facts) {
 Finding left_alone(std::string evidence) {
   return {.code = Code::node_busy,
           .severity = Severity::info,
-          .summary = "Another process has a GPU, so the node's GPUs were left alone: undetermined",
+          .summary = "Another process is using a GPU, so the node's GPUs were not tested and could not be judged",
           .evidence = {std::move(evidence)},
-          .fix = {.text = "Run it again when nothing else runs there."},
+          .fix = {.text = "Run the test again when nothing else is running there."},
           .is_undetermined = true,
           .leaves_nodes_alone = true};
 }

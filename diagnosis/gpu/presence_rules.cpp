@@ -8,9 +8,9 @@ namespace ddpdoctor {
 namespace {
 
 constexpr std::string_view dead_gpu_advice =
-    "Keep jobs off that node, and have it rebooted. If the GPU stays away, see dmesg for lines with NVRM or Xid, "
-    "reseat "
-    "it, and then return it. To go on with the GPUs that are left, name them in CUDA_VISIBLE_DEVICES.";
+    "Keep jobs off that node, and have it rebooted. If the GPU is still missing, look for NVRM or Xid lines in dmesg, "
+    "and have it reseated or else replaced. To continue with the GPUs that are left, name them in "
+    "CUDA_VISIBLE_DEVICES.";
 
 std::size_t gpus_fitted(const GpuView& cuda) { return std::max(cuda.compute_cards().size(), cuda.gpus.size()); }
 
@@ -37,7 +37,7 @@ Finding untestable_accelerator(const Member& member) {
   const auto& kinds = member.host.cuda.other_accelerators;
   auto finding =
       not_tested(fmt::format("The job would use {}s, and the doctor can test only NVIDIA's GPUs", kinds.front()),
-                 "Test them and their back end with the vendor's tools. If the job uses only CPUs, say --device cpu.");
+                 "Test them and their back end with the vendor's tools. If the job uses only CPUs, pass --device cpu.");
   const auto count = static_cast<std::size_t>(std::ranges::count(kinds, kinds.front()));
   finding.evidence = {fmt::format("{} has {}", member.node, count_of(count, kinds.front()))};
   return finding;
@@ -63,11 +63,13 @@ std::optional<Finding> missing_gpus(const Member& member, const HealthView& heal
                                              : "The driver can't start some of the node's GPUs",
                   .fix = {.text = std::string(dead_gpu_advice)}};
   if (may_be_sound) {
-    finding = not_tested("CUDA shows fewer GPUs than the node seems to have: the rest are hidden, or dead",
-                         "See nvidia-smi. If they are hidden on purpose, name the job's own in CUDA_VISIBLE_DEVICES.");
+    finding = not_tested(
+        "CUDA shows fewer GPUs than the node seems to have: the rest are hidden, or dead",
+        "Run nvidia-smi on that node. If they are hidden on purpose, list the job's GPUs in CUDA_VISIBLE_DEVICES.");
   } else if (started.empty() && cuda.device_files == 0) {
     finding.code = Code::gpu_driver;
-    finding.fix.text = "Ask the administrator to load NVIDIA's kernel module, which a new kernel needs built anew.";
+    finding.fix.text =
+        "Ask the administrator to load NVIDIA's kernel module, which must be rebuilt after a kernel upgrade.";
   } else if (started.empty()) {
     finding.fix.text =
         "Keep jobs off that node. Ask the administrator to look in dmesg for lines with NVRM or Xid, and in nvidia-smi "
@@ -119,14 +121,16 @@ std::optional<Finding> GpuCounts::judge(Position position) const {
   const bool may_be_smaller = usual % own == 0;
   const bool is_smoke = member.launch.smoke.has_value();
   if (!is_smoke && (may_be_smaller || std::cmp_greater(member.launch.local_ranks, own))) return std::nullopt;
-  Finding finding{.code = Code::gpu_hardware,
-                  .summary = "The node has fewer GPUs than its peers of the same model, so one may have left the bus",
-                  .fix = {.text = std::string(dead_gpu_advice)}};
+  Finding finding{
+      .code = Code::gpu_hardware,
+      .summary = "The node has fewer GPUs than its peers of the same model, so one may have fallen off the bus",
+      .fix = {.text = std::string(dead_gpu_advice)}};
   if (may_be_smaller) {
     finding = {.code = Code::node_mismatch,
                .severity = Severity::warning,
                .summary = "The node has fewer GPUs than its peers of the same model: it is smaller, or has lost some",
-               .fix = {.text = "See with lspci whether it has all that were fitted. Test nodes of one size together."},
+               .fix = {.text = "Run lspci there to see whether all the installed GPUs are listed. Test only nodes with "
+                               "the same number of GPUs together."},
                .is_undetermined = true};
   }
   finding.evidence = {fmt::format("{} has {} x {}, where its peers have {}", member.node, own, model, usual)};

@@ -70,7 +70,7 @@ StageSummary gpu_stage(const ClusterFacts& facts) {
                                 : "no NVIDIA GPU, so no CUDA or NCCL");
   }
   if (!uses_cuda(roster) && may_be_used)
-    return skipped("only some nodes have a GPU; if the job needs none, say --device cpu");
+    return skipped("only some nodes have a GPU; if the job needs none, pass --device cpu");
   if (!uses_cuda(roster)) return not_needed(gpus_text(roster) + ", which this job doesn't use");
   const auto copies = copies_text(facts);
   if (copies.empty())

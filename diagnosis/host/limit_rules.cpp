@@ -82,7 +82,7 @@ class HostRules {
     return Finding{
         .code = Code::cpu_binding,
         .severity = Severity::warning,
-        .summary = "The ranks are bound to too few CPUs, and will wait for each other's turns",
+        .summary = "The ranks are bound to too few CPUs, so they will compete for CPU time",
         .evidence = {fmt::format("{} lets {} use {} of its {}", roster_[members.front()].node, count_of(ranks, "rank"),
                                  allowed.size(), count_of(static_cast<std::size_t>(online), "CPU"))},
         .fix = {.text = "Give srun --cpus-per-task, or mpirun --bind-to none; or widen taskset or --cpuset-cpus."}};

@@ -14,7 +14,7 @@ std::optional<Finding> lack_of(const ClusterFacts& facts, Position member) {
   const auto is_anywhere = [&](const auto& holds) { return std::ranges::any_of(views, holds); };
   if (!view.unfinished.empty()) {
     return not_tested(fmt::format("The doctor got no answer in time from {}", view.unfinished),
-                      "See whether a network file system hangs there. If it is only slow, raise --timeout.");
+                      "Check whether a network file system hangs there. If it is only slow, raise --timeout.");
   }
   // Where PyTorch was imported, the rules for that say so.
   const bool is_judged = !facts.exam.torch.empty() && !facts.exam.torch[member].error.empty();
@@ -40,7 +40,7 @@ std::optional<Finding> lack_of(const ClusterFacts& facts, Position member) {
 Finding unless_installed_first(Finding finding, const Launch& launch) {
   if (!launch.installs_first || !finding.is_error()) return finding;
   auto untested = not_tested(finding.summary + ", and the doctor keeps uv from installing anything",
-                             "Run `uv sync` there, and then this again.");
+                             "Run `uv sync` there, and then run this check again.");
   untested.evidence = std::move(finding.evidence);
   return untested;
 }
@@ -80,8 +80,8 @@ class Differences {
            .summary = fmt::format("{} {} from the other nodes in {}", host_list(nodes),
                                   nodes.size() == 1 ? "differs" : "differ", list_of(found.things)),
            .evidence = found.evidence,
-           .fix = {.text = "Give every node the same, for example from a folder that they share. Ranks that "
-                           "run different code can hang or drift apart long after the start."},
+           .fix = {.text = "Give every node the same versions and files, for example from a folder that they share. "
+                           "Ranks that run different code can hang or drift apart long after the start."},
            .later_stages = contains(found.things, "PyTorch") ? std::vector{Stage::support} : std::vector<Stage>{},
            .is_undetermined = 2 * nodes.size() >= node_names(roster_).size()});
     }
@@ -131,14 +131,13 @@ Findings difference_findings_of(const ClusterFacts& facts) {
 std::optional<Finding> other_ranks_of(const ClusterFacts& facts, Position member) {
   const auto& ranks = facts.job.members[member].other_ranks;
   if (ranks.empty()) return std::nullopt;
-  Finding finding{
-      .code = Code::orphan_process,
-      .severity = Severity::info,
-      .summary = std::ranges::all_of(ranks, &JobProcess::is_orphan)
-                     ? "Ranks of an earlier job are left over, without their launcher"
-                     : "Ranks of another job are running: a live one, or an earlier one that never ended",
-      .fix = {.text = "They keep their memory, GPUs and ports. `ddpdoctor ps` shows what they are doing; if "
-                      "they are yours and done with, end them by pid."}};
+  Finding finding{.code = Code::orphan_process,
+                  .severity = Severity::info,
+                  .summary = std::ranges::all_of(ranks, &JobProcess::is_orphan)
+                                 ? "Ranks of an earlier job are left over, without their launcher"
+                                 : "Ranks of another job are running: a live one, or an earlier one that never ended",
+                  .fix = {.text = "They keep their memory, GPUs and ports. `ddpdoctor ps` shows what they are doing; "
+                                  "if they are yours and no longer needed, kill them by pid."}};
   for (const auto& rank : ranks) {
     finding.evidence.push_back(fmt::format("{}: pid {} ({}), started {} ago", facts.roster[member].node, rank.pid,
                                            rank.command, duration_text(rank.age)));
@@ -188,7 +187,8 @@ StageSummary environment_stage(const ClusterFacts& facts) {
   for (const auto& view : views) {
     for (const auto& package : view.python.packages) unequal.insert(package.first);
   }
-  const auto alike = count_of(facts.job.everywhere.size(), "package") + (views.size() > 1 ? " alike" : "");
+  const auto alike =
+      count_of(facts.job.everywhere.size(), "package") + (views.size() > 1 ? " the same on all nodes" : "");
   return {true, fmt::format("{}; {}{}", join(parts, ", "), alike,
                             unequal.empty() ? "" : ", but not " + list_of({unequal.begin(), unequal.end()}, 3))};
 }

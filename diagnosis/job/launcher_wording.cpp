@@ -51,7 +51,7 @@ void word_for_deepspeed(const ClusterFacts& facts, Fix& fix) {
     return;
   }
   fix.env_file = file;
-  fix.text += " DeepSpeed passes few exports on to its ranks, but all lines of this file.";
+  fix.text += " DeepSpeed passes only a few exported variables to its ranks, but it passes every line of this file.";
 }
 
 // accelerate's flags win over the keys of the same names.
@@ -61,7 +61,8 @@ void word_for_accelerate(const std::string& file, Fix& fix) {
     for (const auto& change : changes) add_unique(keys, change.first.substr(2));
   }
   if (contains(keys, "machine_rank")) {
-    fix.text += fmt::format(" Nodes that share {} all get its machine_rank, so pass the flag, which wins.", file);
+    fix.text +=
+        fmt::format(" Nodes that share {} all get its machine_rank, so pass the flag, which overrides the file.", file);
   } else if (!keys.empty()) {
     fix.text += fmt::format(" Where the command lacks the flag, {} in {} does the same.", list_of(keys), file);
   }
@@ -75,12 +76,13 @@ void word_for_wrapper(const Roster& roster, Fix& fix) {
     }
   }
   if (!names.empty())
-    fix.text += fmt::format(" The command itself sets {}, so an export won't do: change it there.", list_of(names));
+    fix.text +=
+        fmt::format(" The command itself sets {}, so an export has no effect: change it there.", list_of(names));
 }
 
 void word_for_starter(const Launch& launch, Fix& fix) {
   const auto* how = launch.task_launcher == open_mpi_name
-                        ? " An export doesn't reach mpirun's remote ranks, and -x does."
+                        ? " An export doesn't reach mpirun's remote ranks, so pass the variable with -x."
                     : launch.started_by == StartedBy::slurm ? " srun hands one environment to all nodes."
                                                             : "";
   fix.text += fmt::format("{} Where nodes differ, source the --emit-env script on each before the job.", how);

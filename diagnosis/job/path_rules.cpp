@@ -73,7 +73,7 @@ std::optional<Finding> argument_finding(const Roster& roster, const Argument& ar
                              : without == argument.lacking ? "missing"
                                                            : "missing or empty",
                              host_list(nodes), others.empty() ? "" : ", but not on " + host_list(others)),
-      .fix = {.text = "If the job reads it there, copy or mount it. If the job makes it, nothing need change."}};
+      .fix = {.text = "If the job reads it there, copy or mount it. If the job creates it, you can ignore this."}};
 }
 
 }  // namespace

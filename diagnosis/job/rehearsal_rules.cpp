@@ -51,8 +51,8 @@ Finding setback_of(const ClusterFacts& facts, const Positions& members, std::str
                   .nodes = names_at(facts.roster, first),
                   .summary = fmt::format("In a rehearsal{}, {} {} {}", had_fixes ? " with those fixes" : "",
                                          launcher_title(facts.roster[first.front()].launch), verb, step_text(step)),
-                  .fix = {.text = "Read its message. The doctor's own tests passed and your script was not run, so the "
-                                  "cause lies in the launcher's settings, a variable or the installation."},
+                  .fix = {.text = "Read the quoted error. ddpdoctor's own tests passed and your script was not run, so "
+                                  "the cause lies in the launcher's settings, a variable or the installation."},
                   .is_about_pytorch = true,
                   .is_undetermined = first.size() > 1};
   for (const auto i : first) {
@@ -96,7 +96,7 @@ StageSummary obstacle_to_rehearsal(const ClusterFacts& facts, const Findings& fi
   const auto is_in_the_way = [](const Finding& each) {
     return each.is_error() && each.stage != Stage::rehearsal && !has_changes(each);
   };
-  if (std::ranges::any_of(findings, is_in_the_way)) return because("needs the errors cured");
+  if (std::ranges::any_of(findings, is_in_the_way)) return because("needs the errors to be fixed first");
   const auto& views = facts.job.members;
   const auto is_ready = [](const JobView& view) {
     return view.unfinished.empty() && !view.python.torch_version.empty();
@@ -189,7 +189,7 @@ StageSummary rehearsal_stage(const ClusterFacts& facts, const Findings& findings
   }
   if (!rehearsal->has_passed()) {
     const auto passed = positions_where(facts.roster, [&](Position i) { return rehearsal->parts[i].has_passed(); });
-    return {.detail = fmt::format("it got through on {} of {}", names_at(facts.roster, passed).size(),
+    return {.detail = fmt::format("it passed on {} of {}", names_at(facts.roster, passed).size(),
                                   count_of(node_names(facts.roster).size(), "node")),
             .says_enough = true};
   }

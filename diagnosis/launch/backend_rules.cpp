@@ -48,8 +48,9 @@ std::optional<Finding> unusable_device(const Member& member) {
   const auto backends = backends_by_device(launch);
   const bool has_only_others = !backends.empty() && !backends.contains("cpu") && !backends.contains("cuda");
   if (has_only_others && launch.device == "auto") {
-    return not_tested(fmt::format("The back ends {} are for no device that the doctor can test", shown(launch.backend)),
-                      "To test only the network, give --backend gloo.");
+    return not_tested(
+        fmt::format("The back ends {} are only for devices that ddpdoctor can't test", shown(launch.backend)),
+        "To test only the network, give --backend gloo.");
   }
   const bool is_nccl_for_cpus_only = value_of(backends, "cpu") == "nccl" && !backends.contains("cuda");
   const std::string device =
@@ -73,9 +74,10 @@ std::optional<Finding> idle_nccl_without_gpu(const Member& member) {
       !contains(backends_named(member.launch), "nccl")) {
     return std::nullopt;
   }
-  return Finding{.code = Code::backend_unavailable,
-                 .summary = "PyTorch builds every back end that is listed, and NCCL can't be built without a GPU",
-                 .fix = {.text = "List only gloo."}};
+  return Finding{
+      .code = Code::backend_unavailable,
+      .summary = "PyTorch initializes every back end that is listed, and NCCL can't be initialized without a GPU",
+      .fix = {.text = "List only gloo."}};
 }
 
 std::optional<Finding> unknown_transport(const Member& member) {
@@ -87,7 +89,7 @@ std::optional<Finding> unknown_transport(const Member& member) {
   Finding finding{
       .code = Code::backend_unavailable,
       .summary = fmt::format("GLOO_DEVICE_TRANSPORT is {}, which names no transport on Linux", shown(transport)),
-      .evidence = {"The names are in capitals; PyTorch reports \"unsupported gloo device\""},
+      .evidence = {"Transport names must be in capitals; PyTorch reports \"unsupported gloo device\""},
       .fix = {.text = "Unset it, which selects TCP."}};
   finding.fix.change(member.node, "GLOO_DEVICE_TRANSPORT", std::nullopt);
   return finding;

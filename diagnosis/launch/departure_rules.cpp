@@ -15,14 +15,14 @@ Findings departure_findings(const RunFacts& facts) {
   constexpr std::array kinds{
       Kind{Leaving::interrupted, Code::peer_died, "was interrupted", "Run the check again."},
       Kind{Leaving::vanished, Code::peer_died, "went away",
-           "See there whether it was killed (dmesg, the scheduler's log), and run the check again."},
+           "Look in that node's dmesg and the scheduler's log to see whether it was killed, and run the check again."},
       Kind{Leaving::garbled, Code::peer_died, "sent a damaged message",
            "Run the check again. If it recurs, suspect that node's network card or memory."},
       Kind{Leaving::froze, Code::rank_stalled, "stopped answering",
-           "See whether that node is suspended, swapping or cut off from the network, and run the check again."},
+           "Check whether that node is suspended, swapping or cut off from the network, and run the check again."},
       Kind{Leaving::lost_ssh, Code::host_unreachable, "lost its ssh connection",
-           "A doctor that loses its starter ends by itself within a timeout. See whether the starting machine still "
-           "reaches that host, and run it again."},
+           "Check that this machine can still reach that host over ssh, and run the command again. The ddpdoctor "
+           "process left there exits by itself within --timeout."},
       Kind{Leaving::out_of_files, Code::not_tested, shortage_text(Shortage::files), shortage_advice(Shortage::files)},
       Kind{Leaving::out_of_processes, Code::not_tested, shortage_text(Shortage::processes),
            shortage_advice(Shortage::processes)},

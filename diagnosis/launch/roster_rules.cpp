@@ -37,7 +37,7 @@ Fix renumbering(const ClusterFacts& facts, std::string text) {
 void check_counts(const ClusterFacts& facts, int count, Findings& findings) {
   const auto& roster = facts.roster;
   const auto& launch = roster.front().launch;
-  const auto came = fmt::format("{} came", count_of(roster.size(), member_noun(launch)));
+  const auto came = fmt::format("{} joined", count_of(roster.size(), member_noun(launch)));
   const auto dissenters =
       positions_where(roster, [&](Position i) { return roster[i].launch.count.value.value_or(count) != count; });
   if (!dissenters.empty()) {
@@ -86,12 +86,13 @@ void check_indexes(const ClusterFacts& facts, std::optional<int> count, Findings
     findings.push_back(std::move(finding));
   };
   report(
-      Code::duplicate_rank, [](int /*index*/, const Positions& own) { return own.size() > 1; }, "taken more than once",
-      "Give each its own number.");
+      Code::duplicate_rank, [](int /*index*/, const Positions& own) { return own.size() > 1; }, "used more than once",
+      "Give each one a different rank.");
   report(
       Code::rank_out_of_range,
       [&](int index, const Positions& /*own*/) { return index < 0 || (count && index >= *count); },
-      count ? fmt::format("outside 0 to {}", *count - 1) : "negative", "Count from 0 to one less than the total.");
+      count ? fmt::format("outside 0 to {}", *count - 1) : "negative",
+      "Number the ranks from 0 to one less than the total.");
 }
 
 // Beside NODE_RANK it counts nodes or ranks. Without GPUs, a node may start any number of those.
@@ -100,7 +101,7 @@ void check_world_size(const Roster& roster, Findings& findings) {
   if (!world_size || roster.size() == 1) return;
   if (std::ranges::none_of(roster, has_gpu) && *world_size % std::ssize(roster) == 0) return;
   findings.push_back(not_tested(
-      fmt::format("WORLD_SIZE is {}, but {} came with {} in all, so some may be missing", *world_size,
+      fmt::format("WORLD_SIZE is {}, but {} joined with {} in all, so some may be missing", *world_size,
                   count_of(roster.size(), "node"), count_of(static_cast<std::size_t>(total_ranks(roster)), "rank")),
       "Give the doctor the script's counts, as --nnodes and --nproc-per-node."));
 }
@@ -149,7 +150,7 @@ Strings absence_evidence(const ClusterFacts& facts) {
   const auto& member = facts.roster[facts.coordinator];
   const auto& launch = member.launch;
   Strings evidence{
-      fmt::format("{} came, and nobody else in {}", host_list(node_names(facts.roster)), duration_text(facts.waited))};
+      fmt::format("Only {} joined within {}", host_list(node_names(facts.roster)), duration_text(facts.waited))};
   for (const auto& [host, why, detail] : facts.absentees) {
     if (why == AbsenceReason::kept_out) evidence.push_back(fmt::format("{}: {}", host, detail));
   }
@@ -185,25 +186,25 @@ Findings absence_findings(const ClusterFacts& facts) {
   const auto missing = static_cast<std::size_t>(count) - roster.size();
   auto absent = absent_indexes(roster);
   Finding finding{.code = Code::missing_ranks, .evidence = absence_evidence(facts)};
-  finding.summary =
-      fmt::format("Only {} of {} came", roster.size(), count_of(static_cast<std::size_t>(count), member_noun(launch)));
+  finding.summary = fmt::format("Only {} of {} joined", roster.size(),
+                                count_of(static_cast<std::size_t>(count), member_noun(launch)));
   if (launch.is_numbered() && absent.size() == missing) {
     finding.summary += fmt::format(": {} {} missing", indexes_text(launch, absent), missing == 1 ? "is" : "are");
   } else {
     absent = {static_cast<int>(roster.size())};
   }
   finding.fix.text = fmt::format(
-      "{} counts {}, and starts none: each must be started. If the rest were, read their own reports, which say what "
-      "kept them away.",
+      "{} only says how many {} to expect, so you must start each one. If you did, read the missing ones' own reports, "
+      "which say why they could not join.",
       launch.count.name, launch.launcher == Launcher::ranks ? "processes" : "nodes");
   if (launch.started_by != StartedBy::user) {
     if (is_majority(facts)) finding.nodes = absent_hosts(facts);
-    finding.fix.text = "See whether the rest are up, and whether a firewall or a route keeps them from the master.";
+    finding.fix.text = "Check whether the rest are up, and whether a firewall or a route keeps them from the master.";
     return {finding};
   }
   if (launch.launcher == Launcher::assigned) {
     finding.fix.text =
-        "Start the same command on the other nodes. If they ran it, their own reports say what kept them away.";
+        "Start the same command on the other nodes. If they ran it, their own reports say why they could not join.";
     return {finding};
   }
   for (const int index : absent) {

@@ -22,8 +22,10 @@ Code code_for(const LaunchProblem& problem) {
 
 std::string statement(const LaunchProblem& problem) {
   if (problem.flaw == Flaw::harmless_strays) {
-    return fmt::format("{} is {}; PyTorch ignores the white space, but a CRLF script spoils other values too",
-                       problem.setting, shown(problem.value));
+    return fmt::format(
+        "{} is {}; PyTorch ignores the white space, but a script with Windows (CRLF) line endings corrupts other "
+        "values too",
+        problem.setting, shown(problem.value));
   }
   if (problem.flaw != Flaw::unset)
     return fmt::format("{} is {}: {}", problem.setting, shown(problem.value), problem.detail);
@@ -152,7 +154,7 @@ Findings setting_findings(const ClusterFacts& facts) {
   using Value = std::optional<std::string>;
   const auto findings_before = findings.size();
   require_agreement(
-      facts, Code::invalid_init_method, "way of meeting",
+      facts, Code::invalid_init_method, "rendezvous method",
       [](const Launch& launch) { return launch.launcher == Launcher::assigned ? Value() : rendezvous_kind(launch); },
       findings);
   const bool meet_alike = findings.size() == findings_before;

@@ -13,7 +13,7 @@ constexpr std::string_view shortage_text(Shortage kind) {
 
 constexpr std::string_view shortage_advice(Shortage kind) {
   return kind == Shortage::files
-             ? "Raise the hard limit on open files (ulimit -Hn), which a job would meet too."
+             ? "Raise the hard limit on open files (ulimit -Hn), which a job would hit too."
              : "Raise the limit on processes (ulimit -u, or the cgroup's pids.max), or free some memory.";
 }
 

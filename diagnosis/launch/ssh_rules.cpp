@@ -10,17 +10,17 @@ Findings absentee_findings(const ClusterFacts& facts) {
     std::string_view advice;
   };
   constexpr std::array kinds{
-      Kind{AbsenceReason::unreached, "ssh did not reach {}", "See whether it is up, and try ssh there by hand."},
+      Kind{AbsenceReason::unreached, "ssh did not reach {}", "Check whether it is up, and try ssh there by hand."},
       Kind{AbsenceReason::host_key, "ssh does not trust the host key of {}",
            "Run ssh there once by hand, and compare the key's fingerprint before you accept it."},
       Kind{AbsenceReason::denied, "ssh could not log in to {} without a prompt",
            "Add your key to ssh-agent, or copy it there with ssh-copy-id."},
       Kind{AbsenceReason::no_doctor, "This ddpdoctor could not be started on {}",
            "Install the same version there, or give --copy. That needs a TMPDIR in which programs may run."},
-      Kind{AbsenceReason::refused, "The doctor on {} could not use its command line", "Read its message."},
+      Kind{AbsenceReason::refused, "The doctor on {} could not use its command line", "Read the quoted error."},
       Kind{AbsenceReason::lost, "The doctor on {} was started, but no result came from it",
-           "See whether this machine still reaches that host, and run it again. A doctor that loses its starter ends "
-           "by itself within a timeout."},
+           "Check that this machine can still reach that host over ssh, and run the command again. The ddpdoctor "
+           "process left there exits by itself within --timeout."},
   };
   Findings findings;
   for (const auto& kind : kinds) {

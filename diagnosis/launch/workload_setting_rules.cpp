@@ -52,7 +52,7 @@ Findings workload_setting_findings(const ClusterFacts& facts) {
     return {
         {.code = Code::invalid_sweep,
          .summary = fmt::format("The root is rank {}, but the group has only ranks 0 to {}", sweep->root, ranks - 1),
-         .fix = {.text = "Give -r one of those."}}};
+         .fix = {.text = "Give -r a rank in that range."}}};
   }
   return {{.code = Code::invalid_sweep,
            .summary = fmt::format("On {} ranks the sweep has more than {} rows", ranks, limits::rows),

@@ -11,15 +11,14 @@ namespace ddpdoctor {
 namespace {
 
 constexpr const char* usual_next_step =
-    "Read what comes before that line[{!all_logs}, and add the other nodes' logs]. `ddpdoctor check` and `ddpdoctor "
-    "train` tell "
-    "whether the hosts are sound.";
+    "Read what comes before that line[{!all_logs}, and run `ddpdoctor explain` again with the other nodes' logs too]. "
+    "`ddpdoctor check` and `ddpdoctor train` show whether the hosts are healthy.";
 constexpr const char* for_bare_exception =
-    "If the job ended there, this is its own error, and its message is the lead. Give this its traceback "
-    "too[{!all_logs}, and the other nodes' logs].";
+    "If the job ended there, this is the job's own error, so start from its message. Run `ddpdoctor explain` again "
+    "with its traceback[{!all_logs} and the other nodes' logs].";
 constexpr const char* for_bare_exit =
-    "This only says that a rank ended. Give this the ranks' own output[{!all_logs}, of all nodes]; torchrun's "
-    "--log-dir and --tee 3 keep it.";
+    "This only says that a rank ended. Run `ddpdoctor explain` again with the ranks' own output[{!all_logs} from all "
+    "nodes]. To save that output, give torchrun --log-dir and --tee 3.";
 
 class Explainer {
  public:

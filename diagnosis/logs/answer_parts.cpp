@@ -98,10 +98,11 @@ std::string confirming_command(const JobLog& job, const Finding& finding) {
       job.where([](const Sighting& each) { return each.values.contains("master") && each.number("port"); });
   const auto bound = job.where([](const Sighting& each) { return each.number("port").has_value(); });
   if (dialled.empty() && finding.code == port_in_use && !bound.empty())
-    return fmt::format("ddpdoctor check --nnodes=1 --master-port={}  # on that node, names what has it",
-                       *bound.front()->number("port"));
+    return fmt::format(
+        "ddpdoctor check --nnodes=1 --master-port={}  # on that node; names the process that has the port",
+        *bound.front()->number("port"));
   if (dialled.empty())
-    return over_ssh.empty() ? "ddpdoctor check  # on each node, in the job's place and with its launcher's flags"
+    return over_ssh.empty() ? "ddpdoctor check  # on each node, instead of the job and with its launcher's flags"
                             : "ddpdoctor check" + over_ssh;
   const auto master =
       host_and_port(dialled.front()->value("master"), static_cast<Port>(*dialled.front()->number("port")));

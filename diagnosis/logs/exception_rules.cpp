@@ -25,33 +25,38 @@ const std::vector<ExceptionKind>& exception_kinds() {
     {R"(No space left on device|Disk quota exceeded|Not enough disk space)", storage_fault, "A disk or a quota is full",
      "Free space there, or write elsewhere: see `df`, `df -i` and `quota`. Caches in your home folder and /tmp fill up too; HF_HOME and TMPDIR move them."},
     {R"((?s)(?:Stale file handle|\[Errno (?:2|17|39)\]|file too short|EOFError|JSONDecodeError).*(?:triton|inductor)|(?:triton|inductor).*(?:Stale file handle|file too short))",
-     storage_fault, "Ranks on several nodes got in each other's way in one cache of compiled kernels",
+     storage_fault, "Ranks on several nodes interfered with each other in a shared cache of compiled kernels",
      {"Keep those caches on each node's own disk, with TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR.", "TRITON_CACHE_DIR=/tmp/$USER/triton TORCHINDUCTOR_CACHE_DIR=/tmp/$USER/inductor"}},
     {R"(Stale file handle)", storage_fault, "A file on a network file system was replaced or removed while this rank had it open",
      {"Let one rank write it, with a barrier before the others read. Keep caches that every rank writes, such as TRITON_CACHE_DIR, on each node's own disk.",
       "TRITON_CACHE_DIR=/tmp/$USER/triton"}},
     {R"(Input/output error|Transport endpoint is not connected|Cannot send after transport endpoint shutdown|Remote I/O error|Read-only file system)",
      storage_fault, "A file system failed, or is read-only",
-     "See that it is mounted and writable on that node[{!dmesg}, and read its lines in dmesg there]."},
+     "Make sure that it is mounted and writable on that node[{!dmesg}, and read its lines in dmesg there]."},
     {R"((?s)^FileExistsError|Directory not empty|^FileNotFoundError.*(?: -> |shutil\.py in ))", rank_exception,
      "Several ranks seem to have made, moved or removed the same file",
-     "Let only rank 0 do that, with a barrier after it. Where every rank must, allow for one that came first: a shared file system can report it despite exist_ok."},
+     "Let only rank 0 do that, with a barrier after it. If every rank must do it, catch the error: "
+     "a shared file system can raise it even with exist_ok=True."},
     {R"(Error building extension|Unable to JIT load|CUDAMismatchException|CUDA_HOME (?:does not exist|environment variable)|Ninja is required|torch_extensions/.*cannot open shared)",
      extension_build, "An extension could not be built as the job started",
-     "The compiler's own error is earlier, in the log of the one rank that compiled. Each node needs ninja, g++, and an nvcc of PyTorch's CUDA version in CUDA_HOME. "
-     "Then empty ~/.cache/torch_extensions. Or build it beforehand[{?deepspeed}, with DS_BUILD_CPU_ADAM=1 or its like for pip]."},
+     "The compiler's own error is earlier, in the log of the one rank that compiled. "
+     "Each node needs ninja, g++, and an nvcc of PyTorch's CUDA version in CUDA_HOME. Then empty ~/.cache/torch_extensions. "
+     "Or build it beforehand[{?deepspeed}, with DS_BUILD_CPU_ADAM=1 or the matching DS_BUILD_ variable set for pip]."},
     {R"((?s)^FileNotFoundError.*: '(?:[\w/.-]*/)?(?:nvcc|gcc|g\+\+|c\+\+|ninja)'|Failed to find C compiler|InvalidCxxCompiler|CppCompileError|\n.*(?:cpp_extension\.py|op_builder/|triton/runtime/build\.py|flashinfer/jit/)|^\S*CalledProcessError.*(?:gcc|nvcc|ninja))",
      extension_build, "Code that is compiled as the job runs could not be built",
-     "The compiler's own error is before this. Each node needs gcc, g++, ninja, Python's headers, and for CUDA code an nvcc of PyTorch's version in CUDA_HOME."},
+     "The compiler's own error is earlier in the log. Each node needs gcc, g++, ninja, Python's headers, and for CUDA code "
+     "an nvcc of PyTorch's version in CUDA_HOME."},
     {R"(^FileNotFoundError)", rank_exception, "",
-     "See that the path is there on that node, from the job's working folder. If the job makes that file itself, it must be on a file system that all nodes share, with a barrier before it is read."},
+     "Make sure that the path is there on that node, from the job's working folder. "
+     "If the job makes that file itself, it must be on a file system that all nodes share, with a barrier before it is read."},
     {R"(^PermissionError)", rank_exception, "",
      "See who owns that path on that node. A cache in /tmp may be another user's, and a container may run as another user."},
-    {R"((?s)can't start new thread|^BlockingIOError.*\n.*(?:fork|subprocess))", rank_exception, "The job may start no more processes or threads",
+    {R"((?s)can't start new thread|^BlockingIOError.*\n.*(?:fork|subprocess))", rank_exception, "The job has reached its limit on processes or threads",
      "Use fewer workers and threads, or raise the limit: `ulimit -u`, and a container's pids limit."},
     {R"(^(?:Import|OS|Runtime)Error.*(?:undefined symbol|GLIBCXX_|GLIBC_\d|operator \S+ does not exist))", package_mismatch,
-     "A compiled package was built for another PyTorch, CUDA or C library than it got",
-     "Install its build for this very PyTorch, or build it again with --no-build-isolation. Take other CUDA and cuDNN copies out of LD_LIBRARY_PATH."},
+     "A compiled package was built for a different version of PyTorch, CUDA or the C library than the one installed",
+     "Install its build for this exact PyTorch version, or build it again with --no-build-isolation. "
+     "Take other CUDA and cuDNN copies out of LD_LIBRARY_PATH."},
     {R"(^(?:Import|OS)Error.*cannot open shared object file)", package_mismatch, "A library that a package needs is not on that node",
      "Install the package's build for this CUDA version, or put the library's folder in the ranks' LD_LIBRARY_PATH."},
     {R"(^ModuleNotFoundError)", package_mismatch, "That node's Python lacks the package",
@@ -59,25 +64,30 @@ const std::vector<ExceptionKind>& exception_kinds() {
      "[ {?ray}Ray's workers need it on every node, or in runtime_env.]"},
     {R"(^ImportError: cannot import name|^AttributeError: module '|(?:unexpected keyword argument|required positional argument).*\n(?:$|.*(?:-packages/|/megatron/)))",
      package_mismatch, "The code was written for another version of that package", "Install the versions that the project pins, the same on every node."},
-    {R"(UnpicklingError: (?:invalid load key|pickle data was truncated)|^EOFError: Ran out of input)", rank_exception, "What was unpickled is no whole pickle",
-     "If it is a file, it is cut short, or was read while another rank wrote it. If it came from broadcast_object_list or its like, the ranks' calls differ, "
-     "or objects need a group for the CPU: use the back end \"cpu:gloo,cuda:nccl\"."},
+    {R"(UnpicklingError: (?:invalid load key|pickle data was truncated)|^EOFError: Ran out of input)", rank_exception,
+     "The data being unpickled is incomplete or is not a pickle",
+     "If it is a file, it is truncated, or was read while another rank wrote it. "
+     "If it came from broadcast_object_list or a similar call, the ranks' calls differ, or objects need a group for the CPU: "
+     "use the back end \"cpu:gloo,cuda:nccl\"."},
     {R"(Weights only load failed)", rank_exception, "From PyTorch 2.6, torch.load refuses objects other than tensors",
      "If you trust that checkpoint, pass weights_only=False, or upgrade the package that loads it."},
     {R"(Expected all tensors to be on the same device|tensor to be on the compute device|Inconsistent compute device)", rank_exception, "",
      "Call torch.cuda.set_device(LOCAL_RANK) first, and put the model and every input on that GPU. Don't write cuda:0 or use device_map=\"auto\"."},
     {R"('DistributedDataParallel' object has no attribute)", rank_exception, "", "DDP hides the model's own attributes: use model.module."},
     {R"(Error\(s\) in loading state_dict)", rank_exception, "",
-     "Compare the keys that it lists. A checkpoint of DDP's has \"module.\" before each, and one of ZeRO 3's or FSDP's has empty tensors unless it was gathered."},
+     "Compare the keys that it lists. A DDP checkpoint has \"module.\" before each key, and a ZeRO 3 or FSDP checkpoint has "
+     "empty tensors unless it was gathered."},
     {R"((?:expected|must have) .*(?:same dtype|scalar type)|Attempting to unscale FP16 gradients)", rank_exception, "",
      "Give the inputs the model's type, or run under autocast. With fp16 mixed precision, the trained weights must stay float32."},
     {R"(^(?:\S*Pickl\w+Error|TypeError: cannot pickle|AttributeError: Can't (?:pickle|get) local))", rank_exception, "",
      "What goes to a spawned process must be picklable: define it at a module's top level, and open files in the process itself."},
-    {R"((?s)\n.*multiprocessing/(?:connection|resource_sharer)\.py|Pin memory thread exited)", rank_exception, "A DataLoader's worker went away while its batch was on the way",
-     "See whether the node ran out of memory or open files. Try persistent_workers=False, and num_workers=0 to see the worker's own error."},
-    {R"(^StopIteration)", rank_exception, "That rank ran out of batches", "Give every rank the same number, and at least one."},
+    {R"((?s)\n.*multiprocessing/(?:connection|resource_sharer)\.py|Pin memory thread exited)", rank_exception,
+     "A DataLoader worker exited while it was handing over a batch",
+     "Check whether the node ran out of memory or open files. Try persistent_workers=False, and num_workers=0 to see the worker's own error."},
+    {R"(^StopIteration)", rank_exception, "That rank ran out of batches", "Give every rank the same number of batches, and at least one."},
     {R"((?s)^(?:requests|urllib3?|httpx|huggingface_hub)\.|couldn't connect to 'https)", rank_exception, "A download failed",
-     "Download it beforehand, from a node that can reach that server, into a cache that all nodes see. Many ranks at once can also be turned away."},
+     "Download it beforehand, from a node that can reach that server, into a cache that all nodes see. "
+     "A server may also refuse requests when many ranks download at once."},
   };
   return kinds;
 }
@@ -141,11 +151,11 @@ std::string headline_of(const Sighting& exception, const std::string& who) {
 std::string_view usual_advice(const JobLog& job, const Case& found) {
   const auto raisers = found.finding.ranks.size();
   if (raisers > 1 && raisers == job.ranks().size())
-    return "Every rank raised it, so the fault is in the program or its settings, and not in a host. Mend it there.";
+    return "Every rank raised it, so no host is at fault. Fix it in the program or its settings.";
   if (raisers > 0 && !job.with({Role::timeout, Role::lost_peer}).empty())
-    return "Mend that in the program. The other ranks did not raise it, so look at what was different for this one: "
-           "its batch, its files or a branch on its rank.";
-  return "Mend that in the program, or in what it was given.";
+    return "Fix that in the program. The other ranks did not raise it, so look at what was different for this one: its "
+           "batch, its files or a branch on its rank.";
+  return "Fix that in the program, or in its arguments or input.";
 }
 
 }  // namespace
@@ -197,7 +207,8 @@ std::optional<Case> device_error_case(const JobLog& job) {
       lines,
       true};
   JobLog::blame(found.finding, lines);
-  found.finding.summary = JobLog::culprits_of(found.finding) + " failed with a GPU error, and the others only after it";
+  found.finding.summary =
+      JobLog::culprits_of(found.finding) + " failed with a GPU error, and the other ranks failed only afterwards";
   return found;
 }
 

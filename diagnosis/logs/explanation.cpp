@@ -35,16 +35,16 @@ void add_dumps(const DumpOutcome& dumps, Answer& answer) {
 // The failure may be in what was not read.
 Findings unread_findings(const std::vector<UnreadLog>& unread, bool has_overflowed) {
   if (!unread.empty()) {
-    auto finding =
-        not_tested(fmt::format("No failure is in what was read, but {} could not be read to the end",
-                               count_of(unread.size(), "file")),
-                   "Make each log readable as text and run this again, or name only the files that are logs.");
+    auto finding = not_tested(
+        fmt::format("No failure was found in what was read, but {} could not be read to the end",
+                    count_of(unread.size(), "file")),
+        "Make each log readable as text and run `ddpdoctor explain` again, or name only the files that are logs.");
     for (const auto& [name, reason] : unread) finding.evidence.push_back(fmt::format("{}: {}", name, reason));
     return {finding};
   }
   if (!has_overflowed) return {};
-  return {not_tested("No failure is among the lines that were kept, but there were too many different ones to keep",
-                     "Run this again on fewer logs, or on the last part of each.")};
+  return {not_tested("No failure was found, but the logs have too many distinct lines for all of them to be examined",
+                     "Run `ddpdoctor explain` again on fewer logs, or on the last part of each.")};
 }
 
 // Puts the answers of several jobs and attempts into one report.
@@ -139,7 +139,7 @@ Explanation explain(LogFacts facts) {
   const bool has_error = answers.has_error();
   if (!has_error) add_at(Stage::logs, unread_findings(logs.unread, has_overflowed), diagnosis.findings);
   if (is_abridged || (has_error && !shows_silence))
-    diagnosis.notes.emplace_back("Not every rank's lines were kept, so none is blamed for its silence");
+    diagnosis.notes.emplace_back("Some ranks' lines were not kept, so no rank is blamed for having printed nothing");
   const bool is_unexplained = !logs.first_error.empty();
   conclude(diagnosis, is_unexplained ? "the logs show an error, but not its cause" : "",
            dumps.notes.empty() ? (parts.size() > 1 && parts[1].was_restarted ? "no failure in the last attempt"
@@ -147,7 +147,7 @@ Explanation explain(LogFacts facts) {
            : dumps.finding     ? "the dumps show no deadlock and no timeout"
                                : "every rank has made the same calls, and none waits");
   if (diagnosis.verdict < Verdict::fail && !dumps.finding)
-    diagnosis.notes.emplace_back("A job that hangs writes no error; `ddpdoctor ps` looks at it as it runs");
+    diagnosis.notes.emplace_back("A job that hangs writes no error; run `ddpdoctor ps` while it hangs");
   return result;
 }
 

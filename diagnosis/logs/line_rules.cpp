@@ -56,7 +56,7 @@ void name_odd_collective(Case& found) {
   if (few.size() == many.size()) return;
   found.finding.ranks = few;
   found.names_culprits = true;
-  found.finding.summary = fmt::format("{} called another collective than the others, or with another size",
+  found.finding.summary = fmt::format("{} called a different collective from the others, or used a different size",
                                       JobLog::culprits_of(found.finding));
 }
 
@@ -78,15 +78,15 @@ void weigh_unreached_master(const JobLog& job, Case& found) {
   if (names_loopback(master)) {
     finding.code = Code::master_not_local;
     finding.alternatives.clear();
-    finding.summary += ". That address is each node's own";
+    finding.summary += ". On each node, that address means the node itself";
     finding.fix.text = "Give every node an address of rank 0's node on the shared network.";
   } else if (dialled.front()->text.find("timed out") != std::string::npos) {
     finding.code = Code::port_blocked;
     finding.nodes.clear();  // the firewall may be at either end
     finding.alternatives = {Code::master_not_local, Code::master_unreachable};
     finding.fix.text =
-        "Open that port on rank 0's node, and see that the address leads there from the others. `check` tells which it "
-        "is.";
+        "Open that port on rank 0's node, and make sure that the address leads there from the other nodes. Run "
+        "`ddpdoctor check` on every node to see which is wrong.";
   }
 }
 
@@ -104,7 +104,7 @@ void weigh_taken_port(const JobLog& job, Case& found) {
   if (tasks.size() < 2 && (first.copies < 3 || several_on_a_node.empty())) return;
   auto& finding = found.finding;
   finding.summary = filled_in(
-      "Several tasks of one node each started a launcher, and lost the port[ {port}] to the first", first.values);
+      "Several tasks of one node each started a launcher, and the first one took the port[ {port}]", first.values);
   finding.ranks.clear();
   finding.alternatives.clear();
   finding.fix.text =
@@ -132,7 +132,7 @@ void name_absent_ranks(const JobLog& job, Case& found) {
     if (line->speaker.rank && line->speaker.rank < world) present.insert(*line->speaker.rank);
   }
   if (std::cmp_not_equal(present.size(), *joined) || (joined == 1 && world > 2)) {
-    found.finding.summary += ". Rank 0 ran, and waited in vain for the rest";
+    found.finding.summary += ". Rank 0 ran, and the other ranks never joined it";
     return;
   }
   std::set<int> absent;
@@ -152,7 +152,8 @@ void weigh_missing_ranks(const JobLog& job, Case& found) {
     found.names_culprits = false;
     found.finding.alternatives = {Code::file_store_stale};
     found.finding.fix.text =
-        "Give each process another rank, end what is left of earlier jobs, and with file://, remove the file.";
+        "Give each process a different rank, kill any processes left from earlier jobs, and with file://, remove the "
+        "file.";
   }
   const auto is_there = [&](int rank) { return job.has_written(rank); };
   if (std::ranges::any_of(found.finding.ranks, is_there)) found.finding.summary += ", or it did not get that far";
@@ -273,9 +274,9 @@ std::optional<Case> interrupted_wait_case(const JobLog& job) {
   if (lines.empty()) return std::nullopt;
   return Case{
       {.code = Code::missing_ranks,
-       .summary = "The job was interrupted while it still waited for all its ranks to meet",
-       .fix = {.text = "Start as many processes as the world size: it doesn't start them, torchrun does. If all ran, "
-                       "`check` in their place tells what kept them apart."},
+       .summary = "The job was interrupted while it still waited for all its ranks to join",
+       .fix = {.text = "Start as many processes as the world size: setting it doesn't start them, but torchrun does. "
+                       "If they all ran, run `ddpdoctor check` instead of the job to see why they could not connect."},
        .alternatives = {Code::master_unreachable, Code::port_blocked}},
       lines};
 }

@@ -48,9 +48,8 @@ void weigh_out_of_memory(const JobLog& job, Case& found) {
     finding.summary = fmt::format("One tensor of {} was asked for, which is more than the whole GPU has", asked);
     finding.fix = {.text = *memory.asked > more_than_any_gpu
                                ? "No setting makes that fit: its size is wrong. Look at the shapes in the traceback's "
-                                 "last call. If that is an "
-                                 "all_gather_object or its like, the ranks called different collectives, and this one "
-                                 "read a length from other data."
+                                 "last call. If that is an all_gather_object or a similar call, the ranks called "
+                                 "different collectives, and this rank read unrelated data as a length."
                                : "Look at the shapes in the traceback's last call. Attention and logits grow with the "
                                  "sequence: cut its length, "
                                  "and use flash attention or a chunked loss. More GPUs won't help."};
@@ -67,15 +66,15 @@ void weigh_out_of_memory(const JobLog& job, Case& found) {
                                   bytes_text(*others), bytes_text(total));
     finding.fix = job.advice(
         is_shared ? "They are likely this job's other ranks, all on GPU 0. Call torch.cuda.set_device(LOCAL_RANK) "
-                    "first, and load "
-                    "checkpoints with map_location. If `ddpdoctor ps` there names others, end those. A smaller batch "
-                    "won't cure it."
-                  : "`ddpdoctor ps` on that node names them: end what is left of earlier jobs, or take another GPU."
-                    "[ {?vllm}If it is vLLM beside the trainer, lower its gpu_memory_utilization.] A smaller batch "
-                    "only hides it.");
+                    "first, and load checkpoints with map_location. If `ddpdoctor ps` on that node shows other jobs' "
+                    "processes, kill those. A smaller batch won't fix it."
+                  : "Run `ddpdoctor ps` on that node to list them. Kill any that are left from earlier jobs, or use "
+                    "another GPU.[ {?vllm}If it is vLLM beside the trainer, lower its gpu_memory_utilization.] A "
+                    "smaller batch only hides it.");
   } else if (unused > *memory.asked && unused > total / 16) {
     finding.summary = fmt::format(
-        "{} ran out of memory through fragmentation: {} are reserved but unused, and no piece has the {} asked for",
+        "{} ran out of memory through fragmentation: {} are reserved but unused, and no free block is as large as the "
+        "{} asked for",
         gpu, bytes_text(unused), asked);
     finding.fix =
         job.advice({"Let PyTorch grow its segments, with expandable_segments. If it still fails, lower the batch size.",

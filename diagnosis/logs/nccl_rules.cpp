@@ -66,8 +66,8 @@ std::vector<NcclHost> nccl_hosts(const JobLog& job) {
 Cases nccl_cases(const Hosts& hosts) {
   if (hosts.size() < 2) return {};
   constexpr std::string_view name_it =
-      "Set NCCL_SOCKET_IFNAME there to the interface of the shared network. ^docker0 is not enough, since it admits "
-      "lo.";
+      "Set NCCL_SOCKET_IFNAME there to the interface of the shared network. ^docker0 is not enough, since it still "
+      "allows lo.";
   const auto is_bridge = [](const NcclHost& each) {
     return Interface{.name = each.interface}.is_container_bridge() || each.interface.starts_with("veth");
   };
@@ -79,7 +79,7 @@ Cases nccl_cases(const Hosts& hosts) {
               naming(Code::unreachable_address, those(hosts, is_bridge), "interface",
                      "NCCL chose a container's bridge on {}, which other nodes can't reach", name_it),
               naming(Code::address_family_mismatch, odd_ones(hosts, family_of, "IPv4"), "address",
-                     "NCCL chose another address family on {} than elsewhere", name_it),
+                     "NCCL chose a different address family on {} than on the other nodes", name_it),
               naming(Code::rdma_unused, on_sockets, "transport",
                      some_use_rdma ? "NCCL fell back to sockets on {}, while other nodes use RDMA"
                                    : "NCCL uses TCP sockets between the nodes",
@@ -87,7 +87,7 @@ Cases nccl_cases(const Hosts& hosts) {
                      "and unset NCCL_IB_DISABLE.")};
   if (!some_use_rdma) cases.back().finding.severity = Severity::info;
   cases.push_back(naming(Code::nccl_version, odd_ones(hosts, &NcclHost::version), "version",
-                         "{} has another version of NCCL than the others", "Give every node the same PyTorch."));
+                         "{} has a different version of NCCL from the others", "Give every node the same PyTorch."));
   std::erase_if(cases, [](const Case& each) { return each.finding.nodes.empty(); });
   return cases;
 }

@@ -47,7 +47,7 @@ bool tell_of_early_end(const JobLog& job, Case& found) {
       (last.empty() || chore_in(*last.back()) != Chore::finished))
     return false;
   finding.summary =
-      JobLog::culprits_of(finding) + " came to the end of the program and left, while the others still needed it";
+      JobLog::culprits_of(finding) + " reached the end of the program and exited, while the others still needed it";
   finding.fix.text =
       "Give every rank the same number of batches and epochs, and end the program with dist.barrier() and "
       "dist.destroy_process_group().";
@@ -69,11 +69,11 @@ bool tell_of_early_end(const JobLog& job, Case& found) {
 Case dead_actor_case(const JobLog& job, const Sighting& line) {
   return {{.code = Code::peer_died,
            .nodes = {line.value("peer")},
-           .summary = fmt::format("Ray's worker with pid {} on {} died without a word", line.value("actor"),
+           .summary = fmt::format("Ray's worker with pid {} on {} died without printing an error", line.value("actor"),
                                   line.value("peer")),
            .fix = job.advice(
-               "Suspect that node's memory first: [{!dmesg}its dmesg says \"Out of memory\" if it was that. ]"
-               "A crash is in that worker's own log, /tmp/ray/session_latest/logs/worker-*-{actor}.err there.",
+               "Suspect that node's memory first: [{!dmesg}its dmesg says \"Out of memory\" if memory ran out. ]A "
+               "crash would be in that worker's own log, /tmp/ray/session_latest/logs/worker-*-{actor}.err there.",
                line.values),
            .alternatives = {Code::host_out_of_memory, Code::rank_exception}},
           {&line},
@@ -130,10 +130,9 @@ std::optional<Case> signal_case(const JobLog& job) {
   };
   const Cases kinds{
       {{.code = Code::shm_too_small,
-        .summary = "{} ended with a bus error, which is what a full /dev/shm gives",
-        .fix = {.text = "Give it gigabytes: --shm-size for Docker, an emptyDir in memory for Kubernetes. If `df "
-                        "/dev/shm` shows "
-                        "room, a mapped file was cut short instead."}},
+        .summary = "{} ended with a bus error, which is what happens when /dev/shm is full",
+        .fix = {.text = "Give /dev/shm several gigabytes: --shm-size for Docker, an emptyDir in memory for Kubernetes. "
+                        "If `df /dev/shm` shows room, a memory-mapped file was truncated instead."}},
        of({SIGBUS})},
       {{.code = Code::host_out_of_memory,
         .summary = "{} was killed with signal 9, as the kernel does when memory runs out",
@@ -171,13 +170,14 @@ std::optional<Case> lost_peer_case(const JobLog& job) {
   if (lines.empty()) return std::nullopt;
   if (const auto* actor = first_where(lines, [](const Sighting* each) { return each->values.contains("actor"); }))
     return dead_actor_case(job, **actor);
-  Case found{{.code = Code::peer_died,
-              .fix = job.advice(
-                  "These ranks are victims. [{!all_logs}Give this the log of the one that went. ]"
-                  "[{!dmesg}dmesg on its node says if it was killed. ]A rank also leaves like this if it runs out of "
-                  "batches early, or skips a collective that the others call, such as a sharded save.")},
-             lines,
-             true};
+  Case found{
+      {.code = Code::peer_died,
+       .fix = job.advice(
+           "These ranks failed only because another rank exited. [{!all_logs}Run `ddpdoctor explain` again with that "
+           "rank's log. ][{!dmesg}Run dmesg on its node to see whether it was killed. ]A rank also exits like this if "
+           "it runs out of batches early, or skips a collective that the others call, such as a sharded save.")},
+      lines,
+      true};
   auto& finding = found.finding;
   if (!blame_silent(job, lines, finding)) {
     auto leavers = ranks_of(job.with({Role::farewell}));
@@ -187,7 +187,7 @@ std::optional<Case> lost_peer_case(const JobLog& job) {
   if (!finding.ranks.empty()) {
     if (!tell_of_early_end(job, found))
       finding.summary =
-          JobLog::culprits_of(finding) + " went away without saying why, and the others lost their connections";
+          JobLog::culprits_of(finding) + " exited without printing an error, and the others lost their connections";
     return found;
   }
   const auto peer = lines.front()->value("peer");
@@ -195,7 +195,8 @@ std::optional<Case> lost_peer_case(const JobLog& job) {
   finding.summary =
       lines.front()->values.contains("culprit")
           ? "The store, which is on rank 0's node, was gone before this rank's first call of NCCL: rank 0 had ended"
-          : fmt::format("A rank{} went away, and these logs don't say why", peer.empty() ? "" : " at " + peer);
+          : fmt::format("A rank{} exited or was cut off, and these logs don't say why",
+                        peer.empty() ? "" : " at " + peer);
   return found;
 }
 

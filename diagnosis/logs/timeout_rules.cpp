@@ -49,10 +49,11 @@ std::optional<Case> unanswering_case(const JobLog& job, const std::set<int>& lou
   if (found.lines.empty()) return std::nullopt;
   JobLog::blame(found.finding, found.lines);
   found.finding.summary = JobLog::culprits_of(found.finding) +
-                          " kept the others waiting, and did not even answer the launcher's SIGTERM. Its exit code "
-                          "-9 is not for want of memory";
+                          " kept the others waiting, and did not even answer the launcher's SIGTERM. Its exit code -9 "
+                          "does not mean that memory ran out";
   found.finding.fix.text =
-      "See whether it was stopped, or stuck on a disk, a network file system or a driver. A longer timeout won't help.";
+      "Check whether it was stopped, or stuck on a disk, a network file system or a driver. A longer timeout won't "
+      "help.";
   return found;
 }
 
@@ -109,7 +110,7 @@ bool name_chore(const JobLog& job, const TimeoutRecord& timeout, Case& found) {
                longer);
       break;
     case Chore::finished:
-      tell("had come to its end", "Give every rank the same number of batches and epochs.");
+      tell("had already finished", "Give every rank the same number of batches and epochs.");
       break;
     case Chore::none:
       break;
@@ -121,14 +122,14 @@ bool name_chore(const JobLog& job, const TimeoutRecord& timeout, Case& found) {
 void tell_of_first_collective(const JobLog& job, const TimeoutRecord& timeout, bool are_all_waiting, Finding& finding) {
   finding.summary =
       timeout.is_of_ddps_start
-          ? "DDP's first collective failed, and left \"0 params\" as its result. It is not a different model"
+          ? "DDP's first collective failed, and left \"0 params\" as its result. The ranks' models are not the problem"
       : are_all_waiting
           ? "Every rank in these logs entered the very first collective, and it never ran: no data moves between their "
             "GPUs"
           : "The very first collective timed out: a rank was late for it, or no data moves between the GPUs";
   finding.alternatives = {Code::gpu_peer_access, Code::unreachable_address, Code::rank_stalled};
   finding.fix =
-      job.advice({"Try NCCL_P2P_DISABLE=1. If that cures it, have ACS and the IOMMU switched off. Between nodes, "
+      job.advice({"Try NCCL_P2P_DISABLE=1. If that fixes it, have ACS and the IOMMU switched off. Between nodes, "
                   "suspect the interface or RDMA port that NCCL chose.[{!all_logs} A rank that prepares data first can "
                   "also be too late: do that beforehand, or give a longer timeout=.]",
                   "NCCL_P2P_DISABLE=1"});
@@ -159,17 +160,18 @@ void tell_of_unknown_wait(const JobLog& job, const TimeoutRecord& timeout, bool 
                                    : std::vector{rdma_path, host_unreachable, gpu_hardware, collective_mismatch};
     finding.fix = job.advice(
         "Look for a lost link or node at that time[{!dmesg}, in dmesg on each node]. If it stops at the same step each "
-        "time, the ranks' calls differ instead.[{!all_logs} If the job has more ranks, the wait was for one of "
+        "time, the ranks' calls differ instead.[{!all_logs} If the job has more ranks, these were waiting for one of "
         "those.]");
     return;
   }
-  finding.summary = "Ranks waited in a collective until it timed out, and nothing here shows for whom";
+  finding.summary =
+      "Ranks waited in a collective until it timed out, and these logs don't show which rank they waited for";
   finding.alternatives = {collective_mismatch, rank_stalled, host_unreachable};
   finding.fix = job.advice({fmt::format(
       "{} Or a rank ran out of batches, or evaluates or saves by itself: a longer timeout helps only if that work has "
-      "no collective in it.[{{!all_logs}} Give this the logs of all ranks: one that printed no timeout is the "
-      "suspect.] Under "
-      "`ddpdoctor run`, the next hang is told with its rank and line.",
+      "no collective in it.[{{!all_logs}} Run `ddpdoctor explain` again with the logs of all ranks: a rank that "
+      "printed no timeout is the suspect.] Start the job with `ddpdoctor run` to get the rank and source line of the "
+      "next hang.",
       timeout.is_of_shards()
           ? "This gathers or scatters a sharded model, for which every rank must run the same modules in each step: "
             "look for a branch on the data, such as experts or an image tower that a batch doesn't use."
@@ -192,7 +194,7 @@ std::optional<Case> timeout_case(const JobLog& job) {
   if (!timeout.is_of_ddps_start && blame_silent(job, victims, finding)) {
     if (name_chore(job, timeout, found)) return found;
     const bool are_here = std::ranges::all_of(finding.ranks, [&](int rank) { return job.has_written(rank); });
-    finding.summary = fmt::format("{} never printed the timeout that the others did, so the wait was for {}{}",
+    finding.summary = fmt::format("{} never printed the timeout that the others did, so they were waiting for {}{}",
                                   JobLog::culprits_of(finding), finding.ranks.size() == 1 ? "it" : "them",
                                   are_here ? "" : ", unless its log is elsewhere");
     finding.fix.text =
@@ -224,7 +226,7 @@ std::optional<Case> timeout_case(const JobLog& job) {
       });
 
   if (lines.front()->values.contains("name")) {
-    finding.summary = "Ranks waited in vain for the first rank of their group, usually rank 0, to call NCCL";
+    finding.summary = "Ranks timed out waiting for the first rank of their group, usually rank 0, to call NCCL";
     finding.fix.text =
         "That rank had ended, or was still busy with something of its own, such as preparing data. Do such work "
         "beforehand, or give init_process_group a longer timeout=. With device_id=, it makes NCCL's connections at "

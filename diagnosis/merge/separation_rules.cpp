@@ -162,7 +162,7 @@ class SeparationRules {
       case Barrier::no_way:
         return finding(
             Code::master_unreachable,
-            fmt::format("The master address is that of {}, but the network doesn't take {} there", master.node, nodes),
+            fmt::format("The master address is that of {}, but {} can't reach it over the network", master.node, nodes),
             "Look for a missing route, separate networks or a firewall between them.");
       case Barrier::other_time:
         break;
@@ -170,7 +170,7 @@ class SeparationRules {
     return finding(
         Code::missing_ranks,
         fmt::format("By their clocks, the doctors on {} did not run while that on {} did", nodes, master.node),
-        "Start them all within one --timeout, or raise it.");
+        "Start ddpdoctor on all nodes within --timeout seconds of each other, or raise --timeout.");
   }
 
   void suggest_master(Barrier barrier, const Member& member, const Outsider& outsider, const Member& master,
@@ -232,7 +232,7 @@ class SeparationRules {
     }
     const auto& chosen = roster_[homes.front()];
     if (const auto address = address_in_reach(chosen.host, roster_[homes.back()].host)) {
-      finding.fix.text += fmt::format(" This takes {}.", chosen.node);
+      finding.fix.text += fmt::format(" This fix uses {} as the master.", chosen.node);
       for (const auto& member : roster_) change_master(finding.fix, member, address->text(), chosen.launch.port.value);
     }
     result_.findings.push_back(std::move(finding));
@@ -242,13 +242,14 @@ class SeparationRules {
     const auto is_foreign = [&](const Outsider& each) { return each.target && !has_address(roster_, *each.target); };
     const bool is_whole = has_quorum(roster_);
     if (is_whole && !std::ranges::all_of(outsiders_, is_foreign)) return;
-    auto finding = is_whole ? Finding{.code = Code::master_not_local,
-                                      .summary = "The master address belongs to none of the job's nodes",
-                                      .fix = {.text = master_advice(roster_.front())}}
-                            : Finding{.code = Code::missing_ranks,
-                                      .summary = "None of these reports is from the master's node",
-                                      .fix = {.text = "Add its report. If no doctor ran there, start one; and see that "
-                                                      "the master address is that node's."}};
+    auto finding =
+        is_whole ? Finding{.code = Code::master_not_local,
+                           .summary = "The master address belongs to none of the job's nodes",
+                           .fix = {.text = master_advice(roster_.front())}}
+                 : Finding{.code = Code::missing_ranks,
+                           .summary = "None of these reports is from the master's node",
+                           .fix = {.text = "Run `ddpdoctor report` again with that node's report too. If no doctor ran "
+                                           "there, start one, and make sure that the master address is that node's."}};
     for (const auto& outsider : outsiders_) {
       if (!outsider.target) continue;
       result_.explained.insert(outsider.group);
@@ -290,7 +291,8 @@ class SeparationRules {
          .nodes = others.size() > 1 ? nodes : node_names(roster_),
          .summary =
              fmt::format("{} is not the same file on {} and on {}", shown(path), host_list(others), host_list(nodes)),
-         .evidence = {"Their doctors waited at the same time, and did not see each other's cards beside it"},
+         .evidence =
+             {"Their doctors waited at the same time, and did not see the marker files that each wrote next to it"},
          .fix = {.text = "Use a path on a file system that all nodes share, or tcp:// or env://."}});
   }
 

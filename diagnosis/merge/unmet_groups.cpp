@@ -36,8 +36,9 @@ Findings unreported_findings(const Roster& roster) {
   const auto absent = roster.front().launch.is_numbered() ? absent_indexes(roster) : std::set<int>{};
   return {{.code = Code::missing_ranks,
            .summary = fmt::format("The reports cover only {} of {} doctors{}", roster.size(), *expected_count(roster),
-                                  absent.empty() ? "" : "; none is number " + number_ranges(absent)),
-           .fix = {.text = "Add the reports of the rest. If they have none, they were never started."}}};
+                                  absent.empty() ? "" : "; there is no report from number " + number_ranges(absent)),
+           .fix = {.text = "Run `ddpdoctor report` again with the other nodes' reports too. If they have none, they "
+                           "were never started."}}};
 }
 
 Findings joint_findings(const RunFacts& facts, Findings separation) {

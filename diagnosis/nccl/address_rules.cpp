@@ -112,7 +112,7 @@ class NcclAddressRules {
     // It is no fault between containers that share a network stack.
     if (!explain([&](const Path& path) { return path.to_address.is_loopback(); }) || members.empty()) return;
     add(Code::loopback_address, Severity::error, members,
-        fmt::format("NCCL will advertise a loopback address on {}, which other nodes will dial in vain",
+        fmt::format("NCCL will advertise a loopback address on {}, which other nodes can't connect to",
                     hosts(members)));
   }
 

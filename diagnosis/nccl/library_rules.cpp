@@ -82,7 +82,7 @@ void check_host_ids(const ClusterFacts& facts, Findings& findings) {
         {.code = Code::nccl_config,
          .severity = are_apart ? Severity::error : Severity::warning,
          .nodes = nodes,
-         .summary = fmt::format("NCCL will take {} for one host", host_list(nodes)),
+         .summary = fmt::format("NCCL will mistake {} for a single host", host_list(nodes)),
          .evidence = {by_setting
                           ? "They all have " + settings.describe("NCCL_HOSTID")
                           : "They have the same hostname and boot id, as machines restored from one snapshot do"},

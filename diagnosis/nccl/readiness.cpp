@@ -67,12 +67,14 @@ std::string NcclReadiness::obstacle(const Positions& members) const {
                              std::ranges::none_of(survey->faults, fails_at_home);
     const bool has_one_version = std::ranges::all_of(
         members, [&](Position i) { return exam.nccl[i].version == exam.nccl[members.front()].version; });
-    return !has_one_version ? "needs one version" : can_connect || exam.nccl_remedy ? "" : "needs working addresses";
+    return !has_one_version                  ? "needs the same version everywhere"
+           : can_connect || exam.nccl_remedy ? ""
+                                             : "needs working addresses";
   }
   if (any([&](const NcclView& view, const Member& member) {
         return with_odd_library_.contains(member.node) || view.version / 100 != exam.nccl.front().version / 100;
       })) {
-    return "needs one version, and hosts that it can tell apart";
+    return "needs the same version everywhere, and hosts that it can tell apart";
   }
   if (!survey || !(job_can_connect(*survey) || exam.nccl_remedy)) return "needs working addresses";
   if (job_can_connect(*survey) && is_too_slow(*survey)) return "a path is too slow for it; raise --timeout";

@@ -27,9 +27,10 @@ void judge_nvls(const ClusterFacts& facts, Findings& findings) {
                 {.code = Code::fabric_manager,
                  .severity = Severity::warning,
                  .nodes = {member.node},
-                 .summary = "NCCL goes without NVLS, the reductions in the NVSwitches, which slows an allreduce",
-                 .evidence = {member.node + (is_unbound ? ": NCCL failed to bind its multicast memory"
-                                                        : ": the driver offers no multicast, unlike on like nodes")},
+                 .summary = "NCCL is not using NVLS (reductions in the NVSwitches), so allreduce is slower",
+                 .evidence = {member.node +
+                              (is_unbound ? ": NCCL failed to bind its multicast memory"
+                                          : ": the driver offers no multicast, although it does on similar nodes")},
                  .fix = {.text = std::string(nvls_advice)},
                  .brief = "no NVLS on " + member.node});
   }
@@ -59,16 +60,17 @@ class GpuDirectRules {
         if (direct.contains(nic.name) ||
             !(is_beside || (direct.empty() && shapes_with_it_.contains(shape_of_node(member)))))
           continue;
-        add_or_join(findings, {.code = Code::gpudirect_off,
-                               .severity = Severity::warning,
-                               .nodes = {member.node},
-                               .summary = "NCCL sends through the host's memory, without GPUDirect RDMA, " +
-                                          cause_on(routes.member),
-                               .evidence = {fmt::format("{}: {} uses {} without it, although {}", member.node,
-                                                        gpu_text(facts_, routes.member, ordinal), nic.name,
-                                                        is_beside ? "they share a PCIe switch" : "like nodes have it")},
-                               .fix = {.text = advice_on(routes.member)},
-                               .brief = "no GPUDirect on " + member.node});
+        add_or_join(
+            findings,
+            {.code = Code::gpudirect_off,
+             .severity = Severity::warning,
+             .nodes = {member.node},
+             .summary = "NCCL sends through the host's memory, without GPUDirect RDMA, " + cause_on(routes.member),
+             .evidence = {fmt::format("{}: {} uses {} without it, although {}", member.node,
+                                      gpu_text(facts_, routes.member, ordinal), nic.name,
+                                      is_beside ? "they share a PCIe switch" : "similar nodes have it")},
+             .fix = {.text = advice_on(routes.member)},
+             .brief = "no GPUDirect on " + member.node});
       }
     }
   }
@@ -91,7 +93,8 @@ class GpuDirectRules {
   }
 
   std::string advice_on(Position member) const {
-    if (is_by_setting(member)) return "Unless it is there to work round a fault, remove it and run the check again.";
+    if (is_by_setting(member))
+      return "Unless that setting works around a known fault, remove it and run the check again.";
     return roster_[member].host.rdma.has_peer_memory
                ? "Run the job with NCCL_DEBUG=INFO, and read its lines on GPU Direct RDMA. Look at NCCL_TOPO_FILE too."
                : "Ask the administrator to load nvidia_peermem, or to install NVIDIA's open driver, which needs no "

@@ -43,21 +43,22 @@ Meaning meaning_of(const ClusterFacts& facts, Workaround workaround, const NcclT
       return {{gpu_peer_access},
               workaround == Workaround::p2p ? "direct copies between GPUs" : "direct copies over PCIe",
               {.code = gpu_peer_access,
-               .summary = "NCCL fails with direct copies between GPUs, and passes without",
+               .summary = "NCCL fails with direct copies between GPUs, and passes without them",
                .fix = {.text = peer_access_advice(facts, trial.members.front())}}};
     case Workaround::shm:
-      return {{shm_too_small},
-              "shared memory",
-              {.code = gave_wrong_values(failed)      ? data_corruption
-                       : mentions(failed, "/dev/shm") ? shm_too_small
-                                                      : collective_failed,
-               .summary = "NCCL fails with shared memory between local ranks, and passes without",
-               .fix = {.text = "See that /dev/shm is large and can be written, and try NCCL_CUMEM_HOST_ENABLE=0."}}};
+      return {
+          {shm_too_small},
+          "shared memory",
+          {.code = gave_wrong_values(failed)      ? data_corruption
+                   : mentions(failed, "/dev/shm") ? shm_too_small
+                                                  : collective_failed,
+           .summary = "NCCL fails with shared memory between local ranks, and passes without it",
+           .fix = {.text = "Make sure that /dev/shm is large and can be written, and try NCCL_CUMEM_HOST_ENABLE=0."}}};
     case Workaround::nvls:
       return {{},
               "reductions in the NVSwitches",
               {.code = fabric_manager,
-               .summary = "NCCL fails with NVLS, and passes without",
+               .summary = "NCCL fails with NVLS, and passes without it",
                .fix = {.text = std::string(nvls_advice)},
                .symptom = ""}};
     case Workaround::gpudirect:
@@ -72,7 +73,7 @@ Meaning meaning_of(const ClusterFacts& facts, Workaround workaround, const NcclT
   return {{memlock_limit, rdma_path, rdma_mtu, rdma_unused, data_corruption},
           "RDMA",
           {.code = rdma_path,
-           .summary = "NCCL fails over RDMA, and passes without",
+           .summary = "NCCL fails over RDMA, and passes without it",
            .fix = {.text = "Try NCCL_IB_HCA with only the fabric's ports."}}};
 }
 
@@ -120,7 +121,8 @@ class RunRules {
     finding.summary =
         fmt::format("NCCL {} once, and passed when it was run again", is_damage ? "gave wrong values" : "failed");
     if (!is_damage)
-      finding.fix.text = "A first start can be slow. If this recurs with a longer --timeout, the fault comes and goes.";
+      finding.fix.text =
+          "A first start can be slow. If this recurs with a longer --timeout, the fault is intermittent.";
     return finding;
   }
 

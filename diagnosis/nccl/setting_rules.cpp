@@ -22,7 +22,7 @@ std::optional<Finding> flawed_file(const std::string& node, const NcclView& view
                                  : fmt::format("{}: {}:{}: {} {}", node, file, line, variable, flaw));
   }
   if (evidence.empty()) return std::nullopt;
-  return warning("NCCL won't read its conf file as it was meant", evidence,
+  return warning("NCCL won't read its conf file as intended", evidence,
                  "Write each line as NAME=value, with no export, spaces, quotes or comment, and save it as plain text "
                  "with Unix line endings.");
 }
@@ -51,7 +51,7 @@ std::optional<Finding> misread_values(const std::string& node, const NcclView& v
   }
   if (settings.text("NCCL_SOCKET_IFNAME").size() == 1) add("NCCL_SOCKET_IFNAME", "has one letter, and is ignored");
   if (evidence.empty()) return std::nullopt;
-  return warning("NCCL won't read a setting as it was meant", evidence, "Correct the value: switches take 1 or 0.");
+  return warning("NCCL won't read a setting as intended", evidence, "Correct the value: switches take 1 or 0.");
 }
 
 std::optional<Finding> switched_off(const std::string& node, const NcclView& view) {
@@ -64,7 +64,7 @@ std::optional<Finding> switched_off(const std::string& node, const NcclView& vie
     evidence.push_back(fmt::format("{} has {}", node, view.settings.describe("NCCL_P2P_LEVEL")));
   if (evidence.empty()) return std::nullopt;
   return warning("A fast path between local GPUs is switched off", evidence,
-                 "Unless it is there to work round a fault, remove it and run the check again.");
+                 "Unless that setting works around a known fault, remove it and run the check again.");
 }
 
 std::optional<Finding> fixed_root(const std::string& node, const NcclView& view) {

@@ -85,7 +85,7 @@ class ChoiceRules {
         positions_where(roster_, [&](Position i) { return profiles_[i].gloo.basis == Basis::name_too_long; });
     if (members.empty()) return;
     add(Code::hostname_unresolved, true, members,
-        "PyTorch can't read a hostname of over 63 bytes, by which Gloo would choose its address")
+        "PyTorch can't read a hostname of over 63 bytes, and Gloo chooses its address from the hostname")
         .symptom = R"("File name too long")";
   }
 
@@ -97,7 +97,7 @@ class ChoiceRules {
     const auto [usual, members] = disagreement(counts, count_of(1, "interface"));
     if (members.empty()) return;
     add(Code::interface_not_found, true, members,
-        fmt::format("Gloo will use {} on {} and {} elsewhere, and each interface needs a partner on every node",
+        fmt::format("Gloo will use {} on {} and {} elsewhere, but it needs the same number of interfaces on every node",
                     counts[members.front()].value_or(""), hosts(members), usual));
   }
 
@@ -148,10 +148,10 @@ class ChoiceRules {
     if (one_node && !expects_other_nodes()) return;
     const auto all = positions_where(roster_, [&](Position i) { return advertises(i, &IpAddress::is_loopback); });
     const bool breaks = !one_node && loopback_breaks_the_job(all);
-    const auto* consequence = breaks ? "which other nodes will dial in vain"
-                              : one_node
-                                  ? "which other nodes can't reach"
-                                  : "which works only by luck: Gloo dials from the greater address, so nobody dials it";
+    const auto* consequence = breaks     ? "which other nodes can't connect to"
+                              : one_node ? "which other nodes can't reach"
+                                         : "which works only by luck: in Gloo the node with the higher address opens "
+                                           "the connection, so no node connects to this one";
     for (const bool fallback : {false, true}) {
       auto members = all;
       std::erase_if(members, [&](Position i) { return (profiles_[i].gloo.basis == Basis::fallback) != fallback; });

@@ -31,7 +31,7 @@ std::string outcome_text(const PathResult& result) {
       return fmt::format("the connection to port {} {}", result.connection.to.port,
                          contact_text(result.connection.contact));
     case PathOutcome::leads_home:
-      return "there, that address means the dialling host itself";
+      return "that address leads back to the connecting host itself";
     case PathOutcome::cannot_listen:
       return "nothing can listen on that address: " + result.error;
     case PathOutcome::wrong_host:
@@ -42,7 +42,7 @@ std::string outcome_text(const PathResult& result) {
                              ? ""
                              : fmt::format(" at MTU {}; packets of {} bytes pass", result.mtu, result.passing_mtu));
     case PathOutcome::broken:
-      return fmt::format("it connects, then is cut off with data {}", direction);
+      return fmt::format("it connects, then is cut off while data is {}", direction);
     case PathOutcome::corrupted:
       return fmt::format("byte {} of the payload was changed {}", result.first_bad_byte, direction);
     case PathOutcome::too_slow:

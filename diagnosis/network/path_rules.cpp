@@ -123,9 +123,9 @@ bool word_translation(const Roster& roster, const Charge& charge, Finding& findi
                                 charge.library(), host_list(names_at(roster, translated)));
   finding.evidence.insert(finding.evidence.begin(), evidence.begin(), evidence.end());
   finding.fix.text =
-      "Forwarding the master port is not enough, since each node is dialled at its own address. Run containers with "
-      "the host's network (--network=host), and WSL with networkingMode=mirrored. Join machines in different networks "
-      "by a VPN, a tunnel or peering, and use that network's addresses.";
+      "Forwarding the master port is not enough, since the other nodes connect to each node at its own address. Run "
+      "containers with the host's network (--network=host), and WSL with networkingMode=mirrored. Join machines in "
+      "different networks by a VPN, a tunnel or peering, and use that network's addresses.";
   return true;
 }
 
@@ -154,7 +154,7 @@ void word_unreachable(const Roster& roster, const Charge& charge, Finding& findi
                   fault.path.use == PathUse::gloo ? "GLOO" : "NCCL");
   if (!never_connected(fault)) {
     finding.summary =
-        fmt::format("Connections with {} open, but data doesn't get through, in small packets either", hosts);
+        fmt::format("Connections with {} open, but data doesn't get through, even in small packets", hosts);
     finding.fix.text = "Ask the administrator to look for a proxy, sidecar or filter on the way.";
   } else if (charge.all_outbound) {
     finding.summary = fmt::format("{} can't reach the addresses that the other nodes advertise", hosts);
@@ -235,7 +235,9 @@ Findings path_findings(const ClusterFacts& facts, const Survey& survey) {
     }
     word(roster, charge, finding);
     if (!breaks && code != Code::slow_link) {
-      finding.summary += ". Only luck spares the job these paths: Gloo dials from the greater address";
+      finding.summary +=
+          ". The job avoids these paths only by luck, because in Gloo the node with the higher address opens the "
+          "connection";
     }
     findings.push_back(std::move(finding));
   }

@@ -79,10 +79,11 @@ std::string overlap_text(const Member& member) {
       return each.device() != one.device() && each.running && std::ranges::any_of(each.addresses, is_on_it);
     });
     if (other == nullptr) continue;
-    return fmt::format("On {}, the subnets of {} and {} overlap{}", member.node, one.name, other->name,
-                       one.strict_rp_filter || other->strict_rp_filter
-                           ? ", and strict rp_filter drops what doesn't come in by the route back"
-                           : "");
+    return fmt::format(
+        "On {}, the subnets of {} and {} overlap{}", member.node, one.name, other->name,
+        one.strict_rp_filter || other->strict_rp_filter
+            ? ", and strict rp_filter drops packets that arrive on a different interface from the return route"
+            : "");
   }
   return "";
 }

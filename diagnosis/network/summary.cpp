@@ -43,7 +43,8 @@ StageSummary address_stage(const ClusterFacts& facts) {
   if (std::ranges::any_of(survey.faults, &PathFault::was_not_tried))
     return skipped("some paths could not be tried: " + text);
   if (facts.roster.size() == 1 && !has_quorum(facts.roster)) return skipped("needs a peer: " + text);
-  return {true, is_sampled(facts.roster, survey.plan) ? text + "; a sample of the pairs, with every node" : text};
+  return {true,
+          is_sampled(facts.roster, survey.plan) ? text + "; tested a sample of pairs that covers every node" : text};
 }
 
 StageSummary idle_stage(const ClusterFacts& facts) {

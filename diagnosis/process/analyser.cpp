@@ -33,10 +33,10 @@ std::optional<Finding> missing_dumps(const Standstill& standstill) {
     return std::nullopt;
   return Finding{
       .code = Code::missing_ranks,
-      .summary = fmt::format("{} {} left no dump, and all others of its group entered {}",
+      .summary = fmt::format("{} {} left no dump, and all the other ranks in the group entered {}",
                              missing.size() == 1 ? "Rank" : "Ranks", number_ranges(missing), awaited->title),
-      .fix = {.text = "A rank that was killed, stopped or cut off writes none. Read its log and its node's dmesg. "
-                      "If its dump is on that node's own disk, add it."},
+      .fix = {.text = "A rank that was killed, stopped or cut off writes no dump. Read its log and its node's dmesg. "
+                      "If its dump is on that node's local disk, run `ddpdoctor explain` again with that dump too."},
       .ranks = missing,
       .symptoms = victims_text(job, waits, {})};
 }

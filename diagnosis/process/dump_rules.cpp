@@ -85,14 +85,16 @@ std::optional<Finding> why_no_answer(const Standstill& standstill) {
   }
   if (waits.is_inconsistent)
     return not_tested("The dumps were written at different moments, while the job went on",
-                      "Write them while it hangs, or look at it then with `ddpdoctor ps`.");
+                      "Write the dumps while the job hangs, or run `ddpdoctor ps` while it hangs.");
   if (const auto missing = job.unseen(); !missing.empty()) {
     return not_tested(fmt::format("The dumps show no rank at fault, but those of {} {} are missing",
                                   missing.size() == 1 ? "rank" : "ranks", number_ranges(missing).substr(0, 200)),
-                      "Add them. By default each node keeps its own, in ~/.cache/torch or /tmp.");
+                      "Run `ddpdoctor explain` again with those dumps too. By default each node keeps its own, in "
+                      "~/.cache/torch or /tmp.");
   }
   const bool is_alone = job.ranks.size() == 1 && job.first().trace().memberships.front().first == std::nullopt;
-  return is_alone ? std::optional(not_tested("One rank's dump shows nothing by itself", "Add the other ranks'."))
+  return is_alone ? std::optional(not_tested("One rank's dump shows nothing by itself",
+                                             "Run `ddpdoctor explain` again with the other ranks' dumps too."))
                   : std::nullopt;
 }
 

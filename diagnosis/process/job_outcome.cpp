@@ -41,26 +41,31 @@ std::string why_undecided(const Standstill& standstill) {
   if (waits.lead_out_of_sight && !standstill.is_within_a_step()) {
     const auto* call = first_where(waits.calls, [](const AwaitedCall& each) { return each.has_unseen; });
     return fmt::format(
-        "the ranks that were seen wait{}, and the cause is among the rest. Look at all nodes, as with --hosts",
+        "the ranks that were seen wait{}, so the cause is a rank that was not seen. Run `ddpdoctor ps` on all nodes, "
+        "for example with --hosts",
         call != nullptr ? " in " + call->title : "");
   }
   if (job.source == CallSource::processes || (job.source == CallSource::ras && !ras_of(job)->has_counts)) {
-    return do_all_wait ? "every rank waits, and nothing that could be read singles one out"
+    return do_all_wait ? "every rank is waiting, and nothing that could be read shows which one is the cause"
                        : "the ranks run, but without their flight recorders nothing shows that the job advances";
   }
   if (const auto step = job.step(); step && standstill.is_within_a_step()) {
-    return fmt::format("not every rank ended a collective in {}, but a step takes {}. Look for longer, with --interval",
-                       duration_text(job.watched), latency_text(*step));
+    return fmt::format(
+        "not every rank finished a collective in {}, but a step takes {}. Run `ddpdoctor ps` again with a longer "
+        "--interval",
+        duration_text(job.watched), latency_text(*step));
   }
   if (job.source == CallSource::ras)
-    return "no rank has launched fewer collectives than the others, and none launched one meanwhile. They may all "
-           "compute, or all wait";
+    return "no rank has launched fewer collectives than the others, and none launched one meanwhile. They may all be "
+           "computing, or all be waiting";
   std::optional<Duration> quiet;
   for (const auto& rank : job.ranks) keep_least(quiet, quiet_for(rank));
-  if (do_all_wait) return "every rank waits, and nothing that could be read singles one out";
-  if (quiet < job.watched) return "only some ranks ended a collective meanwhile, and no rank waits for the rest";
+  if (do_all_wait) return "every rank is waiting, and nothing that could be read shows which one is the cause";
+  if (quiet < job.watched)
+    return "only some ranks finished a collective while they were watched, and no rank waits for the rest";
   return fmt::format(
-      "no rank has called a collective for {}, and none waits in one. They may all compute; look again later",
+      "no rank has called a collective for {}, and none waits in one. They may all be computing; run `ddpdoctor ps` "
+      "again later",
       duration_text(quiet.value_or(job.watched)));
 }
 

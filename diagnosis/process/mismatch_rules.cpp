@@ -137,7 +137,8 @@ Finding conflict_finding(const Standstill& standstill, const JobGroup& group, co
   blame(finding, job, odd);
   if (has_ended) finding.evidence.clear();
   if (!has_ended && !odd.empty() && calls.at(odd.front())->state == CallState::ended)
-    finding.evidence.emplace_back("It has gone on since, so the call that differs lies shortly before that line");
+    finding.evidence.emplace_back(
+        "The rank has continued since then, so the mismatched call is shortly before that line");
   if (!has_ended) finding.symptoms = victims_text(job, standstill.waits, odd);
   return finding;
 }

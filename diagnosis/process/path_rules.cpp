@@ -80,8 +80,8 @@ std::optional<Finding> broken_path(const Standstill& standstill) {
   if (!waits.entered.empty())
     finding.summary += fmt::format(". Every rank has entered {}", waits.calls[waits.entered.front()].title);
   finding.fix.text =
-      "See the link there, its switch port, and any firewall rule or MTU that has changed. If the path comes back "
-      "before the job's timeout, it may go on.";
+      "Check that node's link, its switch port, and any firewall rule or MTU that has changed. If the path comes back "
+      "before the job's timeout, the job may continue.";
   return finding;
 }
 

@@ -43,7 +43,7 @@ std::set<int> absent_from(const Processes& processes, int count) {
 std::optional<Finding> orphans(const RunningJob& job) {
   if (!job.first().is_orphan) return std::nullopt;
   auto finding = naming(Code::orphan_process, job.ranks, "The launcher of {} has gone",
-                        "They keep their GPUs and ports. If nobody needs their work, end them:");
+                        "They keep their GPUs and ports. If nobody needs their work, kill them:");
   finding.fix.commands = commands_for(job.ranks, "kill -9");
   finding.symptom.reset();
   return finding;
@@ -54,7 +54,7 @@ std::optional<Finding> stopped(const RunningJob& job) {
   if (culprits.empty()) return std::nullopt;
   auto finding =
       naming(Code::rank_stalled, culprits, "{} {} stopped",
-             "A signal, a debugger or reading from the terminal in the background stops a process. Let it go on:");
+             "A signal, a debugger or reading from the terminal in the background stops a process. Resume it with:");
   finding.fix.commands = commands_for(culprits, "kill -CONT");
   return finding;
 }
@@ -76,8 +76,8 @@ int ranks_a_node(const RunningJob& job) {
 
 std::optional<Finding> gone(const RunningJob& job) {
   Finding finding{.code = Code::missing_ranks,
-                  .fix = {.text = "Its log says why it ended: give it to `ddpdoctor explain`. A rank that runs out of "
-                                  "data early ends like this too."},
+                  .fix = {.text = "Its log says why it ended: run `ddpdoctor explain` on that log. A rank that runs "
+                                  "out of data early ends like this too."},
                   .symptom = ""};
   std::set<std::pair<std::string, int>> present;
   for (const auto& each : job.ranks) present.emplace(each.node, each.rank.value_or(-1));
@@ -140,7 +140,7 @@ std::optional<Finding> unformed(const RunningJob& job) {
     finding.code = Code::master_unreachable;
     finding.summary += fmt::format(", although all {} {}s run", count, unit);
     finding.alternatives = {Code::master_not_local, Code::port_blocked, Code::unreachable_address};
-    finding.fix.text = "End the job, and run `ddpdoctor check` in its place: it tells which of these it is.";
+    finding.fix.text = "Stop the job, and run `ddpdoctor check` in its place to find out which of these is the cause.";
     return finding;
   }
   if (first.rank && !absent.empty()) {
@@ -152,8 +152,8 @@ std::optional<Finding> unformed(const RunningJob& job) {
     finding.summary += fmt::format(", and only {} of {} {}s were seen", all.size(), count, unit);
   }
   finding.fix.text = fmt::format(
-      "Start the other {}s: a count doesn't start them by itself. If they do run on nodes that this did not look at, "
-      "end the job and run `ddpdoctor check` in its place.",
+      "Start the other {}s: setting the count doesn't start them. If they are running on nodes that were not looked "
+      "at, stop the job and run `ddpdoctor check` in its place.",
       unit);
   return finding;
 }

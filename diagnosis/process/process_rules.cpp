@@ -8,11 +8,13 @@ namespace ddpdoctor {
 namespace {
 
 std::string right_to_read(int ptrace_scope) {
-  const auto* remedy = ptrace_scope >= 3   ? "kernel.yama.ptrace_scope is 3, which allows it to nobody"
-                       : ptrace_scope == 2 ? "Yama allows it to root: try sudo"
-                       : ptrace_scope == 1 ? "Yama allows it to root: try sudo, or start the job under `ddpdoctor run`"
-                                           : "try sudo, or give the container SYS_PTRACE";
-  return fmt::format("The ranks' collectives and stacks need the right to read their memory; {}", remedy);
+  const auto* remedy =
+      ptrace_scope >= 3   ? "kernel.yama.ptrace_scope is 3, which forbids that even for root"
+      : ptrace_scope == 2 ? "kernel.yama.ptrace_scope allows that only for root: try sudo"
+      : ptrace_scope == 1
+          ? "kernel.yama.ptrace_scope allows that only for root: try sudo, or start the job under `ddpdoctor run`"
+          : "try sudo, or give the container SYS_PTRACE";
+  return fmt::format("Reading the ranks' collectives and stacks needs permission to read their memory; {}", remedy);
 }
 
 std::string ring_note(RingState state) {
@@ -46,8 +48,9 @@ Strings source_notes(const RunFacts& facts) {
     }
   }
   if (!with_containers.empty()) {
-    notes.push_back(fmt::format("On {}, more ranks run in containers or namespaces with another hostname; run it there",
-                                host_list(with_containers)));
+    notes.push_back(fmt::format(
+        "On {}, more ranks run in containers or namespaces with another hostname; run `ddpdoctor ps` inside them",
+        host_list(with_containers)));
   }
   return notes;
 }
@@ -98,9 +101,9 @@ Diagnosis judge_processes(const RunFacts& facts) {
     const auto step = job.step();
     shown.push_back(count_of(job.ranks.size(), "rank") +
                     (!outcome.advances       ? " seen"
-                     : job.ranks.size() == 1 ? " advances"
-                                             : " advance") +
-                    (outcome.advances && step ? fmt::format(", at {} a step", latency_text(*step)) : ""));
+                     : job.ranks.size() == 1 ? " is making progress"
+                                             : " are making progress") +
+                    (outcome.advances && step ? fmt::format(", at {} per step", latency_text(*step)) : ""));
     for (const auto& part : outcome.not_looked_at) add_unique(not_looked_at, part);
   }
   append(diagnosis.notes, source_notes(facts));

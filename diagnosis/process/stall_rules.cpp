@@ -9,8 +9,8 @@ namespace {
 constexpr Duration too_long_for_io = 2min;
 
 constexpr std::string_view may_be_planned =
-    "That is as it should be during an evaluation or a checkpoint. If it lasts, see what that rank does by itself: the "
-    "others will time out.";
+    "That is normal during an evaluation or a checkpoint. If it lasts, see what that rank does by itself: the others "
+    "will time out.";
 
 struct StallCause {
   std::string text;  // completes "It ..."
@@ -43,7 +43,7 @@ StallCause loader_cause(const RunningProcess& rank, const std::string& at) {
   cause.is_stuck_if_it_lasts = worker.is_idle;
   cause.is_never_planned = worker.is_stopped;
   if (worker.is_stopped) {
-    cause.advice = "A signal or a debugger stops a process. Let it go on:";
+    cause.advice = "A signal or a debugger stops a process. Resume it with:";
     cause.commands = commands_for({RunningProcess{{.pid = worker.pid}, rank.node}}, "kill -CONT");
   }
   return cause;
@@ -78,9 +78,11 @@ StallCause cause_of(const RunningProcess& rank, const Stack& waiters) {
       "Give every rank the same number of batches, as DistributedSampler does, or put the loop under DDP's `with "
       "model.join():`.";
   if (errand == Errand::exit)
-    return {"has come to the end of its script, as when it ran out of batches", std::string(same_batches), true};
+    return {"has reached the end of its script, perhaps because it ran out of batches", std::string(same_batches),
+            true};
   if (const auto loop = loop_left(rank.stack, waiters); loop && rank.activity >= Activity::sleeping) {
-    return {fmt::format("has left the loop at {} and is idle{}, as when it ran out of batches", loop->position(), at),
+    return {fmt::format("has left the loop at {} and is idle{}, perhaps because it ran out of batches",
+                        loop->position(), at),
             std::string(same_batches)};
   }
   if (errand == Errand::lock) return {"waits for a lock, a queue or a thread" + at};
@@ -145,7 +147,7 @@ Finding stalled_ranks(const Standstill& standstill, const RankIndexes& ranks) {
   }
   // Where most work and one waits, that one may be early.
   const bool do_most_work = 2 * ranks.size() > job.ranks.size() && first.is_watched && first.activity == Activity::busy;
-  if (may_be_victims(standstill, ranks)) finding.summary += ". Some of them may only wait for another";
+  if (may_be_victims(standstill, ranks)) finding.summary += ". Some of them may only be waiting for another rank";
   if (do_most_work || may_be_victims(standstill, ranks)) {
     finding.is_undetermined = true;
     finding.ranks.clear();

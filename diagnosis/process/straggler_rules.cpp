@@ -54,8 +54,8 @@ class TimeComparison {
     // NCCL's ranks spin while they wait, so there the CPU says nothing.
     if (!rank_.has_nccl && explains({running.own + starved.own, running.usual + starved.usual})) {
       return SlowCause{"its computing" + at,
-                       "See whether this rank has more to do, as with longer samples or logging, or whether its node's "
-                       "CPUs are slower.",
+                       "Check whether this rank has more to do, as with longer samples or logging, or whether its "
+                       "node's CPUs are slower.",
                        running.text("computed"), running.excess() / counter_noise};
     }
     if (line == nullptr) return std::nullopt;
@@ -157,12 +157,15 @@ std::optional<Finding> straggler(const RunningJob& job) {
                              100 * seconds(lateness.cost) / seconds(lateness.step)),
       .evidence = {fmt::format("{} came late in {} of the last {} steps", job.ranks[worst].title(), lateness.late_in,
                                lateness.steps)},
-      .fix = {.text = cause                                  ? cause->advice
-                      : job.ranks[worst].time_shares.empty() ? "With py-spy installed, this tells where the time goes."
-                      : sure.empty()
-                          ? "One of them holds up the rest. To tell which, look for longer, as with --interval 20."
-                          : "Its own code takes no longer than the others', so suspect its link or its GPU: `ddpdoctor "
-                            "smoke` tests them."},
+      .fix = {.text =
+                  cause ? cause->advice
+                  : job.ranks[worst].time_shares.empty()
+                      ? "Install py-spy (pip install py-spy) and run `ddpdoctor ps` again to see where the time goes."
+                  : sure.empty()
+                      ? "One of them holds up the rest. To find out which, watch for longer: run `ddpdoctor ps "
+                        "--interval 20`."
+                      : "Its own code takes no longer than the others', so suspect its link or its GPU: `ddpdoctor "
+                        "smoke` tests them."},
       .is_undetermined = sure.empty(),
       .symptom = ""};
   if (cause) {

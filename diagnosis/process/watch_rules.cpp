@@ -13,8 +13,8 @@ Finding lost_nodes(const WatchNews& news) {
           .summary = news.is_loss_sure ? fmt::format("{} {} cut off or down: not even a connection gets through",
                                                      host_list(news.lost), news.lost.size() == 1 ? "is" : "are")
                                        : fmt::format("Nothing gets through between {} any more", list_of(news.lost)),
-          .fix = {.text = "See the link there, its switch port, and whether the node is up. `ddpdoctor smoke` tests it "
-                          "before the next job."},
+          .fix = {.text = "Check that node's link, its switch port, and whether the node is up. `ddpdoctor smoke` "
+                          "tests it before the next job."},
           .stage = Stage::processes,
           .is_undetermined = !news.is_loss_sure,
           .symptom = ""};
@@ -108,7 +108,8 @@ std::optional<Finding> root_cause(const WatchNews& news, const Findings& from_lo
     return killed({end->node}, fmt::format("The job's process on {} {}", end->node, end->exit));
   if (!news.vanished.empty() && (logged == nullptr || !is_own_cause(*logged) || logged->nodes.empty()))
     return killed(news.vanished,
-                  fmt::format("The job on {} went without a word, and so did its doctor", host_list(news.vanished)));
+                  fmt::format("The job on {} disappeared without an exit status, and so did ddpdoctor there",
+                              host_list(news.vanished)));
   return logged != nullptr ? std::optional(*logged) : std::nullopt;
 }
 

@@ -22,8 +22,8 @@ Findings slow_group_findings(const ClusterFacts& facts, const AddressTrial& tria
            .severity = Severity::warning,
            .summary = fmt::format("The allreduce ran at {}, although the cards state {} and the CPUs were mostly idle",
                                   rate_text(run.bus_bandwidth), rate_text(*stated)),
-           .fix = {.text = "Look for a slow hop, a rate limit, loss or a long way between the nodes. With the same "
-                           "hosts, `ddpdoctor smoke --only links` measures each path."},
+           .fix = {.text = "Look for a slow hop, a rate limit, packet loss or a long distance between the nodes. With "
+                           "the same hosts, `ddpdoctor smoke --only links` measures each path."},
            .is_undetermined = true}};
 }
 
@@ -56,23 +56,25 @@ Findings rank_failure_findings(const Roster& roster, const std::vector<RankFailu
   // From causes to symptoms: the first kind that occurred explains the rest.
   constexpr std::array kinds{
       Kind{RankFault::crashed, Code::peer_died, true, "A rank of {} died",
-           "See dmesg there for the out-of-memory killer, and ulimit -a for a low limit on processes."},
+           "On that node, look in dmesg for the out-of-memory killer, and run ulimit -a to check for a low limit on "
+           "processes."},
       Kind{RankFault::stalled, Code::rank_stalled, true, "A rank of {} stopped running",
-           "See whether that node is overloaded or swapping."},
+           "Check whether that node is overloaded or swapping."},
       Kind{RankFault::out_of_gpu_memory, Code::gpu_out_of_memory, true, "A rank of {} ran out of GPU memory",
-           "See with nvidia-smi what else holds that GPU's memory."},
+           "Run nvidia-smi to see what else holds that GPU's memory."},
       Kind{RankFault::exception, Code::rank_exception, true, "A rank of {} raised an error of its own",
-           "Read its message."},
+           "Read the quoted error."},
       Kind{RankFault::wrong_value, Code::data_corruption, false,
-           "{} computed wrong values, although each path passed by itself; the ranks that saw them may be victims",
+           "{} computed wrong values, although each path passed by itself; the ranks that saw them are not necessarily "
+           "at fault",
            "Repeat the check on halves of the group to find the node, and have its memory and network card tested."},
       Kind{RankFault::error, Code::collective_failed, false, "{} failed, although each path passed by itself",
-           "Read its message. If it names a limit, raise that with ulimit; otherwise run it again."},
+           "Read the quoted error. If it names a limit, raise that with ulimit; otherwise run it again."},
       Kind{RankFault::timeout, Code::collective_timeout, false, "{} timed out, although each path passed by itself",
            "Run it again with a longer --timeout. If it passes, the network is slow or loses packets under "
            "load."},
       Kind{RankFault::cut_off, Code::collective_failed, false,
-           "A connection of {}'s broke, although each path passed by itself",
+           "A {} connection broke, although each path passed by itself",
            "Run it again. If it recurs, look for a firewall or proxy that resets busy connections."},
   };
   for (const auto& kind : kinds) {

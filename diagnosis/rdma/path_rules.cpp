@@ -31,7 +31,7 @@ class RdmaPathRules {
       finding.severity = is_used_ && breaks ? Severity::error : Severity::warning;
       for (const auto* test : failed) add_unique(finding.evidence, describe(*test));
       if (is_used_ && !breaks)
-        finding.fix.text += " Other ports work: if these are not the fabric's, leave them out of NCCL_IB_HCA.";
+        finding.fix.text += " Other ports work: if these ports are not on the fabric, leave them out of NCCL_IB_HCA.";
     };
     judge([](const RdmaTest& test) { return test.result.outcome == cannot_open; }, &RdmaPathRules::unopened);
     judge(
@@ -125,13 +125,12 @@ class RdmaPathRules {
 
   Finding black_hole(const Tests& failed) const {
     const auto nodes = culprits(failed);
-    return {
-        .code = Code::rdma_mtu,
-        .nodes = nodes,
-        .summary =
-            fmt::format("Full-sized RDMA packets to or from {} vanish: the ports use MTU {}, and {} gets through",
-                        host_list(nodes), failed.front()->mtu, failed.front()->passing_mtu),
-        .fix = {.text = "Ask the administrator to give the switch ports the nodes' MTU, or the nodes the switches'."}};
+    return {.code = Code::rdma_mtu,
+            .nodes = nodes,
+            .summary =
+                fmt::format("Full-sized RDMA packets to or from {} vanish: the ports use MTU {}, and {} gets through",
+                            host_list(nodes), failed.front()->mtu, failed.front()->passing_mtu),
+            .fix = {.text = "Ask the administrator to set the same MTU on the switch ports and on the nodes."}};
   }
 
   Finding damage(const Tests& failed) const {
@@ -172,8 +171,8 @@ class RdmaPathRules {
          .evidence = {fmt::format("{} has {}, and {} has {}", end_text(odd->from, odd->from_rail),
                                   port(odd->from, odd->from_rail).mtu, end_text(odd->to, odd->to_rail),
                                   port(odd->to, odd->to_rail).mtu)},
-         .fix = {.text = "Ask the administrator for one MTU on all of the fabric's interfaces. RoCE's follows the "
-                         "interface's."}});
+         .fix = {.text = "Ask the administrator for one MTU on all of the fabric's interfaces. The RoCE MTU follows "
+                         "the Ethernet interface's MTU."}});
   }
 
   const ClusterFacts& facts_;
@@ -188,7 +187,8 @@ bool add_gid_remedy(const ClusterFacts& facts, Finding& finding) {
   const auto& remedy = facts.devices.rdma_remedy;
   if (!remedy || !remedy->has_passed()) return false;
   finding.fix.text =
-      "Use the GID that has the port's IPv4 address and RoCE v2. From 2.21 on, -1 or no setting lets NCCL find it.";
+      "Use the GID that has the port's IPv4 address and RoCE v2. NCCL 2.21 and later find it themselves if "
+      "NCCL_IB_GID_INDEX is -1 or unset.";
   for (Position i = 0; i < facts.roster.size(); ++i)
     finding.fix.change_all(facts.roster[i].node, changes_for(facts, Workaround::gid, i));
   finding.fix.mark_tried("RDMA writes pass between the nodes");

@@ -49,8 +49,8 @@ class PortRules {
         .severity = is_used() && evidence.size() == rails_[member].size() ? Severity::error : Severity::warning,
         .summary = "The GID that NCCL will send from is empty",
         .evidence = evidence,
-        .fix = {.text = "Don't copy NCCL_IB_GID_INDEX from another cluster, and see that the port's interface has an "
-                        "IP address."}};
+        .fix = {.text = "Don't copy NCCL_IB_GID_INDEX from another cluster, and make sure that the port's interface "
+                        "has an IP address."}};
     add_gid_remedy(facts_, finding);
     return finding;
   }
@@ -70,7 +70,7 @@ class PortRules {
         .fix = {.text = "Ask the administrator to make memlock unlimited where the job starts: limits.conf, "
                         "LimitMEMLOCK for slurmd, or --ulimit memlock=-1 for a container."}};
     if (!attempt->works_at_hard_limit) return finding;
-    finding.summary += ", though it may be raised";
+    finding.summary += ", but you are allowed to raise it";
     finding.fix = {.text = "Raise it in the shell that starts the job.",
                    .commands = {R"x(ulimit -Sl "$(ulimit -Hl)")x"}};
     finding.fix.mark_tried("the memory can then be registered");
@@ -92,7 +92,7 @@ class PortRules {
                         .nodes = nodes,
                         .summary = fmt::format("The RDMA ports in use are {} on {} and {} elsewhere",
                                                *layers[members.front()], host_list(nodes), usual),
-                        .fix = {.text = "Name ports of one kind in NCCL_IB_HCA, and see that they are active."}});
+                        .fix = {.text = "Name ports of one kind in NCCL_IB_HCA, and make sure that they are active."}});
   }
 
   void check_real_transport(Findings& findings) const {
@@ -140,7 +140,7 @@ class PortRules {
       if ((active.empty() || has_plugin) && !breaks) return std::nullopt;
       const auto* name = settings(member).number("NCCL_IB_DISABLE") != 0 ? "NCCL_IB_DISABLE" : "NCCL_NET";
       return unused("RDMA is switched off", {fmt::format("{} has {}", node, settings(member).describe(name))},
-                    "Unless it is there to work round a fault, remove the setting and run the check again.");
+                    "Unless that setting works around a known fault, remove it and run the check again.");
     }
     if (auto down = inactive_ports(member); !down.empty()) {
       return Finding{.code = Code::rdma_path,
@@ -149,7 +149,7 @@ class PortRules {
                      .fix = {.text = std::string(revive_a_port)}};
     }
     if (!active.empty()) {
-      return unused("NCCL_IB_HCA admits no RDMA port",
+      return unused("NCCL_IB_HCA matches no RDMA port",
                     {fmt::format("{} has {}, and the ports {}", node, settings(member).describe("NCCL_IB_HCA"),
                                  list_of(active, 8))},
                     "Name this node's own devices in NCCL_IB_HCA, or remove it.");

@@ -94,14 +94,15 @@ class RailRules {
   // The card is there, so it says nothing against the node.
   void add_left_out(const Node& node, const PciPlace& place) {
     const auto& name = roster_[node.member].node;
-    add_or_join(found_, {.code = Code::rdma_unused,
-                         .severity = Severity::warning,
-                         .nodes = {name},
-                         .summary = "NCCL_IB_HCA leaves out the RDMA port of one of the job's GPUs",
-                         .evidence = {fmt::format("{} has {}, and so no rail{}", name,
-                                                  facts_.exam.nccl[node.member].settings.describe("NCCL_IB_HCA"),
-                                                  gpu_on(node, place))},
-                         .fix = {.text = "Unless it is there to work round a fault, name that port too."}});
+    add_or_join(
+        found_,
+        {.code = Code::rdma_unused,
+         .severity = Severity::warning,
+         .nodes = {name},
+         .summary = "NCCL_IB_HCA leaves out the RDMA port of one of the job's GPUs",
+         .evidence = {fmt::format("{} has {}, and so no rail{}", name,
+                                  facts_.exam.nccl[node.member].settings.describe("NCCL_IB_HCA"), gpu_on(node, place))},
+         .fix = {.text = "Unless it was left out to work around a known fault, add that port to NCCL_IB_HCA."}});
   }
 
   std::string gpu_on(const Node& node, const PciPlace& place) const {
@@ -118,8 +119,8 @@ class RailRules {
                  .summary = std::move(summary) + (has_port ? ": its port is down or slow" : ": its card is gone"),
                  .evidence = std::move(evidence),
                  .fix = {.text = has_port ? std::string(revive_a_port)
-                                          : "See with lspci whether the card is there. Have the node rebooted, then "
-                                            "reseat the card, and then return it."},
+                                          : "Run lspci to see whether the card is there. Have the node rebooted. If "
+                                            "the card is still missing, have it reseated or else replaced."},
                  .symptom = "",
                  .brief = name + " lacks a rail"});
   }
@@ -150,9 +151,10 @@ class RailRules {
                                   facts_.exam.nccl[fullest.member].settings.text("NCCL_IB_HCA");
     append(evidence, idle);
     if (evidence.empty()) return false;
-    add_missing(node, is_smoke_ && !may_be_meant ? Severity::error : Severity::warning,
-                fmt::format("A node lacks one of the {} of like nodes", count_of(fullest.rails.size(), "RDMA rail")),
-                std::move(evidence), !idle.empty());
+    add_missing(
+        node, is_smoke_ && !may_be_meant ? Severity::error : Severity::warning,
+        fmt::format("A node lacks one of the {} that similar nodes have", count_of(fullest.rails.size(), "RDMA rail")),
+        std::move(evidence), !idle.empty());
     return true;
   }
 
@@ -168,8 +170,8 @@ class RailRules {
     Strings evidence{fmt::format("{} has no rail{}", roster_[node.member].node, gpu_on(node, place))};
     const auto idle = idle_ports(node, place, node.rails.front().port().model);
     append(evidence, idle);
-    add_missing(node, Severity::warning, "One GPU lacks the RDMA rail that the node's others have", std::move(evidence),
-                !idle.empty());
+    add_missing(node, Severity::warning, "One GPU lacks the RDMA rail that the node's other GPUs have",
+                std::move(evidence), !idle.empty());
   }
 
   void judge_rates(const std::vector<Node>& nodes) {
@@ -203,7 +205,7 @@ class RailRules {
                      : is_everywhere ? Severity::info
                                      : Severity::warning,
          .nodes = {node},
-         .summary = "An RDMA rail has come up at a lower rate than like ports",
+         .summary = "An RDMA rail has come up at a lower rate than similar ports",
          .evidence = {fmt::format("{}: {} has {}, where they have {}", node, rail_text(facts_, rail.member, port),
                                   rate_text(port.rate), rate_text(usual))},
          .fix = {.text = "Have its cable and transceivers reseated or replaced, and look at the switch port."},

@@ -44,7 +44,8 @@ StageSummary rdma_stage(const ClusterFacts& facts) {
   }
   if (survey->tests.empty()) return {false, text + "; no pair could be tested", false};
   const auto tests = fmt::format("{}; {} of {} pass", text, passed, count_of(survey->tests.size(), "connection"));
-  return {true, slowest ? fmt::format("{}, at worst in {} and at {}", tests, latency_text(longest), rate_text(*slowest))
+  return {true, slowest ? fmt::format("{}, worst latency {}, worst rate {}", tests, latency_text(longest),
+                                      rate_text(*slowest))
                         : tests};
 }
 

@@ -59,9 +59,10 @@ void check_hosting(const ClusterFacts& facts, Findings& findings) {
       std::ranges::all_of(servers, [&](Position i) { return guesses[i] == Guess::client; })) {
     const auto& server = roster[servers.front()];
     add(Code::rendezvous_no_host, {servers.front()},
-        fmt::format("The endpoint {} leads to {}, but torchrun there {}, so nobody will host the rendezvous",
-                    server.launch.host.value, server.node,
-                    server.launch.is_host ? "is told is_host=0" : "compares it only with its own name's addresses"));
+        fmt::format(
+            "The endpoint {} leads to {}, but torchrun there {}, so nobody will host the rendezvous",
+            server.launch.host.value, server.node,
+            server.launch.is_host ? "is told is_host=0" : "compares it only with the addresses of its own hostname"));
   }
   const auto throwing = positions_where(roster, [&](Position i) { return guesses[i] == Guess::throws; });
   if (!throwing.empty()) {

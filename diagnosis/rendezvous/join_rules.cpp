@@ -24,12 +24,12 @@ std::string advert_text(const GlooChoice& gloo, const ConnectAttempt* toward_mas
     return text + ", which other hosts can't reach";
   }
   if (device.address.ipv6 != toward_master->to.address.ipv6) {
-    return fmt::format("{}: {}, unlike that route, which works only if all nodes do so", text,
-                       device.address.family_name());
+    return fmt::format("{}: that is {}, unlike that route, and it works only if all nodes use the same address family",
+                       text, device.address.family_name());
   }
-  return text + (device.interface == toward_master->route.interface ? ", which suits that route"
-                                                                    : ", off that route, which works only if all nodes "
-                                                                      "share that other network");
+  return text + (device.interface == toward_master->route.interface ? ", which is on that route"
+                                                                    : ", which is not on that route and works only if "
+                                                                      "all nodes share that other network");
 }
 
 // The way to the master as this node sees it.
@@ -49,12 +49,13 @@ Strings view_from_here(const ClusterFacts& facts, const Reach& reach, const Conn
 
 Finding one_sided_view(const Member& self, std::string summary, Strings evidence) {
   evidence.emplace_back(
-      "One side can't tell what the other nodes will advertise, or whether their data ports are open");
+      "From this node alone, ddpdoctor can't tell what the other nodes will advertise, or whether their data ports are "
+      "open");
   return {.code = Code::one_sided_view,
           .severity = Severity::info,
           .summary = std::move(summary),
           .evidence = std::move(evidence),
-          .fix = {.text = "Run this on every node, the master too, with their number for N:",
+          .fix = {.text = "Run this command on every node, including the master, with N as the number of nodes:",
                   .commands = {fmt::format("ddpdoctor {} --master {} --nnodes N", self.launch.command,
                                            shell_word(self.launch.master()))}}};
 }
@@ -90,7 +91,7 @@ Finding master_finding(const Member& self, const JoinAttempt& join_attempt, cons
             .summary = fmt::format("Nothing answers at {} over {}, where the route leads, but {} is on that subnet "
                                    "too: this may be the wrong card",
                                    master, connection->route.interface, rival->name),
-            .fix = {.text = "See that the master is up. If it is, and on the other card's network: " +
+            .fix = {.text = "Make sure that the master is up. If it is, and on the other card's network: " +
                             route_advice(rival->name)}};
   }
   const bool side_refused = std::ranges::count(join_attempt.side_port, Contact::refused, &ConnectAttempt::contact) > 0;
@@ -119,7 +120,7 @@ Finding master_finding(const Member& self, const JoinAttempt& join_attempt, cons
   } else {
     finding.severity = if_promised(Severity::warning);
     finding.summary =
-        fmt::format("Nothing answers at {}: no such host, or a firewall; one side can't tell which", master);
+        fmt::format("Nothing answers at {}: no such host, or a firewall; this node alone can't tell which", master);
   }
   return finding;
 }
@@ -159,8 +160,8 @@ std::string advice_on(Objection objection) {
     case Objection::rdzv_id:
       return "Give every node of a job the same --rdzv-id, or torchrun will wait for ever too." + otherwise;
     case Objection::master:
-      return "The node that this master address leads to takes another node for the master. Give every node of a job "
-             "the same master address." +
+      return "The node at this master address was itself given a different node as the master. Give every node of a "
+             "job the same master address." +
              otherwise;
     case Objection::lone:
     case Objection::complete:
@@ -177,7 +178,7 @@ Findings outsiders(const ClusterFacts& facts) {
   return {
       {.code = Code::join_refused,
        .severity = Severity::info,
-       .summary = "Doctors that don't belong to this group came to its port, and were turned away",
+       .summary = "ddpdoctor processes that don't belong to this group connected to its port, and were turned away",
        .evidence = facts.turned_away,
        .fix = {.text = "Jobs that run at the same time need a port each. If one of these was meant to join, its own "
                        "report says what to change."}}};
@@ -195,7 +196,7 @@ Findings join_findings(const ClusterFacts& facts) {
   if (!join_attempt.refusal.empty()) {
     return {{.code = Code::join_refused,
              .nodes = {self.node},
-             .summary = fmt::format("A doctor answered, but would not have this one: {}", join_attempt.refusal),
+             .summary = fmt::format("A doctor answered, but refused to let this node join: {}", join_attempt.refusal),
              .fix = {.text = advice_on(join_attempt.objection)}}};
   }
   if (!join_attempt.unreached_peers.empty()) return {card_finding(self, join_attempt)};
@@ -215,7 +216,7 @@ Findings join_findings(const ClusterFacts& facts) {
                            same_port_advice(launch)}}};
     }
     if (launch.count.value || !launch.problems.empty()) return {};
-    return {one_sided_view(self, fmt::format("{} leads to this node, and no other doctor came", launch.master()),
+    return {one_sided_view(self, fmt::format("{} leads to this node, and no other doctor joined", launch.master()),
                            view_from_here(facts, reach, nullptr))};
   }
   if (facts.exam.store || !self.master_led_to.empty()) return {};  // rank 0's own view is the store's rule
@@ -226,8 +227,9 @@ Findings join_findings(const ClusterFacts& facts) {
   auto finding = master_finding(self, join_attempt, reach.lookup, connection);
   finding.evidence = view_from_here(facts, reach, connection);
   if (finding.is_error()) return {finding};
-  auto view = one_sided_view(self, finding.severity == Severity::info ? finding.summary : "No other doctor was met",
-                             std::exchange(finding.evidence, {}));
+  auto view =
+      one_sided_view(self, finding.severity == Severity::info ? finding.summary : "No other doctor could be reached",
+                     std::exchange(finding.evidence, {}));
   if (finding.severity == Severity::info) return {view};
   return {finding, view};
 }

@@ -19,8 +19,8 @@ Findings reverse_lookup_findings(const ClusterFacts& facts) {
         .evidence = {fmt::format("{}: the reverse lookup of {} took {}{}", facts.roster[i].node, address.text(),
                                  lookup.timed_out ? "over " : "", duration_text(lookup.took))},
         .fix = {.text = fmt::format("Ask the administrator to repair the name servers of /etc/resolv.conf, or to name "
-                                    "{} in /etc/hosts, written just so. Until then, RES_OPTIONS='timeout:1 attempts:1' "
-                                    "shortens each wait.",
+                                    "{} in /etc/hosts, with the address written exactly like that. Until then, "
+                                    "RES_OPTIONS='timeout:1 attempts:1' shortens each wait.",
                                     as_asked)}};
   });
   return findings;

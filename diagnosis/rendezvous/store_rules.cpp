@@ -112,9 +112,8 @@ class StoreRules {
       if (all_others_fail) finding.nodes.clear();
       add_unique(finding.nodes, server_.node);
     } else if (finding.nodes == Strings{server_.node} && dials_own_outside_address(members.front())) {
-      finding.summary = fmt::format("{} is behind NAT that doesn't lead its own connections to {} back to it",
-                                    server_.node, launch.host.value);
-      finding.fix.text = fmt::format("On {} alone, give one of its own addresses for the master.", server_.node);
+      finding.summary = fmt::format("{} is behind NAT, and can't reach itself at {}", server_.node, launch.host.value);
+      finding.fix.text = fmt::format("On {} alone, use one of its own addresses as the master address.", server_.node);
     } else {
       finding.summary = fmt::format("{} can't reach the store on {} at {}", failing, server_.node, launch.master());
       if (server_.launch.agent_store) {
@@ -170,12 +169,13 @@ class StoreRules {
                                      count_of(static_cast<std::size_t>(holder.clients), "client"));
       finding.fix.text = "Leave that process alone.";
     } else {
-      finding.summary += holder.orphaned
-                             ? " by what looks like a leftover: it has no clients, and no launcher above it"
-                             : " by a process with no clients: a leftover, or a job that still waits for its ranks";
+      finding.summary +=
+          holder.orphaned
+              ? " by what looks like a leftover: it has no clients, and no launcher among its parent processes"
+              : " by a process with no clients: a leftover, or a job that still waits for its ranks";
       if (holder.pid)
         finding.fix.text =
-            fmt::format("If that process is yours and done with, `kill {}` frees the port.", *holder.pid);
+            fmt::format("If that process is yours and no longer needed, `kill {}` frees the port.", *holder.pid);
     }
   }
 

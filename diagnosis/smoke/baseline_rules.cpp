@@ -18,7 +18,7 @@ Findings unless_applied(const RunFacts& facts) {
   if (!unmeasured.empty()) {
     return {
         not_tested(fmt::format("The baseline has links over {}, and these nodes had none to test", list_of(unmeasured)),
-                   "See whether those ports are up here, or use a baseline of nodes like these.")};
+                   "Check whether those ports are up here, or use a baseline of nodes like these.")};
   }
   const bool was_applied =
       std::ranges::any_of(own.links, [&](const auto& link) { return baseline->links.contains(link.first); }) ||
@@ -26,7 +26,7 @@ Findings unless_applied(const RunFacts& facts) {
       (own.bus_bandwidth && own.group == baseline->group);
   if (was_applied || (own.links.empty() && own.compute.empty() && !own.bus_bandwidth)) return {};
   return {not_tested("The baseline has no figure for anything that was measured here",
-                     "Save one on sound nodes of the same kind, with the same stages.")};
+                     "Save a new baseline on healthy nodes of the same kind, with the same stages.")};
 }
 
 }  // namespace
@@ -38,8 +38,8 @@ Findings baseline_findings(const RunFacts& facts) {
     findings.push_back(
         {.code = Code::node_busy,
          .severity = Severity::info,
-         .summary = "The baseline was saved on busy nodes, so its figures may be too low to hold others to",
-         .fix = {.text = "Save one when nothing else runs there."}});
+         .summary = "The baseline was saved on busy nodes, so its figures may be too low to compare other nodes with",
+         .fix = {.text = "Save a new baseline while those nodes are idle."}});
   }
   return findings;
 }

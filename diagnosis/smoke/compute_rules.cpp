@@ -33,7 +33,7 @@ std::string advice_for_slow_gpu(const GpuLoad& load) {
   if (load.lasts(load.power_brake)) return "Have the node's power supplies and cables looked at.";
   if (load.lasts(load.clock_setting) || load.power_limit < load.default_power_limit)
     return "Ask the administrator to give it its usual clocks and power limit (nvidia-smi -rgc, -rac and -pl).";
-  return "See nvidia-smi -q -d PERFORMANCE there. Have the GPU reset, and return it if it stays slow.";
+  return "Run nvidia-smi -q -d PERFORMANCE there. Have the GPU reset, and replaced if it stays slow.";
 }
 
 Finding slow(const RunFacts& facts, const DeviceSpeed& device, bool trains_on_gpus) {
@@ -45,7 +45,7 @@ Finding slow(const RunFacts& facts, const DeviceSpeed& device, bool trains_on_gp
   Finding finding{.code = Code::slow_compute, .severity = Severity::warning, .nodes = {member.node}};
   finding.evidence = {fmt::format(
       "{}: {}{}, where {} {}{}", device_text(facts, product), flops_text(product.flops), precision_text(product),
-      by_baseline ? "the baseline has" : "like devices get", flops_text(std::max(device.usual, device.baseline)),
+      by_baseline ? "the baseline has" : "similar devices get", flops_text(std::max(device.usual, device.baseline)),
       quota && *quota < 1 ? fmt::format("; its cgroup allows {:.2g} of a CPU", *quota) : "")};
   if (const auto load = load_text(product.load); !load.empty()) finding.evidence.front() += "; " + load;
   if (device.standing != Standing::confirmed) {
@@ -56,7 +56,7 @@ Finding slow(const RunFacts& facts, const DeviceSpeed& device, bool trains_on_gp
     finding.summary = fmt::format("A {} multiplies matrices more slowly than {}, with nothing else using it", kind,
                                   by_baseline ? "the baseline" : "others of its model");
     finding.brief =
-        fmt::format("{}'s {} computes at {}", member.node,
+        fmt::format("{}'s {} computes at {} of the expected rate", member.node,
                     product.gpu ? short_gpu_text(facts, product.member, *product.gpu) : kind, share_text(device.share));
     finding.fix.text = product.gpu ? advice_for_slow_gpu(product.load)
                                    : "Look there for power saving, heat, a cgroup's CPU limit or a BIOS setting.";

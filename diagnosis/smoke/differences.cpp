@@ -15,9 +15,9 @@ struct Trait {
 constexpr auto traits = std::to_array<Trait>({
     {"GPU model", "All ranks wait for the slowest GPU, and must fit the smallest. Give a job nodes of one kind."},
     {"MTU", "Where it differs, packets can vanish and RDMA is slowed. Give the job's interface one MTU on all nodes."},
-    {"link speed", "A collective goes at its slowest link's pace. See with ethtool what was negotiated."},
-    {"clock", "Timestamps, certificates and Slurm's credentials need one time. Run chrony or ntpd there."},
-    {"network card", "Links are compared only among nodes with like cards. Give a job nodes of one kind."},
+    {"link speed", "A collective is only as fast as its slowest link. Run ethtool to see which speed was negotiated."},
+    {"clock", "Timestamps, certificates and Slurm's credentials need synchronized clocks. Run chrony or ntpd there."},
+    {"network card", "Links are compared only among nodes with the same model of card. Give a job nodes of one kind."},
     {"GPU clock"},
     {"driver"},
     {"NCCL"},

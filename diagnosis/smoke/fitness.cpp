@@ -52,9 +52,9 @@ std::set<std::string> untested_nodes(const RunFacts& facts) {
 
 std::string brief_of(const Finding& finding) {
   const auto code = entry_for(finding.code).id;
-  if (finding.leaves_nodes_alone) return "others use the GPUs of " + host_list(finding.nodes);
+  if (finding.leaves_nodes_alone) return "other processes are using the GPUs of " + host_list(finding.nodes);
   if (finding.is_undetermined && finding.code == Code::node_busy)
-    return "noise or other work leaves " + host_list(finding.nodes) + " undetermined";
+    return "noise or other work kept " + host_list(finding.nodes) + " from being judged";
   if (!finding.brief.empty()) return finding.brief;
   return finding.nodes.empty() ? std::string(code) : fmt::format("{} on {}", code, host_list(finding.nodes));
 }
@@ -68,7 +68,8 @@ std::string headline_of(const Fitness& fitness, const Findings& findings) {
   const auto all = fitness.good.size() + fitness.bad.size() + fitness.undetermined.size();
   Strings parts{fmt::format("{} of {} {} fit", fitness.good.size(), count_of(all, "node"),
                             fitness.good.size() == 1 || all == 1 ? "is" : "are")};
-  if (!fitness.undetermined.empty()) parts.front() += fmt::format(", {} undetermined", fitness.undetermined.size());
+  if (!fitness.undetermined.empty())
+    parts.front() += fmt::format(", {} could not be judged", fitness.undetermined.size());
   auto telling =
       those(findings, [](const Finding& each) { return bears_on_fitness(each) && each.code != Code::not_tested; });
   std::ranges::stable_sort(telling, {}, &Finding::severity);

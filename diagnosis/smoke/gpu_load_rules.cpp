@@ -24,20 +24,21 @@ void judge_bits(const RunFacts& facts, Findings& findings) {
       if (!is_tied && bits == usual.first) continue;
       for (const auto& [member, gpu] : gpus) {
         const auto& node = facts.roster[member].node;
-        add_or_join(
-            findings,
-            {.code = Code::gpu_hardware,
-             .nodes = {node},
-             .summary = is_tied ? "Like GPUs give different bits for the same product. Which is wrong is undetermined"
-                                : "A GPU gives other bits for the same product than like GPUs, so it corrupts results",
-             .evidence = {fmt::format(
-                 "{}: {} gives {}{}", node, gpu_text(facts, member, gpu), bits,
-                 is_tied ? "" : fmt::format(", and {} give {}", usual.second.size(), usual.first))},
-             .fix = {.text = is_tied ? "Run it again with one more GPU of that model."
-                                     : std::string(advice_for(Action::replace))},
-             .is_undetermined = is_tied,
-             .brief = is_tied ? "like GPUs disagree"
-                              : fmt::format("{}'s {} miscomputes", node, short_gpu_text(facts, member, gpu))});
+        add_or_join(findings, {.code = Code::gpu_hardware,
+                               .nodes = {node},
+                               .summary = is_tied ? "GPUs of the same model give different results for the same matrix "
+                                                    "product. The test can't tell which is wrong"
+                                                  : "A GPU gives a different result for the same matrix product than "
+                                                    "others of its model, so it corrupts results",
+                               .evidence = {fmt::format(
+                                   "{}: {} gives {}{}", node, gpu_text(facts, member, gpu), bits,
+                                   is_tied ? "" : fmt::format(", and {} give {}", usual.second.size(), usual.first))},
+                               .fix = {.text = is_tied ? "Run it again with one more GPU of that model."
+                                                       : std::string(advice_for(Action::replace))},
+                               .is_undetermined = is_tied,
+                               .brief = is_tied ? "GPUs of the same model give different results"
+                                                : fmt::format("{}'s {} computes wrong results", node,
+                                                              short_gpu_text(facts, member, gpu))});
       }
     }
   }
@@ -51,15 +52,15 @@ void judge_slowdowns(const RunFacts& facts, Findings& findings) {
     if (!product.gpu || device.is_slow()) continue;
     const bool is_hot = load.lasts(load.too_hot) && !member.host.cuda.card_at(*product.gpu).is_display;
     if (!is_hot && !load.lasts(load.power_brake)) continue;
-    add_or_join(findings,
-                {.code = Code::slow_compute,
-                 .severity = Severity::warning,
-                 .nodes = {member.node},
-                 .summary = is_hot ? "A GPU lowers its clock for heat" : "The hardware holds a GPU's clock down",
-                 .evidence = {fmt::format("{}: {}: {}", member.node, gpu_text(facts, product.member, *product.gpu),
-                                          load_text(load))},
-                 .fix = {.text = is_hot ? "Have its fans, air flow and heat sink looked at."
-                                        : "Have the node's power supplies and cables looked at."}});
+    add_or_join(findings, {.code = Code::slow_compute,
+                           .severity = Severity::warning,
+                           .nodes = {member.node},
+                           .summary = is_hot ? "A GPU lowers its clock because it is too hot"
+                                             : "The hardware holds a GPU's clock down",
+                           .evidence = {fmt::format("{}: {}: {}", member.node,
+                                                    gpu_text(facts, product.member, *product.gpu), load_text(load))},
+                           .fix = {.text = is_hot ? "Have its fans, air flow and heat sink looked at."
+                                                  : "Have the node's power supplies and cables looked at."}});
   }
 }
 
@@ -129,13 +130,13 @@ std::string load_text(const GpuLoad& load) {
   Strings figures;
   if (load.megahertz > 0) figures.push_back(fmt::format("{} MHz", load.megahertz));
   if (load.celsius > 0) figures.push_back(fmt::format("{} C", load.celsius));
-  if (load.watts > 0) figures.push_back(fmt::format("{} W of {}", load.watts, load.power_limit));
+  if (load.watts > 0) figures.push_back(fmt::format("{} W of {} W", load.watts, load.power_limit));
   Strings causes;
   if (load.lasts(load.too_hot)) causes.emplace_back("heat");
   if (load.lasts(load.power_brake)) causes.emplace_back("the hardware's power brake");
   if (load.lasts(load.power_cap) && load.power_limit < load.default_power_limit)
     causes.push_back(fmt::format("a power limit under its usual {} W", load.default_power_limit));
-  if (load.lasts(load.clock_setting)) causes.emplace_back("a clock that was set");
+  if (load.lasts(load.clock_setting)) causes.emplace_back("a manual clock setting");
   return join(figures, ", ") + (causes.empty() ? "" : "; held back by " + list_of(causes));
 }
 

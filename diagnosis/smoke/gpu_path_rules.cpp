@@ -66,16 +66,16 @@ class SlowPaths {
                                    : "A copy from the host to a GPU";
     Finding finding{.code = Code::slow_gpu_link, .severity = Severity::warning, .nodes = {node_}};
     finding.evidence = {fmt::format("{}, {}: {}, where {} {}{}", node_, where, gigabytes_text({path.rate}),
-                                    by_baseline ? "the baseline has" : "its like get",
+                                    by_baseline ? "the baseline has" : "comparable ones get",
                                     gigabytes_text({std::max(path.usual, path.baseline)}),
                                     path.from ? "" : link_of(gpu))};
     if (path.standing == Standing::confirmed) {
       if (path.is_grave) finding.severity = Severity::error;
-      finding.summary = fmt::format("{} is slower than {}", what, by_baseline ? "in the baseline" : "its like");
+      finding.summary = fmt::format("{} is slower than {}", what, by_baseline ? "in the baseline" : "comparable ones");
       finding.fix.text = advice_for_path(path);
       const auto part = gpu ? fmt::format("{}'s {} copies", node_, short_gpu_text(facts_, member_, *gpu))
                             : node_ + (path.to ? "'s GPUs copy" : "'s own allreduce runs");
-      finding.brief = fmt::format("{} at {}", part, share_text(path.share));
+      finding.brief = fmt::format("{} at {} of the expected rate", part, share_text(path.share));
     } else {
       word_doubt(what, "is slow", *path.standing, finding);
     }
@@ -93,11 +93,12 @@ class SlowPaths {
 void word_doubt(std::string_view subject, std::string_view is_slow, Standing standing, Finding& finding) {
   const bool is_open = standing == Standing::open;
   finding.is_undetermined = true;
-  finding.summary = fmt::format("{} {}, but {}: undetermined", subject, is_slow,
+  finding.summary = fmt::format("{} {}, but could not be judged, because {}", subject, is_slow,
                                 is_open                      ? "time ran out to retest it"
                                 : standing == Standing::busy ? "other work was using it"
-                                                             : "the tests scattered too much");
-  finding.fix.text = is_open ? "Run it again with a larger --budget." : "Run it again when nothing else runs there.";
+                                                             : "the measurements varied too much");
+  finding.fix.text =
+      is_open ? "Run it again with a larger --budget." : "Run the test again when nothing else is running there.";
   if (!is_open) std::tie(finding.code, finding.severity) = std::pair(Code::node_busy, Severity::info);
 }
 

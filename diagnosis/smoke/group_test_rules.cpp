@@ -42,7 +42,7 @@ Finding low_bandwidth(const Figures& figures, Severity severity, std::string_vie
           .summary = fmt::format("An allreduce with {} has a bus bandwidth of {}, where {} {}", figures.group,
                                  rate_text(*figures.bus_bandwidth), whose, rate_text(level)),
           .fix = {.text = "Run ddpdoctor bench, which says where the speed is lost."},
-          .brief = "the allreduce is at " + share_text(*figures.bus_bandwidth / level)};
+          .brief = "the allreduce is at " + share_text(*figures.bus_bandwidth / level) + " of the expected rate"};
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ Findings group_test_findings(const RunFacts& facts) {
   if (const auto least = smoke.least_bus_bandwidth) {
     if (!was_measured)
       return {not_tested("No bus bandwidth was measured for --min-busbw",
-                         "Give it two ranks that work, and the collective stage.")};
+                         "Run the test with at least two working ranks, and don't skip the collective stage.")};
     if (figures.bus_bandwidth < least) return {low_bandwidth(figures, Severity::error, "--min-busbw asks for", *least)};
   }
   // Its speed depends on the group's shape, so only a baseline of the same shape can judge it.

@@ -61,7 +61,7 @@ class LinkRules {
                         : is_by_other_rails(suspect)               ? "other rails get"
                         : suspect.measuring == Measuring::baseline ? "the baseline has"
                         : outcome_.nodes.size() == 2               ? "the other direction gets"
-                                                                   : "like nodes get";
+                                                                   : "similar nodes get";
     return fmt::format("{} {}", whose, rate_text(suspect.level));
   }
 
@@ -87,8 +87,8 @@ class LinkRules {
     const auto& result = test.result;
     const auto seen = result.rate <= Rate{} ? result.error
                       : fault == LinkFault::lossy
-                          ? fmt::format("{} of {} packets lost at a gentle pace; {} at full speed", result.losses.lost,
-                                        result.losses.sent, rate_text(result.rate))
+                          ? fmt::format("{} of {} packets lost at a low sending rate; {} at full speed",
+                                        result.losses.lost, result.losses.sent, rate_text(result.rate))
                           : rate_text(result.rate);
     return fmt::format("{} -> {}{}: {}", roster_[test.from].node, roster_[test.to].node,
                        test.was_alone ? ", alone" : "", seen);
@@ -139,35 +139,37 @@ class LinkRules {
         scope == Scope::ambiguous_pair || may_be_virtual || (scope == Scope::all && outcome_.nodes.size() == 2);
     if (!best.is_grave || may_be_virtual) finding.severity = Severity::warning;
     finding.brief = brief_of(finding, fault, scope, share);
-    if (best.measuring != Measuring::peers && !is_by_other_rails(best))
+    if (best.measuring != Measuring::peers && !is_by_other_rails(best)) {
       finding.brief += best.measuring == Measuring::least ? " of --min-link" : " of the baseline";
+    } else if (fault == LinkFault::slow) {
+      finding.brief += " of the expected rate";
+    }
     if (scope == Scope::all) {
-      finding.summary =
-          fmt::format("The links{} move {}, where {}: {}", over_, rate_text(best.rate), level_text(best), share);
+      finding.summary = fmt::format("The links{} move {}, where {} ({} of that)", over_, rate_text(best.rate),
+                                    level_text(best), share);
     } else {
       constexpr std::array subjects{"Outbound data of {}", "Inbound data of {}", "Data to and from {}",
                                     "Data between {}", "Data between {}"};
       const auto subject = fmt::format(fmt::runtime(subjects.at(static_cast<std::size_t>(scope))), hosts) + over_;
       finding.summary =
-          subject + (fault == LinkFault::broken ? " doesn't get through"
-                     : fault == LinkFault::lossy
-                         ? " loses packets, with no queue full"
-                         : fmt::format(" moves at {}, where {}: {}", rate_text(best.rate), level_text(best), share));
+          subject + (fault == LinkFault::broken  ? " doesn't get through"
+                     : fault == LinkFault::lossy ? " loses packets even without congestion"
+                                                 : fmt::format(" moves at {}, where {} ({} of that)",
+                                                               rate_text(best.rate), level_text(best), share));
     }
     if (outcome_.nodes.size() == 2 && is_of_a_node(best) && fault == LinkFault::slow)
       finding.evidence.insert(finding.evidence.begin(),
-                              "Its partner was fit in the baseline, and is taken to be so still");
+                              "The other node was fit in the baseline, and is assumed to be fit still");
     const auto* causes = fault == LinkFault::broken ? "a firewall rule or a wrong route"
                          : fault == LinkFault::lossy
                              ? "a bad cable, transceiver or switch port (ethtool -S)"
                              : "a link that negotiated a low speed, a rate limit or a narrow PCIe slot";
     if (finding.is_undetermined) {
-      finding.summary +=
-          may_be_virtual
-              ? ". Those are fast only with each other, and may be virtual machines on one host: undetermined"
-              : ". Which node is at fault, if either, is undetermined";
+      finding.summary += may_be_virtual ? ". Those are fast only with each other, and may be virtual machines on one "
+                                          "host, so the nodes could not be judged"
+                                        : ". The test can't tell which node is at fault, if either";
       finding.fix.text =
-          fmt::format("Run it again with one more node that is known to be sound, and look for {}.", causes);
+          fmt::format("Run it again with one more node that is known to be healthy, and look for {}.", causes);
     } else if (scope == Scope::pair) {
       finding.summary += ". Each does well with other nodes";
       finding.fix.text =
@@ -194,20 +196,20 @@ class LinkRules {
     finding.is_undetermined = standing != Standing::busy;
     if (standing == Standing::open) {
       finding.severity = Severity::warning;
-      finding.summary =
-          fmt::format("Links of {}{} did badly, but time ran out to retest them alone: undetermined", hosts, over_);
+      finding.summary = fmt::format(
+          "Links of {}{} did badly, but time ran out to retest them alone, so they could not be judged", hosts, over_);
       finding.fix.text = "Run it again with a larger --budget.";
       return;
     }
     finding.code = Code::node_busy;
     finding.severity = Severity::info;
-    finding.summary =
-        standing == Standing::busy
-            ? fmt::format("Other traffic on {} accounts for how its links{} did", hosts, over_)
-            : fmt::format(
-                  "The links of {}{} did badly, but the tests scattered too much or waited for CPUs: undetermined",
-                  hosts, over_);
-    finding.fix.text = "Run it again when nothing else runs there.";
+    finding.summary = standing == Standing::busy
+                          ? fmt::format("Other traffic on {} explains the poor results of its links{}", hosts, over_)
+                          : fmt::format(
+                                "The links of {}{} did badly, but could not be judged, because the measurements varied "
+                                "too much or the tests waited for CPUs",
+                                hosts, over_);
+    finding.fix.text = "Run the test again when nothing else is running there.";
   }
 
   Finding scattered() const {
@@ -253,11 +255,11 @@ class LinkRules {
           fmt::format("the links between {} are oversubscribed {:.1f}:1", between, uplink.oversubscription());
       return finding;
     }
-    finding.brief =
-        fmt::format("the links between {} are at {}", between, share_text(uplink.alone / uplink.thin->level));
+    finding.brief = fmt::format("the links between {} are at {} of the expected rate", between,
+                                share_text(uplink.alone / uplink.thin->level));
     const bool is_confirmed = uplink.thin->standing == Standing::confirmed;
     if (is_confirmed && uplink.thin->is_grave) finding.severity = Severity::error;
-    if (!is_confirmed) finding.summary += "; retests have not borne that out";
+    if (!is_confirmed) finding.summary += "; retests did not confirm this";
     for (const auto* test : uplink.thin->tests) {
       if (finding.evidence.size() < most_evidence) finding.evidence.push_back(describe(*test, LinkFault::slow));
     }
@@ -279,14 +281,13 @@ class LinkRules {
     if (!stated || outcome_.standard <= Rate{} ||
         outcome_.standard >= (survey_.is_rdma() ? *stated : std::min(*stated, one_stream)) * 0.5)
       return std::nullopt;
-    return Finding{
-        .code = Code::low_bandwidth,
-        .severity = Severity::info,
-        .summary = fmt::format("The best links{} move {}, where the ports state {}", over_,
-                               rate_text(outcome_.standard), rate_text(*stated)),
-        .fix = {.text = "Virtual ports state what they like. If these are real, look for a rate limit or a slower "
-                        "switch, and set --min-link."},
-        .symptom = ""};
+    return Finding{.code = Code::low_bandwidth,
+                   .severity = Severity::info,
+                   .summary = fmt::format("The best links{} move {}, where the ports state {}", over_,
+                                          rate_text(outcome_.standard), rate_text(*stated)),
+                   .fix = {.text = "Virtual ports can report any speed. If these are physical ports, look for a rate "
+                                   "limit or a slower switch, and set --min-link."},
+                   .symptom = ""};
   }
 
   const RunFacts& facts_;
@@ -310,15 +311,15 @@ Findings link_findings(const RunFacts& facts) {
     }
   }
   if (facts.launch().smoke->least_link && facts.smoke->links.empty())
-    findings.push_back(
-        not_tested("No link was tested for --min-link", "Give it two nodes that work, and the links stage."));
+    findings.push_back(not_tested("No link was tested for --min-link",
+                                  "Run the test with at least two working nodes, and don't skip the links stage."));
   return findings;
 }
 
 Findings counter_findings(const RunFacts& facts) {
   Finding finding{.code = Code::link_errors,
                   .severity = Severity::warning,
-                  .summary = "Error counters that no load explains rose during the test",
+                  .summary = "Error counters rose during the test, of a kind that load alone doesn't cause",
                   .fix = {.text = "Reseat or replace the cable and transceiver there, and look at the switch port."}};
   for (const auto& state : facts.smoke->nodes) {
     const auto& node = facts.roster[state.member].node;

@@ -82,8 +82,8 @@ Findings outage_findings(const RunFacts& facts) {
         fmt::format("{} -> {} over {}, after {}: {}", facts.roster[test.from].node, facts.roster[test.to].node, network,
                     duration_text(after), test.result.error.empty() ? rate_text(test.result.rate) : test.result.error));
   }
-  finding.summary =
-      fmt::format("Links flapped: paths that had worked moved next to nothing in {}", count_of(outages.size(), "test"));
+  finding.summary = fmt::format("Links flapped: paths that had worked carried almost no data in {}",
+                                count_of(outages.size(), "test"));
   finding.nodes = names_at(facts.roster, nodes);
   if (finding.is_undetermined) finding.severity = Severity::warning;
   finding.brief = "links flap on " + host_list(finding.nodes);
@@ -108,10 +108,10 @@ StageSummary soak_stage(const RunFacts& facts) {
   if (soak.endurances.empty()) return skipped("there was no link or device to load");
   double least = 1;
   for (const auto& each : soak.endurances) {
-    if (!Samples(each.last).are_enough()) return skipped("it was too short to show a drift; raise --soak");
+    if (!Samples(each.last).are_enough()) return skipped("it was too short to show a slowdown; raise --soak");
     least = std::min(least, Samples(each.last).best() / Samples(each.first).middle());
   }
-  return {true, fmt::format("{} in {}; at its end, the most slowed link or device had {} of its first rate; {}",
+  return {true, fmt::format("{} in {}; the worst link or device ended at {} of its starting rate; {}",
                             count_of(static_cast<std::size_t>(soak.rounds), "round"), duration_text(soak.took),
                             share_text(least), count_of(soak.outages.size(), "outage"))};
 }

@@ -11,7 +11,7 @@ std::size_t pairs_among(const LinkOutcome& outcome) { return outcome.nodes.size(
 std::string coverage_text(const LinkOutcome& outcome) {
   const auto all = pairs_among(outcome);
   if (outcome.pairs >= all) return all == 1 ? "1 pair" : fmt::format("all {} pairs", all);
-  return fmt::format("a sample of {} of the {} pairs, with every node", outcome.pairs, all);
+  return fmt::format("a sample of {} of the {} pairs, covering every node", outcome.pairs, all);
 }
 
 StageSummary links_stage(const RunFacts& facts) {
@@ -46,7 +46,7 @@ std::string memory_text(const std::vector<Product>& products) {
   }
   if (tested.empty()) return "";
   const auto least = std::ranges::min_element(tested, {}, [](const auto& entry) { return entry.second; })->second;
-  return least > 0 ? fmt::format("; patterns in at least {} of each GPU's memory", bytes_text(least))
+  return least > 0 ? fmt::format("; pattern test on at least {} of each GPU's memory", bytes_text(least))
                    : "; some GPU's memory was not tested";
 }
 
@@ -78,8 +78,9 @@ StageSummary compute_stage(const RunFacts& facts) {
   const auto* untested =
       first_where(products, [](const Product& each) { return each.outcome == ProductOutcome::untested; });
   if (untested == nullptr)
-    return {!products.empty(),
-            parts.empty() ? "no product was right" : "exact products at " + list_of(parts, 3) + memory_text(products)};
+    return {!products.empty(), parts.empty()
+                                   ? "no matrix product was correct"
+                                   : "correct matrix products at " + list_of(parts, 3) + memory_text(products)};
   return {.detail = fmt::format("a {} of {} was not tested: {}{}", untested->gpu ? "GPU" : "CPU",
                                 facts.roster[untested->member].node, untested->error,
                                 untested->lacks_blas ? "; give --python or set LD_LIBRARY_PATH" : ""),
@@ -156,15 +157,15 @@ Strings links_not_looked_at(const RunFacts& facts) {
   const auto& smoke = facts.launch().smoke.value();
   Strings parts;
   if (!smoke.baseline && lacks_like_gpus(facts))
-    parts.emplace_back("whether the GPUs are fast (give --baseline, or a like node)");
+    parts.emplace_back("whether the GPUs are fast (give --baseline, or a second node with the same GPUs)");
   for (const auto& survey : facts.smoke->links) {
     const auto outcome = links_of(facts, survey);
     if (outcome.pairs < pairs_among(outcome)) add_unique<std::string>(parts, "some pairs of nodes (raise --budget)");
-    if (outcome.unshown > 0) add_unique<std::string>(parts, "some paths without the crowd of others");
+    if (outcome.unshown > 0) add_unique<std::string>(parts, "some paths by themselves, without other test traffic");
     if (std::ranges::any_of(survey.tests, [](const LinkTest& test) { return test.result.was_cpu_bound; }))
-      parts.emplace_back("TCP rates past what one core can send");
+      parts.emplace_back("TCP rates above what one core can send");
     if (outcome.nodes.size() == 2 && !smoke.baseline && !smoke.least_link)
-      add_unique<std::string>(parts, "whether that is fast (give --baseline or --min-link, or a third node)");
+      add_unique<std::string>(parts, "whether the link is fast (give --baseline or --min-link, or a third node)");
   }
   return parts;
 }

@@ -61,13 +61,14 @@ class SupportRules {
              is_one_of(each.collective, {Collective::allreduce, Collective::broadcast});
     });
     if (gap == nullptr) return std::nullopt;
-    auto finding = known_cause(gap->reason)
-                       .value_or(Finding{
-                           .code = Code::tensor_unsupported,
-                           .summary = fmt::format("The job's PyTorch can't run {} on {} tensors with {}",
-                                                  name_of(gap->collective), name_of(tensors_), name_of(backend_)),
-                           .fix = {.text = "Read its message, and reinstall PyTorch in a build that suits this node."},
-                           .symptom = ""});
+    auto finding =
+        known_cause(gap->reason)
+            .value_or(Finding{
+                .code = Code::tensor_unsupported,
+                .summary = fmt::format("The job's PyTorch can't run {} on {} tensors with {}", name_of(gap->collective),
+                                       name_of(tensors_), name_of(backend_)),
+                .fix = {.text = "Read the quoted error, and reinstall PyTorch in a build that suits this node."},
+                .symptom = ""});
     finding.evidence = {fmt::format("{}: {}", roster_[member].node, gap->reason)};
     return finding;
   }

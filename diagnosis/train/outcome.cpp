@@ -23,15 +23,15 @@ std::string why_too_small(const Training& training, int ranks, const TrainingOut
   constexpr int least_images = 2000;
   constexpr int least_held_out = 200;
   if (outcome.planned_steps < least_steps) {
-    return fmt::format("a run of {} is too short to judge accuracy, which takes {}",
+    return fmt::format("a run of {} is too short to judge accuracy, which needs {} steps",
                        count_of(static_cast<std::size_t>(outcome.planned_steps), "step"), least_steps);
   }
   if (training.batch_size < least_batch)
-    return fmt::format("batches of {} are too small to judge accuracy, which takes {}", training.batch_size,
+    return fmt::format("batches of {} are too small to judge accuracy, which needs batches of {}", training.batch_size,
                        least_batch);
   if (outcome.data.images >= least_images && outcome.data.held_out >= least_held_out) return "";
-  return fmt::format("the data is too small to judge accuracy, which takes {} images and {} held out", least_images,
-                     least_held_out);
+  return fmt::format("the data is too small to judge accuracy, which needs {} training images and {} held-out images",
+                     least_images, least_held_out);
 }
 
 // Each is compared with ranks that have as many threads.

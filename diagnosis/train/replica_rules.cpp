@@ -30,8 +30,8 @@ class ReplicaRules {
     } else if (auto spoilt = spoilt_part(where)) {
       return *spoilt;
     } else {
-      finding =
-          blaming({}, fmt::format("Every rank got a wrong average of {}, and nothing shows whose fault it is", where));
+      finding = blaming(
+          {}, fmt::format("Every rank got a wrong average of {}, and nothing shows which rank is at fault", where));
     }
     for (const int rank : victims) finding.evidence.push_back(fmt::format("Rank {} {}", rank, what_came(rank)));
     if (victims.size() < ranks_) finding.evidence.emplace_back("The other ranks got the sum of what all had sent");
@@ -64,14 +64,15 @@ class ReplicaRules {
     const auto odd = miscomputers(audit);
     auto finding = blaming(
         odd, odd.empty()
-                 ? fmt::format("The averaged gradient of step {} is not the one that the ranks' batches give, "
-                               "and nothing shows whose fault it is",
+                 ? fmt::format("The averaged gradient of step {} is not the one that the ranks' batches give, and "
+                               "nothing shows which rank is at fault",
                                audit.step)
-                 : fmt::format("{} computed another gradient at step {} than other ranks get from the same batch",
+                 : fmt::format("{} computed a different gradient at step {} than other ranks get from the same batch",
                                ranks_text(roster_, odd), audit.step));
     for (std::size_t rank = 0; rank < ranks_; ++rank) {
       if (!audit.has_sent_its_own(rank))
-        finding.evidence.push_back(fmt::format("Rank {} sent another gradient than it had just computed", rank));
+        finding.evidence.push_back(
+            fmt::format("Rank {} sent a different gradient from the one it had just computed", rank));
       const auto& error = audit.ranks[rank].error;
       if (error && *error <= GroupAudit::tolerance) continue;
       finding.evidence.push_back(fmt::format("Rank {}'s recomputation is off by {}, where {} is allowed", rank,
@@ -120,7 +121,7 @@ class ReplicaRules {
       if (!is_stale && !all_got(others)) continue;
       const std::vector culprit{static_cast<int>(rank)};
       found.push_back(
-          blaming(culprit, fmt::format("The part of {} in {} was {}, so every rank got the same wrong average",
+          blaming(culprit, fmt::format("The contribution of {} to {} was {}, so every rank got the same wrong average",
                                        ranks_text(roster_, culprit), where, is_stale ? "stale" : "dropped")));
       found.back().evidence = {is_stale ? "The result is the sum with that rank's gradient of the step before"
                                         : "The result is the sum of the other ranks' gradients alone"};

@@ -69,15 +69,16 @@ class TrainingRules {
                                 return each.fault == RankFault::timeout && !each.is_silent;
                               });
     const auto kept_them_waiting = [&](const RankFailure& each) { return each.is_silent && some_gave_up; };
-    constexpr std::string_view if_stalled = "See whether that node is suspended, overloaded or swapping.";
-    for (const auto& found : {naming(Code::gpu_out_of_memory, is(RankFault::out_of_gpu_memory), "ran out of GPU memory",
-                                     "Lower --batch-size, or see with nvidia-smi what else uses that GPU."),
-                              known_cause(roster_, all),
-                              naming(Code::peer_died, is(RankFault::crashed), "died",
-                                     "See dmesg there for the out-of-memory killer, and the scheduler's log."),
-                              naming(Code::rank_stalled, is(RankFault::stalled), "stopped running", if_stalled),
-                              naming(Code::rank_exception, is(RankFault::exception), "failed", "Read its message."),
-                              naming(Code::rank_stalled, kept_them_waiting, "stopped making progress", if_stalled)}) {
+    constexpr std::string_view if_stalled = "Check whether that node is suspended, overloaded or swapping.";
+    for (const auto& found :
+         {naming(Code::gpu_out_of_memory, is(RankFault::out_of_gpu_memory), "ran out of GPU memory",
+                 "Lower --batch-size, or run nvidia-smi to see what else uses that GPU."),
+          known_cause(roster_, all),
+          naming(Code::peer_died, is(RankFault::crashed), "died",
+                 "See dmesg there for the out-of-memory killer, and the scheduler's log."),
+          naming(Code::rank_stalled, is(RankFault::stalled), "stopped running", if_stalled),
+          naming(Code::rank_exception, is(RankFault::exception), "failed", "Read the quoted error."),
+          naming(Code::rank_stalled, kept_them_waiting, "stopped making progress", if_stalled)}) {
       if (found) return {*found};
     }
     if (!std::ranges::all_of(all, &RankFailure::is_silent)) return rank_failure_findings(roster_, all, run_.backend);
@@ -86,7 +87,7 @@ class TrainingRules {
                                   "Run it again with a longer --timeout, and see whether its file system is slow.")) {
       return {*found};
     }
-    auto slow = naming(Code::collective_timeout, is(RankFault::timeout), "did not get on within the timeout",
+    auto slow = naming(Code::collective_timeout, is(RankFault::timeout), "made no progress within the timeout",
                        "Run it again with a longer --timeout or a smaller --batch-size.");
     if (!slow) return {};
     slow->nodes.clear();
@@ -118,19 +119,20 @@ class TrainingRules {
   }
 
   Finding low_accuracy() const {
-    return unconverged(
-        fmt::format("After {} steps, {} gets {} of the held-out images right, where the bar is {}", run_.progress.steps,
-                    name_of(training_.model), percent_text(*outcome_.accuracy), percent_text(outcome_.accuracy_bar)),
-        false);
+    return unconverged(fmt::format("After {} steps, {} gets {} of the held-out images right, but needs {} to pass",
+                                   run_.progress.steps, name_of(training_.model), percent_text(*outcome_.accuracy),
+                                   percent_text(outcome_.accuracy_bar)),
+                       false);
   }
 
   // One busy neighbour can halve a rank's speed, so only more than that is worth a warning.
   std::optional<Finding> slow_compute() const {
     constexpr double serious = 2.5;
     std::vector<int> ranks;
-    Finding finding{.code = Code::slow_compute,
-                    .severity = Severity::warning,
-                    .fix = {.text = "See there whether other work, a CPU limit, power saving or heat slows it down."}};
+    Finding finding{
+        .code = Code::slow_compute,
+        .severity = Severity::warning,
+        .fix = {.text = "Check on that node whether other work, a CPU limit, power saving or heat slows it down."}};
     for (const auto& [rank, slowness] : outcome_.stragglers) {
       if (slowness < serious) continue;
       ranks.push_back(rank);
@@ -171,7 +173,8 @@ void add_training_outcome(const RunFacts& facts, Findings& findings) {
       if (facts.training.size() > 1 && finding.is_error())
         finding.evidence.insert(finding.evidence.begin(), fmt::format("In the run with {}", title_of(run.engine)));
       if (finding.is_about_pytorch && facts.training.size() == 1)
-        finding.fix.text += " --engine both tells a fault of the hosts from one of the PyTorch install.";
+        finding.fix.text +=
+            " Run `ddpdoctor train --engine both` to tell whether the hosts or the PyTorch install are at fault.";
     }
     append(findings, std::move(found));
   }

@@ -35,14 +35,17 @@ Rows clue_rows() {
     "free(): {invalid|double}", "malloc(): ", "munmap_chunk(): ", "corrupted {size vs.|double-linked}", "stack smashing detected",
     "buffer overflow detected", "Assertion `...' failed", "Check failed: ", "panicked at ", "LLVM ERROR", "{C|c}aught signal {#}",
     "Process received signal", "{SIGSEGV|SIGABRT} received", "MPI_ABORT was invoked", "called MPI_Abort", "Sanitizer: "}, "",
-   "A process crashed. Read what comes before that line, run with PYTHONFAULTHANDLER=1 to see where[{!dmesg}, and add the output of dmesg on that node]."},
+   "A process crashed. Read what comes before that line, run with PYTHONFAULTHANDLER=1 to see where[{!dmesg}, and give `ddpdoctor explain` "
+   "that node's dmesg output too]."},
   {Role::alarm, {}, {"State: {FAILED|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED|CANCELLED} (exit code"}, "",
-   "The scheduler says that the job did not finish. Add the ranks' own output, and see what sacct says of each step."},
+   "The scheduler says that the job did not finish. Run `ddpdoctor explain` again with the ranks' own output, and run sacct to see how "
+   "each step ended."},
   {Role::alarm, {}, {"Status: Failed", "Reason: Evicted", "{#}/{#} Evicted ", "Exit Code: {1|2|3|4|5|6|7|8|9}", "Job entrypoint command failed", "process to finish... (failed"}, "",
-   "This only says that the job failed. Give this the ranks' own output: `kubectl logs --previous`, or `ray job logs`, has it."},
+   "This only says that the job failed. Run `ddpdoctor explain` again with the ranks' own output, from `kubectl logs --previous` or `ray "
+   "job logs`."},
   {Role::alarm, {}, {"amdgpu...{page fault|GPU reset begin|GPU hang|timeout, signaled|uncorrectable}", "Kernel panic", "soft lockup - CPU",
     "blocked for more than {#} seconds", "[Hardware Error]", "general protection fault", "I/O error, dev"}, "",
-   "The node's kernel reports a fault. See whether the job ran there at that time, and run `ddpdoctor smoke` on it."},
+   "The node's kernel reports a fault. Check whether the job ran there at that time, and run `ddpdoctor smoke` on it."},
   {Role::alarm, {}, {"No space left on device", "Disk quota exceeded", "Input/output error", "Stale file handle", "Cannot allocate memory",
     "error while loading shared libraries", "symbol lookup error", ": command not found", "CrashLoopBackOff", "BackoffLimitExceeded",
     " - ERROR - ", "ERROR | ", "ERROR:root:", "CRITICAL{:| }", "FATAL ERROR", "{F|f}atal error", "{^}fatal: ", "UCX ERROR",

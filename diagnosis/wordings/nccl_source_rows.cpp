@@ -12,18 +12,19 @@ Rows nccl_source_rows() {
    {"Have the administrator reset the GPUs and then restart nvidia-fabricmanager. NCCL_NVLS_ENABLE=0 is a slower workaround.", "NCCL_NVLS_ENABLE=0"}},
   {vague, gpu_peer_access, {"transport/p2p.cc:{#} ...NCCL WARN {detail}", "ipcsocket.cc:{#} ...NCCL WARN {detail}"},
    "NCCL could not share memory between two GPUs of a node: {detail}",
-   {"Ranks in different containers need one IPC and PID namespace. Otherwise have ACS and the IOMMU switched off. NCCL_P2P_DISABLE=1 is a test, "
-    "and a slow cure.", "NCCL_P2P_DISABLE=1"}},
+   {"Ranks in different containers need one IPC and PID namespace. Otherwise have ACS and the IOMMU switched off. "
+    "NCCL_P2P_DISABLE=1 can confirm this, and is a slower workaround.", "NCCL_P2P_DISABLE=1"}},
   {vague, shm_too_small, {"{transport/shm.cc|shmutils.cc|include/shm.h}:{#} ...NCCL WARN {detail}"},
    "NCCL could not use the host's shared memory: {detail}",
-   {"Give /dev/shm gigabytes, and see that nothing empties it while the job runs, as systemd's RemoveIPC does at a logout. If it has room, try "
-    "NCCL_CUMEM_HOST_ENABLE=0: containers and VMs often lack the NUMA support that the other way needs.", "NCCL_CUMEM_HOST_ENABLE=0"}},
+   {"Give /dev/shm several gigabytes, and make sure that nothing empties it while the job runs, as systemd's RemoveIPC does at a logout. "
+    "If it has room, try NCCL_CUMEM_HOST_ENABLE=0: containers and VMs often lack the NUMA support that NCCL's cuMem host allocations need.", "NCCL_CUMEM_HOST_ENABLE=0"}},
   {vague, rdma_path, {"{transport/net_ib|ibvwrap.cc:}...NCCL WARN {detail}", "NCCL WARN NET/IB{detail}"}, "NCCL failed on an RDMA card: {detail}",
-   {"Give NCCL_IB_HCA only the fabric's ports, make memlock unlimited, and read the card's lines in dmesg. NCCL_IB_DISABLE=1 is a test, and a slow cure.",
+   {"Give NCCL_IB_HCA only the fabric's ports, make memlock unlimited, and read the card's lines in dmesg. "
+    "NCCL_IB_DISABLE=1 can confirm this, and is a slower workaround.",
     "NCCL_IB_DISABLE=1"}},
   {vague, rdma_path, {"NCCL WARN NET/OFI {detail}"}, "NCCL's libfabric plugin failed: {detail}",
-   "See that `fi_info` lists the card where the job runs, and that the plugin suits that NCCL and libfabric. On EFA, the security group must allow "
-   "all traffic to and from itself."},
+   "Make sure that `fi_info` lists the card where the job runs, and that the plugin suits that NCCL and libfabric. "
+   "On EFA, the security group must allow all traffic to and from itself."},
   {vague, gpu_driver, {"{cudawrap.cc|nvmlwrap.cc|rocmwrap.cc|strongstream.cc}:{#} ...NCCL WARN {detail}"}, "NCCL could not use the GPU's driver: {detail}",
    "The driver must be as new as the CUDA that NCCL was built for. Install a PyTorch for an older CUDA, or ask for a newer driver."},
   {vague, unreachable_address, {"{bootstrap.cc|misc/socket.cc|include/socket.h|net_socket.cc}:{#} ...NCCL WARN {detail}"},

@@ -26,17 +26,18 @@ Rows with_completions(Rows rows) {
   const CompletionAdvice path{
       suspect,
       rdma_path,
-      "See that both ends' ports are up. On RoCE, NCCL_IB_GID_INDEX must choose a RoCE v2 GID of the shared network, "
-      "and NCCL_IB_HCA only ports that reach each other: `check` finds both.",
+      "Make sure that both ends' ports are up. On RoCE, NCCL_IB_GID_INDEX must choose a RoCE v2 GID of the shared "
+      "network, and NCCL_IB_HCA only ports that reach each other: run `ddpdoctor check` to find both.",
       {peer_died, rdma_mtu},
       "If it had worked for a while, read that peer's log: it may have died."};
-  const CompletionAdvice memory{suspect,
-                                gpudirect_off,
-                                {"The card can't reach the GPU's memory. Have ACS and the IOMMU switched off, and "
-                                 "nvidia-peermem loaded. NCCL_NET_GDR_LEVEL=LOC is a test, and a slow cure.",
-                                 "NCCL_NET_GDR_LEVEL=LOC"},
-                                {peer_died},
-                                "If it had worked for a while, a rank had freed that memory, or died."};
+  const CompletionAdvice memory{
+      suspect,
+      gpudirect_off,
+      {"The card can't reach the GPU's memory. Have ACS and the IOMMU switched off, and nvidia-peermem loaded. "
+       "NCCL_NET_GDR_LEVEL=LOC can confirm this, and is a slower workaround.",
+       "NCCL_NET_GDR_LEVEL=LOC"},
+      {peer_died},
+      "If it had worked for a while, a rank had freed that memory, or died."};
   const CompletionAdvice card{
       suspect,
       rdma_path,
@@ -52,13 +53,13 @@ Rows with_completions(Rows rows) {
       {"LOC_PROT_ERR", "could not read or write its local memory", memory},
       {"WR_FLUSH_ERR", "was dropped, since its connection had already failed", after},
       {"MW_BIND_ERR", "could not bind its memory window", card},
-      {"BAD_RESP_ERR", "got an answer that makes no sense", card},
-      {"LOC_ACCESS_ERR", "was not let into its local memory", memory},
+      {"BAD_RESP_ERR", "got an invalid response", card},
+      {"LOC_ACCESS_ERR", "was denied access to its local memory", memory},
       {"REM_INV_REQ_ERR", "was rejected by the peer's card", mtu},
-      {"REM_ACCESS_ERR", "was not let into the peer's memory", memory},
+      {"REM_ACCESS_ERR", "was denied access to the peer's memory", memory},
       {"REM_OP_ERR", "could not be carried out by the peer's card", memory},
       {"RETRY_EXC_ERR", "got no answer", path},
-      {"RNR_RETRY_EXC_ERR", "found the peer not ready for it, time after time", path},
+      {"RNR_RETRY_EXC_ERR", "repeatedly found the peer not ready to receive", path},
       {"LOC_RDD_VIOL_ERR", "was refused by the local card", card},
       {"REM_INV_RD_REQ_ERR", "was rejected by the peer's card", card},
       {"REM_ABORT_ERR", "was aborted by the peer", card},
@@ -99,12 +100,12 @@ Rows rdma_rows() {
    "If `ulimit -l` under the launcher says unlimited, try NCCL_NET_GDR_LEVEL=LOC."},
   {cause, rdma_path, {"NCCL WARN Call to ibv_modify_qp failed", "Call to ibv_modify_qp failed with", "Try selecting NICs of only one link type"},
    "NCCL could not set up an RDMA connection",
-   "Give NCCL_IB_HCA only the fabric's ports. `check` finds the GID that works; don't copy another site's NCCL_IB_GID_INDEX."},
+   "Give NCCL_IB_HCA only the fabric's ports. Run `ddpdoctor check` to find the GID that works; don't copy another site's NCCL_IB_GID_INDEX."},
   {suspect, rdma_mtu, {"local access violation work queue error", "invalid request local work queue error"},
    "An RDMA card rejected what its peer sent", "Give all RDMA ports and switches one MTU.", {rdma_path},
    "Compare active_mtu in ibv_devinfo on the nodes.", not_the_speaker},
   {suspect, rdma_path, {"NET/OFI Unable to register memory (type = 2)...Invalid argument"},
-   "libfabric could not register GPU memory, as an old one can't for NCCL 2.19 and later",
+   "libfabric could not register GPU memory, which old versions of libfabric can't do for NCCL 2.19 and later",
    {"Upgrade to EFA's installer 1.29.1 or later. Until then, set FI_EFA_SET_CUDA_SYNC_MEMOPS=0.", "FI_EFA_SET_CUDA_SYNC_MEMOPS=0"}},
   {suspect, rdma_path, {"NET/OFI Request {word} completed with error"},
    "libfabric's packets did not get through to a peer",

@@ -9,22 +9,24 @@ Rows vague_rows() {
   using enum Role;
   return {
   {vague, {}, {"Heartbeat monitor timed out", "watchdog got stuck for"}, "",
-   "That rank hung in a CUDA call or held Python's lock. [{!all_logs}Add the other ranks' logs. ]Run `ddpdoctor ps` while it hangs."},
+   "That rank hung in a CUDA call or held Python's GIL. [{!all_logs}Run `ddpdoctor explain` again with the other ranks' logs too. ]"
+   "Run `ddpdoctor ps` while it hangs."},
   {vague, rank_exception, {"device-side assert triggered"}, "",
    "The assertion that failed is printed before it, on standard error. Or run with CUDA_LAUNCH_BLOCKING=1."},
   {vague, {}, {"unhandled {system|cuda} error", "NCCL {error|Error}", "NCCL WARN ", "nccl{System|Internal|UnhandledCuda|Remote}Error", "ncclInvalidUsage",
     "Cuda failure ", "{^}Last error: {detail}"}, "",
-   "[{!nccl_warning}{!nccl_debug}Run the job with NCCL_DEBUG=INFO, and give this the logs of all nodes: the cause is in a line with NCCL WARN. ]"
-   "[{!nccl_warning}{?nccl_debug}No rank here has warned of anything, so the cause is on a node whose log is not here. ]"
-   "The usual causes are a container's small /dev/shm, a wrong choice of interface or RDMA port (NCCL_SOCKET_IFNAME, NCCL_IB_HCA), and a driver or NCCL that is too old. "
-   "`ddpdoctor check` in the job's place tries each."},
+   "[{!nccl_warning}{!nccl_debug}Run the job with NCCL_DEBUG=INFO, and run `ddpdoctor explain` on the logs of all nodes: "
+   "the cause is in a line with NCCL WARN. ][{!nccl_warning}{?nccl_debug}No rank here has warned of anything, so the "
+   "cause is on a node whose log is not here. ]The usual causes are a container's small /dev/shm, a wrong choice of "
+   "interface or RDMA port (NCCL_SOCKET_IFNAME, NCCL_IB_HCA), and a driver or NCCL that is too old. "
+   "Run `ddpdoctor check` instead of the job to test for each of these."},
   {vague, rank_exception, {"CUDA error: ", "cuDNN error: ", "CUBLAS_STATUS_", "NVRM: Xid "}, "",
-   "Run with CUDA_LAUNCH_BLOCKING=1 to find the call[{!dmesg}, and add the output of dmesg on that node]."},
+   "Run with CUDA_LAUNCH_BLOCKING=1 to find the call[{!dmesg}, and give `ddpdoctor explain` that node's dmesg output too]."},
   {vague, rank_exception, {"HIP error: ", "HSA_STATUS_ERROR", "HW Exception by GPU", "HIPBLAS_STATUS_", "MIOpen Error"}, "",
-   "Run with AMD_SERIALIZE_KERNEL=3 to find the call[{!dmesg}, and add the output of dmesg on that node]."},
+   "Run with AMD_SERIALIZE_KERNEL=3 to find the call[{!dmesg}, and give `ddpdoctor explain` that node's dmesg output too]."},
   {vague, {}, {"connectFullMesh failed", "Socket Timeout", "wait timeout after", "Dist{Store|Network|Backend}Error", "RendezvousConnectionError",
     "third_party/gloo/"}, "",
-   "[{!all_logs}Add the logs of the other nodes. ]Run `ddpdoctor check` in the job's place: it tries each address and port."},
+   "[{!all_logs}Run `ddpdoctor explain` again with the other nodes' logs too. ]Run `ddpdoctor check` instead of the job to test each address and port."},
   {vague, {}, {"Caught {word} in {DataLoader worker process|replica|pin memory thread}", "exited unexpectedly",
     "what(): ", "(core dumped)", "Segmentation fault", "Fatal Python error", ": error: ", "{^}ERROR: ",
     "[ERROR]", "{^}FATAL: ", "{^}Error: ", "{^}error: ", "invoked oom-killer", "ssh exited with exit code", "job has been aborted",

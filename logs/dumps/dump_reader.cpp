@@ -110,7 +110,7 @@ void DumpReader::read_entry(Node node, RecorderEntry& entry) {
         value, [&](Node item) { *std::exchange(next, &entry.description) = tree_.text(item).substr(0, longest_name); });
   });
   if (entry.title.empty() || entry.collective + entry.transfer == 0 || entry.created == 0ns)
-    throw DamagedDump("an entry has no name, number or time; PyTorch before 2.4 wrote them otherwise");
+    throw DamagedDump("an entry has no name, number or time; PyTorch before 2.4 wrote them in another format");
 }
 
 Stack DumpReader::stack_of(Node entry) {
@@ -131,7 +131,8 @@ RecorderDump DumpReader::read(const std::string& path, std::string& bytes, Laten
   constexpr std::size_t calls_kept = 128;
   const auto rank = rank_in_file_name(path);
   if (!rank)
-    throw DamagedDump("a dump doesn't say whose it is, so its file's name must end in the rank, as trace_5 does");
+    throw DamagedDump(
+        "a dump doesn't say which rank wrote it, so its file's name must end in the rank, as trace_5 does");
   RecorderDump dump{.file = path, .rank = *rank, .written = written};
   tree_.clear();
   const auto top = bytes.starts_with('\x80') ? parse_pickle(bytes, tree_) : parse_json_in_place(bytes, tree_);

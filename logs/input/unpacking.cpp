@@ -172,7 +172,7 @@ void unpack_layers(const InputFile& file, const Unpacking& how, int layers_left)
   // A checkpoint is a zip file too.
   if (packing == Packing::none || (packing == Packing::archive && is_named_as_data(file.name)))
     return how.on_file(file);
-  if (layers_left == 0) return how.on_miss(file.name, "it is packed too many times over");
+  if (layers_left == 0) return how.on_miss(file.name, "it is nested in too many layers of archives or compression");
   if (packing == Packing::archive) return unpack_members(file, how, layers_left - 1);
   if (packing == Packing::gzip) {
     GzipSource unpacked(file.bytes);

@@ -27,7 +27,7 @@ Section rates_section(const RunFacts& facts, const LinkSurvey& survey, const Fit
   }
   std::ranges::stable_sort(table.rows, std::greater{}, &TableRow::tone);
   return {"Each node's rates over " + survey.network,
-          {Paragraph{fmt::format("The best that like nodes show is {}.", rate_text(outcome.standard))}, table}};
+          {Paragraph{fmt::format("The best rate among similar nodes is {}.", rate_text(outcome.standard))}, table}};
 }
 
 Section bars_section(const Smoke& smoke, const std::string& command_line) {
@@ -42,7 +42,8 @@ Section bars_section(const Smoke& smoke, const std::string& command_line) {
   const auto baseline = smoke.baseline.value_or(Figures{});
   for (const auto& [network, rate] : baseline.links)
     bars.items.push_back(fmt::format("The baseline has {} over {}.", rate_text(rate), network));
-  if (!smoke.baseline) bars.items.emplace_back("There was no baseline, so the nodes are held only to each other.");
+  if (!smoke.baseline)
+    bars.items.emplace_back("There was no baseline, so the nodes are compared only with each other.");
   Section section{"How it was judged", {bars}};
   if (!command_line.empty()) section.blocks.emplace_back(Listing{{command_line}});
   return section;

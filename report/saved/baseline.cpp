@@ -31,7 +31,8 @@ Baseline baseline_in(std::string_view report) {
     if (const auto command = json.at("command").get<std::string>(); command != "smoke")
       throw UnusableReport(
           fmt::format("it is a report of {}; save one with ddpdoctor smoke --json FILE", shown(command)));
-    if (json.at("verdict") == "fail") throw UnusableReport("that run failed, and a baseline must be a sound one");
+    if (json.at("verdict") == "fail")
+      throw UnusableReport("that run failed, and a baseline must come from a run that did not fail");
     const auto& smoke = json.at("smoke");
     load_json(smoke.at("figures"), figures);
     baseline.good = smoke.value("good", Strings{});

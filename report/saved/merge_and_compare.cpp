@@ -49,7 +49,7 @@ void require_one_attempt(const std::vector<GroupRecord>& groups) {
     }
   }
   if (std::ranges::all_of(groups, [](const GroupRecord& group) { return has_quorum(group.facts.roster); }))
-    throw UnusableReport(fmt::format("each is of a whole job of its own; {}", advice));
+    throw UnusableReport(fmt::format("each covers a separate, complete job; {}", advice));
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Report merged(std::vector<Report> reports) {
 Report compared(const Report& earlier, const Report& later) {
   for (const auto* report : {&earlier, &later}) {
     require_nodes(*report, "compared");
-    if (report->groups.size() > 1) throw UnusableReport("a merged report can't be compared; take one node's");
+    if (report->groups.size() > 1) throw UnusableReport("a merged report can't be compared; use one node's report");
   }
   auto diagnosis = compare_runs({*earlier.facts(), earlier.diagnosis}, {*later.facts(), later.diagnosis});
   if (const auto& end = later.groups.front().time; end && end < earlier.groups.front().time)

@@ -109,11 +109,11 @@ void redact(std::span<Report> reports) {
                             on<IpAddress>([&](IpAddress& address) { address = aliases.replace(address); })});
     for (const auto& group : report.groups) {
       if (!group.facts.roster.empty() && !is_consistent(group.facts))
-        throw UnusableReport("with its names replaced, it would not be a whole report");
+        throw UnusableReport("with its names replaced, the report would no longer be valid");
     }
     derive_details(report);
     add_unique(report.diagnosis.notes,
-               fmt::format("Host names, users, paths and addresses in this report are stand-ins{}",
+               fmt::format("Host names, users, paths and addresses in this report are placeholders{}",
                            report.logs ? ". A log's lines can hold other names: read them before you share it" : ""));
   }
 }

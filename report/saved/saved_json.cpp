@@ -15,7 +15,7 @@ Json parse_report(std::string_view text) {
   if (!text.starts_with('{')) throw UnusableReport("it is not a whole JSON report, such as --json FILE writes");
   // A fix has a key for each node.
   if (!json_detail::has_modest_shape(text, limits::members))
-    throw UnusableReport("it is not a whole JSON report: it is nested or keyed as none is");
+    throw UnusableReport("it is not a whole JSON report: it is nested too deeply, or has keys that no report has");
   Json json;
   try {
     json = Json::parse(text);

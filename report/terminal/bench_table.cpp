@@ -128,7 +128,8 @@ std::string row_lines(const Row& row, int ranks, bool checked) {
 std::string spread(std::span<const Row> rows, int ranks) {
   // Parsers take the rows from after the last "out-of-place", so that word must not come again.
   auto text = fmt::format(
-      "# Single iterations, each at its slowest rank, and the rank that took longest in all\n# {:50}  {:^37}  {:>22}\n",
+      "# Single iterations, each timed at its slowest rank, and the rank that took longest overall\n# {:50}  {:^37}  "
+      "{:>22}\n",
       "", "out of place", "in place");
   constexpr std::string_view half_format = "  {:>10}  {:>10}  {:>13}";
   const auto titles = fmt::format(half_format, "p50 (us)", "p99 (us)", "slowest rank");

@@ -101,7 +101,7 @@ void write_processes(Page& page, const RunFacts& facts, bool verbose) {
     const auto size = static_cast<std::size_t>(first.world_size.value_or(0));
     page.blank();
     page.line(0, fmt::format("{}{}{}, started {} ago",
-                             first.is_orphan     ? "Left of a job"
+                             first.is_orphan     ? "Leftover processes of a job"
                              : first.is_launcher ? "torchrun for a job"
                                                  : "A job",
                              size > 0 ? " of " + count_of(size, first.is_launcher ? "node" : "rank") : "",

@@ -44,7 +44,8 @@ std::string counters_text(const RunFacts& facts) {
   for (const auto& [name, count] : totals) parts.push_back(fmt::format("{} +{}", name, count));
   const auto share =
       sent && resent ? 100.0 * static_cast<double>(resent.mapped()) / static_cast<double>(sent.mapped()) : 0;
-  return fmt::format("{}; TCP sent {:.2g}% again", parts.empty() ? "no errors or drops" : list_of(parts, 3), share);
+  return fmt::format("{}; {:.2g}% of TCP packets were retransmitted",
+                     parts.empty() ? "no errors or drops" : list_of(parts, 3), share);
 }
 
 }  // namespace

@@ -30,9 +30,9 @@ std::string cells_text(const SupportBlock& block) {
   const auto types = choice_text(block.types, all_values<DataType>(), type_name);
   if (types.empty() || collectives.empty()) return types + collectives;
   const auto spared = those(typed, [&](Collective each) { return !contains(block.collectives, each); });
-  return spared.size() < block.collectives.size()
-             ? fmt::format("{}, except in {}", types, choice_text(spared, typed, name_of<Collective>))
-             : fmt::format("{} in {}", types, collectives);
+  return spared.size() < block.collectives.size() ? fmt::format("{} tensors in any collective except {}", types,
+                                                                choice_text(spared, typed, name_of<Collective>))
+                                                  : fmt::format("{} tensors in {}", types, collectives);
 }
 
 std::string_view source_text(Source source) {

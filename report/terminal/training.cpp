@@ -60,16 +60,16 @@ void write_curve(Page& page, const std::vector<CurvePoint>& curve) {
 void write_oracle(Page& page, const TrainRun& run, const TrainingOutcome& outcome) {
   if (outcome.accuracy) {
     write_line(page, "accuracy",
-               fmt::format("{} of {} held-out images; the bar is {}", percent_text(*outcome.accuracy),
+               fmt::format("{} of {} held-out images; {} is needed to pass", percent_text(*outcome.accuracy),
                            outcome.data.held_out, percent_text(outcome.accuracy_bar)));
   }
   if (outcome.replicas_identical)
-    write_line(page, "replicas", *outcome.replicas_identical ? "identical to the bit" : "not identical");
+    write_line(page, "replicas", *outcome.replicas_identical ? "bit-for-bit identical" : "not identical");
   if (run.imbalance || !outcome.gradient_error) return;
   Strings steps;
   for (const auto& audit : run.audits) steps.push_back(std::to_string(audit.step));
-  write_line(page, "oracle",
-             fmt::format("sums right at every step; off a recomputation at step {} by {:.1e}, where {} is allowed",
+  write_line(page, "checks",
+             fmt::format("gradient sums were correct at every step; recomputing step {} differed by {:.1e} (limit {})",
                          list_of(steps), *outcome.gradient_error, GroupAudit::tolerance));
 }
 
@@ -89,7 +89,7 @@ void write_paces(Page& page, const Roster& roster, const TrainRun& run, const Tr
         first_where(outcome.stragglers, [&](const Straggler& each) { return std::cmp_equal(each.rank, rank); });
     write_line(
         page, fmt::format("rank {}", rank),
-        fmt::format("{}, {}: computes {} and waits {} a step{}", roster[members[rank]].node,
+        fmt::format("{}, {}: computes {} and waits {} per step{}", roster[members[rank]].node,
                     count_of(static_cast<std::size_t>(pace.threads), "thread"), latency_text(pace.compute / steps),
                     latency_text(pace.wait / steps),
                     slow != nullptr ? fmt::format("; a straggler, at {:.1f} times the usual", slow->slowness) : ""));
@@ -109,7 +109,7 @@ void write_training(Page& page, const RunFacts& facts, const TrainRun& run, bool
   write_line(page, "model",
              fmt::format("{}, {} parameters, computed on {}", name_of(training.model), run.parameters,
                          computed_on(facts, run)));
-  write_line(page, "data", fmt::format("{}, {} a rank and step", data_text(outcome.data), training.batch_size));
+  write_line(page, "data", fmt::format("{}, {} per rank in each step", data_text(outcome.data), training.batch_size));
   write_line(page, "gradients", exchange_text(run));
   const auto& loss = run.progress.loss;
   write_line(page, "loss",

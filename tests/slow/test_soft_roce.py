@@ -143,7 +143,7 @@ def test_blocked_udp(guest):
 
 @pytest.mark.parametrize(
     ("env", "words"),
-    [({"NCCL_IB_DISABLE": "1"}, "switched off"), ({"NCCL_IB_HCA": "mlx5"}, "admits no"), ({}, "used TCP sockets")],
+    [({"NCCL_IB_DISABLE": "1"}, "switched off"), ({"NCCL_IB_HCA": "mlx5"}, "matches no"), ({}, "used TCP sockets")],
 )
 def test_hardware_that_nccl_would_leave_unused(guest, env, words):
     nodes = ["node1", "node2"] if env else []

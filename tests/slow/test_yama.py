@@ -36,7 +36,7 @@ def test_run_reads_its_ranks_where_ps_may_not(torch_python, tmp_path):
         log = guest.shared / "log"
         wait_for(lambda: time.sleep(1) or (guest.shared / "ready1").exists() or (guest.shared / "status").exists(), 900)
         beside = guest.sh(f"{AS_A_USER} {BINARY} ps || true")
-        assert "Yama allows it to root" in beside and "incomplete: " in beside, beside + log.read_text()
+        assert "ptrace_scope allows that only for root" in beside and "incomplete: " in beside, beside + log.read_text()
         wait_for(lambda: time.sleep(1) or (guest.shared / "status").exists(), 300)
         assert "called barrier" in log.read_text(), log.read_text()
         assert guest.sh("cat status") == "124\n"

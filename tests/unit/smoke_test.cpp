@@ -143,7 +143,7 @@ TEST(Links, AStreamThatFillsACoreFallsShortOnlyUnderHalf) {
     });
   };
   EXPECT_EQ(verdicts(second_sends(600, true)), "");
-  EXPECT_NE(judge(second_sends(600, true)).summary.find("past what one core can send"), std::string::npos);
+  EXPECT_NE(judge(second_sends(600, true)).summary.find("above what one core can send"), std::string::npos);
   EXPECT_EQ(verdicts(second_sends(600, false)), "error slow-node n2");
   EXPECT_EQ(verdicts(second_sends(400, true)), "error slow-node n2");
 }

@@ -142,9 +142,9 @@ def test_more_ranks_than_gpus(lab):
 @pytest.mark.parametrize(
     ("ranks", "severity", "words"),
     [
-        ([{"LOCAL_RANK": "0"}, {"LOCAL_RANK": "0"}], "error", "take the same GPU"),
+        ([{"LOCAL_RANK": "0"}, {"LOCAL_RANK": "0"}], "error", "use the same GPU"),
         ([{"LOCAL_RANK": "1"}, {"LOCAL_RANK": "2"}], "error", "can't see"),
-        ([{"CUDA_VISIBLE_DEVICES": "1"}] * 2, "error", "take the same GPU"),
+        ([{"CUDA_VISIBLE_DEVICES": "1"}] * 2, "error", "use the same GPU"),
         ([{"CUDA_VISIBLE_DEVICES": "1", "NCCL_HOSTID": name} for name in "ab"], "warning", "take turns"),
         ([{"CUDA_VISIBLE_DEVICES": gpu, "LOCAL_RANK": gpu} for gpu in "01"], "warning", "only its own"),
     ],
@@ -159,7 +159,7 @@ def test_nodes_with_one_host_id(lab):
     hosts = lab.cluster(2)
     job = Job(hosts, **doubles(NCCL_HOSTID="same"))
     report = job.check()
-    assert "one host" in report.blames("nccl-config", "gpu1", "gpu2")["summary"]
+    assert "a single host" in report.blames("nccl-config", "gpu1", "gpu2")["summary"]
     for host in hosts:
         job.change(host, **report.fix_for(host))
     job.check().assert_passed()

@@ -43,13 +43,13 @@ def with_ledger(lab, knobs=""):
     ("knobs", "severity", "words", "action"),
     [
         ("remap@1=failed", "error", "failed row remapping", "return the GPU"),
-        ("remap@1=pending", "warning", "pending remapping", "reset between two"),
-        ("generation=7 remap@1=pending", "warning", "pending remapping", "reset between two"),
+        ("remap@1=pending", "warning", "pending remapping", "reset between jobs"),
+        ("generation=7 remap@1=pending", "warning", "pending remapping", "reset between jobs"),
         ("ecc@1=2", "error", "2 uncorrected ECC errors", "have the GPU reset"),
         ("recovery@1=1", "error", "needs a reset", "have the GPU reset"),
         ("recovery@1=2", "error", "needs a reboot", "rebooted"),
         ("recovery@1=3", "warning", "needs recovery", "Recovery Action"),
-        ("nvlinks=12 nvlinks_down@1=4,5", "warning", "10 NVLinks up, where like GPUs have 12; down: 4-5", "reset"),
+        ("nvlinks=12 nvlinks_down@1=4,5", "warning", "10 NVLinks up, where similar GPUs have 12; down: 4-5", "reset"),
         ("nvlinks=3 bridge=0 nvlinks_down=2 nvlinks_down@1=0,1,2", "warning", "0 NVLinks up", "reseat"),
         ("generation=9 nvlinks=18 nvlinks_down@1=17", "warning", "17 NVLinks up", "reset"),
     ],
@@ -194,7 +194,7 @@ def test_smoke_lets_go_when_another_process_comes(lab, knobs):
 @pytest.mark.parametrize(
     ("knobs", "cublas", "words"),
     [
-        ("gpus=3", "flip@1=always", "other bits"),
+        ("gpus=3", "flip@1=always", "a different result"),
         ("gpus=2", "flip@1=7", "wrong result"),
         ("gpus=2 stuck@1=20", "", "memory"),
         ("gpus=2 xid@1=79", "", "fallen off the bus during the test"),
@@ -224,7 +224,7 @@ def test_other_libraries_may_round_otherwise(lab):
         ("replays=500", "link-errors", "PCIe replays"),
         ("nvlinks=12 nvlink_recoveries=1", "link-errors", "NVLink recoveries"),
         ("xid=109", "gpu-hardware", "timed out"),
-        ("reasons=0x48", "slow-compute", "heat"),
+        ("reasons=0x48", "slow-compute", "too hot"),
         ("reasons=0x88", "slow-compute", "holds a GPU's clock down"),
     ],
 )
@@ -240,7 +240,7 @@ def test_each_generation_passes_in_its_best_precision(lab, knobs, precision):
     report = load(lab, knobs)
     report.assert_passed()
     assert [each["precision"] for each in report["smoke"]["compute"]] == ["float32", precision]
-    assert "patterns in at least 14 GiB" in report.stage("compute")["detail"]
+    assert "pattern test on at least 14 GiB" in report.stage("compute")["detail"]
     assert "whether the GPUs are fast" in report["summary"]
 
 

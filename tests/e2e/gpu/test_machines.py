@@ -59,7 +59,10 @@ def test_a_narrow_gpu_and_a_throttled_one(lab):
     )
     (line,) = report.finding("slow-compute")["evidence"]
     assert "GPU 6 (0000:ca:00.0, serial 1654823007006)" in line and "1090 MHz, 91 C" in line and "by heat" in line
-    assert "gpu1's GPU 6 computes at 55%; gpu1's GPU 3 copies at 25%" in report["summary"]
+    assert (
+        "gpu1's GPU 6 computes at 55% of the expected rate; gpu1's GPU 3 copies at 25% of the expected rate"
+        in report["summary"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_a_gpu_that_is_slow_with_all_peers_is_one_finding(lab):
     machine.data["env"] = {"container": "podman"}
     machine.gpus[3] |= {"peer_rate": 200000}
     (line,) = run(lab, [machine], "--only=compute").finding("slow-gpu-link")["evidence"]
-    assert f"between {HGX_GPU_3} and the others: 200 GB/s, where its like get 370 GB/s" in line
+    assert f"between {HGX_GPU_3} and the others: 200 GB/s, where comparable ones get 370 GB/s" in line
 
 
 def test_a_desktops_slot_is_held_to_the_same_slot_of_its_like(lab):

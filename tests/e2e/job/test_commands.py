@@ -143,7 +143,7 @@ def test_deepspeeds_choice_of_hosts(lab, env, flags, group):
     [
         ("hosts", b"\xef\xbb\xbfgpu1 slots=1\ngpu2 slots=1\n", "byte-order mark"),
         ("hosts", b"gpu1 slots=1\ngpu2\n", "line 2"),
-        (".deepspeed_env", b"A=1\n\n", "a blank in line 2"),
+        (".deepspeed_env", b"A=1\n\n", "a blank line in line 2"),
         (".deepspeed_env", b"# A=1\n", "a comment in line 1"),
         (".deepspeed_env", b'A="a (b)"\n', "the shell can't read"),
     ],
@@ -269,9 +269,9 @@ def test_a_script_whose_own_flags_say_who_takes_part(lab, env, line, verdict):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("bash train.sh", "Put it before the line in there"),
+        ("bash train.sh", "Edit that script and put ddpdoctor before"),
         ("KEY=1 bash train.sh", 'how "bash" starts'),
-        ("./launch.sh --nodes 2", "Put it before the line in there"),
+        ("./launch.sh --nodes 2", "Edit that script and put ddpdoctor before"),
         ("srun -N2 torchrun --nnodes=2 a.py --key secret", "Run: srun -N2 ddpdoctor check torchrun --nnodes=2 a.py\n"),
         ("env A=1 mpirun -np 4 python a.py", "Run: env A=1 mpirun -np 4 ddpdoctor check python a.py\n"),
         (
@@ -280,14 +280,14 @@ def test_a_script_whose_own_flags_say_who_takes_part(lab, env, line, verdict):
         ),
         ("'torchrun --nnodes=2 a.py'", "Run: ddpdoctor check torchrun --nnodes=2 a.py\n"),
         ("horovodrun -np 2 python a.py", "--master HOST --nnodes N"),
-        ("torchrun --no-python apptainer exec x.sif python a.py", "can't look behind"),
+        ("torchrun --no-python apptainer exec x.sif python a.py", "can't see what"),
         ("torchrun --timeout 5 a.py", "the doctor's own go before it"),
         ("torchrun --nnodes=2", "names no script"),
         ("--nnodes 2 torchrun a.py", "--nnodes doesn't go with torchrun"),
         ("--hosts a,b accelerate launch a.py", "don't go with accelerate"),
         ("python -c pass", "name a script"),
         ("uv run --with torch a.py", "can't follow uv's --with"),
-        ("accelerate config", "only launch"),
+        ("accelerate config", "only `accelerate launch`"),
         ("accelerate launch --config_file absent.yaml a.py", "No such file"),
         ("accelerate launch --multi_gpu --num_processes 2 --num_machines 2 a.py", "needs --main_process_ip"),
         ("deepspeed --num-gpus 2 a.py", "did you mean --num_gpus"),

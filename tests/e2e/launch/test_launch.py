@@ -77,7 +77,7 @@ def test_variables_from_a_crlf_file_show_their_carriage_returns(lab):
         (["--backend", "glooo"], "backend-unavailable", "did you mean gloo"),
         (["--backend", "nccl"], "backend-unavailable", "GPU"),
         (["--backend", "cpu:gloo,cuda:nccl"], "backend-unavailable", "GPU"),
-        (["--backend", "cpu:gloo,cuda:nccl", "--device", "cpu"], "backend-unavailable", "builds every back end"),
+        (["--backend", "cpu:gloo,cuda:nccl", "--device", "cpu"], "backend-unavailable", "initializes every back end"),
         (["--backend", "cpu:gloo,nccl"], "backend-unavailable", "not a pair"),
         (["--backend", "nccl", "--device", "cpu"], "tensor-unsupported", "CPU tensors"),
     ],
@@ -176,7 +176,7 @@ def test_only_what_could_change_the_group_keeps_a_check_from_passing(lab, line, 
 def test_an_empty_rendezvous_id(lab, rendezvous):
     flags = ["--nnodes=2", f"--rdzv-backend={rendezvous}", "--rdzv-endpoint=gpu1:29400", "--rdzv-id="]
     report = agreed([Doctor(host, *flags, f"--node-rank={rank}") for rank, host in enumerate(lab.cluster(2))])
-    assert "draws an id of its own" in report.blames("invalid-init-method", "gpu1", "gpu2")["summary"]
+    assert "generates a random id of its own" in report.blames("invalid-init-method", "gpu1", "gpu2")["summary"]
 
 
 def test_a_pass_says_what_was_not_looked_at(lab):

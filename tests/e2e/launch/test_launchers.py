@@ -134,7 +134,7 @@ def test_mpirun_with_a_fault_words_the_fix_for_it(lab):
     hosts = lab.cluster(3)
     faults.advertise_ipv6(hosts[2])
     report = mpirun(lab, hosts, "--host", "gpu1,gpu2,gpu3", BINARY, "smoke", "--only", "links", where=hosts[0])
-    assert "-x does" in report.blames("address-family-mismatch", "gpu3")["fix"]["text"]
+    assert "pass the variable with -x" in report.blames("address-family-mismatch", "gpu3")["fix"]["text"]
     assert fitness(report) == ("gpu1,gpu2", "gpu3", "")
 
 

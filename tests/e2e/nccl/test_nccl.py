@@ -249,7 +249,7 @@ def test_one_fault_under_both_libraries_is_one_finding(lab, check):
     hosts = lab.cluster(3)
     faults.drop_large_frames(hosts, hosts[1])
     report = check(Job(hosts), timeout=BRIEF)
-    assert "NCCL meets the same fault" in report.blames("mtu-black-hole", "gpu2")["summary"]
+    assert "NCCL has the same fault" in report.blames("mtu-black-hole", "gpu2")["summary"]
 
 
 def test_a_conf_file_from_windows_is_named_with_its_line(lab, check):

@@ -37,7 +37,7 @@ def test_one_job_through_several_troubles(lab, torch_python, py_spy):
     """The doctors have no py-spy on their own PATH."""
     job = TroubledJob(lab.cluster(3), torch_python, ranks=1, env={**py_spy, "WRITES_DUMPS": "1"})
     sound = ps(job.hosts)
-    assert (sound["verdict"], sound["summary"].startswith("3 ranks advance, at ")) == ("pass", True), sound
+    assert (sound["verdict"], sound["summary"].startswith("3 ranks are making progress, at ")) == ("pass", True), sound
     assert "Read the flight recorder of 3 ranks and the stack of 3 ranks" in sound["notes"]
 
     assert "costs " in named(job, "slow_compute", 2, share=0.5, after=1.5)["findings"][0]["summary"]

@@ -111,7 +111,7 @@ def test_a_py_spy_without_permission_is_told_to_try_sudo(lab, torch_python, py_s
     (tmp_path / "py-spy").write_text(f'#!/bin/sh\nPATH={py_spy["PATH"]} exec unshare --user py-spy "$@"\n')
     (tmp_path / "py-spy").chmod(0o755)
     report = ps(host, env={"PATH": f"{tmp_path}:{SEARCH_PATH}"})
-    assert "the right to read their memory; try sudo" in report["notes"][-1]
+    assert "permission to read their memory; try sudo" in report["notes"][-1]
 
 
 def test_a_rank_that_left(lab, torch_python):

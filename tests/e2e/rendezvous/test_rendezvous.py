@@ -144,7 +144,7 @@ def test_run_alone_says_what_one_side_sees_and_what_it_cannot(lab):
     report = agreed([Doctor(lab.cluster(2)[1], "--master", "gpu1", timeout=BRIEF)])
     assert report["verdict"] == "incomplete"
     evidence = " ".join(report.finding("one-sided-view")["evidence"])
-    for words in ('"gpu1" to 10.7.0.1', "over eth0", "was refused", "suits that route", "can't tell"):
+    for words in ('"gpu1" to 10.7.0.1', "over eth0", "was refused", "which is on that route", "can't tell"):
         assert words in evidence
     assert report.stage("collectives")["status"] == "skipped"
 

@@ -140,7 +140,7 @@ def test_a_pipe_that_nobody_reads(tmp_path):
     line = [BINARY, "report", SAVED / "check.json", "--json", tmp_path / "pipe", "--timeout", "1"]
     done = subprocess.run(line, capture_output=True, text=True, timeout=30)
     os.close(reader)
-    assert done.returncode == 2 and "its reader took nothing" in done.stderr
+    assert done.returncode == 2 and "accepted no data within --timeout" in done.stderr
 
 
 @pytest.mark.parametrize("timeouts", [(BRIEF, BRIEF + 2), (BRIEF + 2, BRIEF)], ids=["group first", "group last"])

@@ -182,7 +182,7 @@ def test_what_is_not_one_attempt_is_refused(lab):
     job = Job(lab.cluster(2))
     first, second = (saved_by(job.start())[0] for _ in range(2))
     assert "different runs on" in refusal(first, second)
-    assert "a whole job of its own" in refusal(first, SAVED / "schema-1/check.json")
+    assert "a separate, complete job" in refusal(first, SAVED / "schema-1/check.json")
     assert 'of "check" and another of "bench"' in refusal(first, SAVED / "schema-1/bench.json")
     assert "give explain all the logs" in refusal(first, SAVED / "schema-1/explain.json")
 

@@ -112,7 +112,7 @@ def test_a_pause_and_a_straggler_are_told_once_and_nothing_is_stopped(lab, torch
         await_words(job, "Rank 0 on gpu1 never entered", 30)
         beside = agreed([Doctor(host, "--master=gpu1", "--nnodes=3", command="ps") for host in job.hosts])
         assert answer(beside) == ("warn", [("rank-stalled", [0], ["gpu1"])])
-    await_words(job, "the job goes on, after a pause of")
+    await_words(job, "the job has resumed after a pause of")
     with job.suffering("evaluation", 0):
         time.sleep(24)
     for launcher in job.launchers:

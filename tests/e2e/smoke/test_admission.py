@@ -73,8 +73,8 @@ def test_one_bad_node_in_every_format(lab):
     hosts[2].shape("eth0", "160mbit")
     bad = lab.new_file("txt")
     report = smoke(hosts, *LINKS, "--tolerance", "12%", "--bad-hosts", bad)
-    assert re.match(r"3 of 4 nodes are fit; gpu3 sends at (7[6-9]|8[0-4])%\n", report.text)
-    assert re.fullmatch(r"gpu3 ddpdoctor slow-node: gpu3 sends at \d+%\n", bad.read_text())
+    assert re.match(r"3 of 4 nodes are fit; gpu3 sends at (7[6-9]|8[0-4])% of the expected rate\n", report.text)
+    assert re.fullmatch(r"gpu3 ddpdoctor slow-node: gpu3 sends at \d+% of the expected rate\n", bad.read_text())
     path = saved(lab, report)
     assert shown(lab, path, "--bad-hosts", "-") == bad.read_text()
     assert shown(lab, path, "--good-hosts", "-") == "gpu1\ngpu2\ngpu4\n"
@@ -186,4 +186,4 @@ def test_the_verdict_says_what_the_links_did_not_show(lab):
     hosts = lab.cluster(2)
     assert smoke(hosts[:1], *LINKS)["verdict"] == "incomplete"
     report = smoke(hosts, *LINKS, "--tolerance", "99")
-    assert "whether that is fast" in report["summary"].partition("not looked at: ")[2], report
+    assert "whether the link is fast" in report["summary"].partition("not looked at: ")[2], report

@@ -153,7 +153,7 @@ def test_two_nodes_leave_it_undetermined(lab):
     hosts = shaped(lab, 2)
     hosts[1].shape("eth0", "40mbit")
     report = smoke(hosts, *LINKS)
-    assert "undetermined" in report.blames("slow-link", "gpu1", "gpu2")["summary"]
+    assert "can't tell which node is at fault" in report.blames("slow-link", "gpu1", "gpu2")["summary"]
     assert fitness(report) == ("", "", "gpu1,gpu2")
 
 

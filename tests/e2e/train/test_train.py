@@ -100,7 +100,7 @@ def test_a_short_run_says_that_it_is_too_short(lab, steps):
     assert report["train"]["images_per_second"] > 0
 
 
-@pytest.mark.parametrize(("rate", "words"), [("1e30", "not finite"), ("1e-9", "where the bar is 70%")])
+@pytest.mark.parametrize(("rate", "words"), [("1e30", "not finite"), ("1e-9", "needs 70% to pass")])
 def test_a_bad_learning_rate_is_not_blamed_on_the_cluster(lab, rate, words):
     finding = alone(lab, "--lr", rate, "--batch-size", "16").blames("not-converged")
     assert words in finding["summary"]
@@ -160,7 +160,7 @@ def test_a_rank_that_gives_a_wrong_bucket_is_named_although_replicas_stay_equal(
 
 def test_damage_on_the_way_into_the_sum_is_caught_without_a_guess(lab):
     finding = with_bucket_fault(lab, 3, "kind=corrupted side=sent call=30").blames("replicas-diverged")
-    assert "nothing shows whose fault" in finding["summary"]
+    assert "nothing shows which rank is at fault" in finding["summary"]
 
 
 @pytest.mark.parametrize(("size", "nodes"), [(3, ["gpu2"]), (2, ["gpu1", "gpu2"])])
