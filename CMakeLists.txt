@@ -47,7 +47,7 @@ add_layer(agent COLD USES cluster)
 # What judges and shows them.
 add_layer(diagnosis USES predict PRIVATE Re2::Re2)
 add_layer(logs USES diagnosis PRIVATE Archive::Archive Re2::Re2 ZLIB::ZLIB)
-target_include_directories(ddpdoctor_logs SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS} ${RapidJSON_INCLUDE_DIRS})
+target_include_directories(ddpdoctor_logs SYSTEM PRIVATE "${RapidJSON_INCLUDE_DIR}")
 add_layer(report COLD USES diagnosis PRIVATE Re2::Re2)
 embed_text(ddpdoctor_report report/document/page.css)
 

@@ -25,6 +25,7 @@ std::string command_sections() {
     const auto& operand = command.operand;
     text += fmt::format(".SS ddpdoctor {} [OPTIONS]{}\n{}\n", command.name,
                         operand.value.empty() ? "" : fmt::format(" [{}...]", operand.value), roff(command.help));
+    text += fmt::format(".PP\n{}\n", roff(join(words(command.about), " ")));
     if (!operand.value.empty()) text += fmt::format(".TP\n.I {}\n{}\n", operand.value, roff(operand.help));
     text += ".PP\n.EX\n";
     for (const auto& line : split(command.examples, '\n')) text += roff(line) + "\n";

@@ -77,7 +77,8 @@ void write_stacks(Page& page, const std::vector<RunningProcess>& ranks, bool ver
     const bool is_numbered = members.front()->rank.has_value();
     std::set<int> numbers;
     for (const auto* member : members) numbers.insert(member->rank.value_or(member->pid));
-    page.line(2, fmt::format("Stack of {} {}:", is_numbered ? "rank" : "pid", number_ranges(numbers)));
+    page.line(2, fmt::format("Stack of {}{} {}:", is_numbered ? "rank" : "pid", numbers.size() > 1 ? "s" : "",
+                             number_ranges(numbers)));
     write_frames(page, members.front()->stack, verbose);
     for (const auto& worker : members.front()->loader_workers | std::views::take(verbose ? limits::processes : 1)) {
       if (worker.stack.empty()) continue;

@@ -89,7 +89,7 @@ def test_a_rank_that_is_busy_while_the_others_wait(lab, torch_python, py_spy):
     start([host], torch_python, "busy", 1, ranks=3)
     report = ps(host, env=py_spy)
     assert answer(report) == ("warn", [("rank-stalled", [1], ["gpu1"])]), report
-    assert "Stack of rank 0,2:" in report.text
+    assert "Stack of ranks 0,2:" in report.text
     assert "in misbehave" in report["findings"][0]["evidence"][0]
 
 

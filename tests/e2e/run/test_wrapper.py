@@ -1,5 +1,6 @@
 """`run` must be invisible to a job and to whoever started it."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -131,7 +132,8 @@ def test_the_report_is_written_even_where_the_watcher_was_stopped(host, tmp_path
     job = start(host, "while [ ! -e go ]; do sleep 0.05; done", "--json", "report.json")
     wait_for(lambda: helpers_on(host, "ddp-watch"))
     for pid in helpers_on(host, "ddp-watch"):
-        os.kill(pid, signal.SIGSTOP)
+        with contextlib.suppress(ProcessLookupError):  # its short-lived children have its name
+            os.kill(pid, signal.SIGSTOP)
     time.sleep(0.1)
     (tmp_path / "go").touch()
     assert (job.wait(), job.err) == (0, NO_CHECK)
