@@ -27,7 +27,9 @@ class CallContext {
 
 // One of oneDNN's DNNL_ARG_ roles, and the layout in which the caller keeps it.
 struct Operand {
-  int role = 0;
+  static constexpr int no_role = 0;  // oneDNN ignores such an operand
+
+  int role = no_role;
   dnnl::memory::desc kept;
 };
 

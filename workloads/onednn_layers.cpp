@@ -167,8 +167,10 @@ class BatchNorm final : public Layer {
     const auto [mean, variance] = std::pair(each(DNNL_ARG_MEAN), each(DNNL_ARG_VARIANCE));
     train_.emplace(shared.context, train, std::vector{in, scale, shift}, std::vector{out, mean, variance, mask});
     infer_.emplace(shared.context, infer, std::vector{in, scale, shift, mean, variance}, std::vector{out});
+    // oneDNN 2 demands the shift here, and 3 refuses it. Neither reads it.
+    const auto idle_shift = DNNL_VERSION_MAJOR < 3 ? shift : each(Operand::no_role);
     back_.emplace(shared.context, back,
-                  std::vector{in, scale, shift, mean, variance, mask, Operand{DNNL_ARG_DIFF_DST, data}},
+                  std::vector{in, scale, idle_shift, mean, variance, mask, Operand{DNNL_ARG_DIFF_DST, data}},
                   std::vector{Operand{DNNL_ARG_DIFF_SRC, data}, each(DNNL_ARG_DIFF_SCALE), each(DNNL_ARG_DIFF_SHIFT)});
   }
 

@@ -89,9 +89,7 @@ class Site:
 
     def group(self, command, *flags):
         options = {"command": command, "prefix": self.prefix, "program": self.program, "timeout": 100}
-        doctors = [
-            Doctor(h, *flags, env=rank_env(i, 2, MASTER_ADDR="gpu1"), **options) for i, h in enumerate(self.hosts)
-        ]
+        doctors = [Doctor(h, *flags, env=rank_env(i, 2), **options) for i, h in enumerate(self.hosts)]
         for doctor in doctors:
             doctor.process.wait(2 * PATIENT)
         return agreed(doctors)
@@ -122,26 +120,35 @@ def assert_every_command_works(site):
     explained = hosts[0].start(*site.prefix, site.program, "explain", "job.log.zst")
     assert (explained.wait(), "No space left" in explained.out) == (1, True), explained.out + explained.err
 
-    # A name that only this host's C library gives, as the job would get it.
-    hosts[1].resolve({"gpu2": "127.0.1.1"})
-    assert site.group("check").fix_for(hosts[1]) == {"GLOO_SOCKET_IFNAME": "eth0"}
+    # What the hosts' own C library makes of their names, as the job would get it.
+    for host in hosts:
+        host.resolve({host.name: "127.0.1.1"})
+    site.group("check").blames("loopback-address", "gpu1", "gpu2")
     job = shutil.copy(ROOT / "tests/e2e/allreduce_job.py", lab.folder)
     if not site.has_torch:
-        Path(job).write_text("import os; assert os.environ['RANK'] == '0' or os.environ['GLOO_SOCKET_IFNAME']")
+        Path(job).write_text("import os; os.environ['GLOO_SOCKET_IFNAME']")
     line = [*site.prefix, site.program, "run", "--timeout=100", "--", site.python, job]
-    for process in [host.start(*line, env=rank_env(rank, 2)) for rank, host in enumerate(hosts)]:
-        assert (process.wait(PATIENT), "GLOO_SOCKET_IFNAME=eth0" in process.err) == (0, True), process.err
-    hosts[1].resolve({"gpu2": hosts[1].address})
+    jobs = [host.start(*line, env=rank_env(rank, 2)) for rank, host in enumerate(hosts)]
+    assert [each.wait(PATIENT) for each in jobs] == [0, 0] and "GLOO_SOCKET_IFNAME=eth0" in jobs[1].err, jobs[1].err
+    for host in hosts:
+        host.resolve({host.name: host.address})
 
     site.over_ssh("check").assert_passed()
     site.over_ssh("check", "--copy").assert_passed()
     assert "py-spy 0." in site.run(site.program.parents[1] / "libexec/ddpdoctor/py-spy", "--version")
     if not site.has_torch:
-        return site.over_ssh("ps").assert_passed()
+        site.over_ssh("ps").assert_passed()
+        return
     stuck = "import time, torch\ndef load_batch(): print(1, flush=True); time.sleep(200)\nload_batch()"
     (lab.folder / "stuck.py").write_text(stuck)
-    rank = site.ssh.login.start(*AS_USER, "ssh", "gpu1", f"RANK=0 WORLD_SIZE=1 MASTER_ADDR=gpu1 {site.python} stuck.py")
-    wait_for(lambda: rank.out)
+    rank = f"RANK=0 WORLD_SIZE=1 MASTER_ADDR=gpu1 {site.python} stuck.py"
+    if site.prefix != AS_USER:  # each login has a user namespace of its own, and sees only its own processes
+        look = f"{shlex.quote(str(site.program))} ps -v"
+        script = f"{rank} >started & until [ -s started ]; do sleep 1; done; {look}; kill $!"
+        assert "load_batch" in site.run("sh", "-c", script)
+        return
+    job = site.ssh.login.start(*AS_USER, "ssh", "gpu1", rank)
+    wait_for(lambda: job.out)
     for flags in ([], ["--copy"]):
         assert "load_batch" in site.over_ssh("ps", "-v", *flags).text
 
@@ -193,7 +200,8 @@ def test_python_m_outside_a_venv(package, torch_python, tmp_path, flags):
 def test_a_git_url(lab, torch_python):
     venv = lab.folder / "venv"
     output(torch_python, "-m", "venv", "--system-site-packages", venv)
-    output(venv / "bin/pip", "install", f"git+file://{ROOT}", minutes=60, cwd=lab.folder)
+    # Unoptimised, it builds in half the time.
+    output(venv / "bin/pip", "install", "-Ccmake.build-type=None", f"git+file://{ROOT}", minutes=60, cwd=lab.folder)
     site = Site(lab, None, torch_python)
     site.program = venv / "bin/ddpdoctor"
     assert_every_command_works(site)
