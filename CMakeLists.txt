@@ -54,7 +54,8 @@ embed_text(ddpdoctor_report report/document/page.css)
 # What needs both.
 add_layer(trials COLD USES cluster diagnosis)
 add_layer(session COLD USES trials agent)
-add_layer(cli COLD USES session report logs PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn ${YAML_CPP_LIBRARIES}
+add_layer(cli COLD USES session report logs PRIVATE CLI11::CLI11 gloo OneDnn::OneDnn
+  $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
   WITHOUT cli/main.cpp)
 
 # Each command is a layer by itself, so none can use another's insides.

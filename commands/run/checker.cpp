@@ -69,7 +69,10 @@ class Checker {
     change_process_environment({{"PMIX_RANK", std::nullopt}});
     take_job(check_);
     if (!check_.job)
-      throw UsageError(fmt::format("the doctor can't read how {} starts the job", shown(own_.script.front())));
+      throw UsageError(
+          fmt::format("the doctor can't read how {} starts the job. To get one, move `ddpdoctor run --` to just before "
+                      "torchrun or python",
+                      shown(own_.script.front())));
     const auto job = read_job(check_).value();
     if (job.hosts)
       throw UsageError("DeepSpeed starts the other nodes by itself, and only this node's ranks are watched");
@@ -144,8 +147,8 @@ class Checker {
       std::erase_if(*by_node, [](const auto& each) { return each.second.empty(); });
     Strings parts;
     for (const auto& [text, nodes] : nodes_with) parts.push_back(fmt::format("{} on {}", text, host_list(nodes)));
-    applied_.push_back(
-        fmt::format("fixed {} with {}. {}", entry_for(finding.code).id, list_of(parts, 8), finding.summary));
+    applied_.push_back(fmt::format("fixed {} with {}, for this launch only. The fault was: {}",
+                                   entry_for(finding.code).id, list_of(parts, 8), finding.summary));
     finding.severity = Severity::info;
     finding.summary += ". The job was launched with this fix";
   }

@@ -10,7 +10,9 @@ Findings absentee_findings(const ClusterFacts& facts) {
     std::string_view advice;
   };
   constexpr std::array kinds{
-      Kind{AbsenceReason::unreached, "ssh did not reach {}", "Check whether it is up, and try ssh there by hand."},
+      Kind{AbsenceReason::unreached, "ssh did not reach {}",
+           "Check whether it is up, and try ssh there by hand. If the nodes have no ssh, start ddpdoctor on each of "
+           "them, with --master HOST in place of --hosts."},
       Kind{AbsenceReason::host_key, "ssh does not trust the host key of {}",
            "Run ssh there once by hand, and compare the key's fingerprint before you accept it."},
       Kind{AbsenceReason::denied, "ssh could not log in to {} without a prompt",

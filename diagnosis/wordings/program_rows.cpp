@@ -12,9 +12,10 @@ Rows program_rows() {
   {cause, shm_too_small, {"Error while creating shared memory segment", "posix_fallocate failed{ |}: No space left on device",
     "failed to extend /dev/shm/", "Unexpected bus error encountered in worker", "is killed by signal: Bus error",
     "unable to write to file </torch_", "unable to allocate shared memory(shm)"},
-   "/dev/shm is too small; a container gets only 64 MB by default",
+   "/dev/shm is too small for what the job's processes share, such as a DataLoader's batches",
    "Give /dev/shm several gigabytes: [{!kubernetes}--shm-size or --ipc=host for Docker, or for Kubernetes ]an emptyDir with medium: "
-   "Memory, mounted there. NCCL_SHM_DISABLE=1 and num_workers=0 only hide it."},
+   "Memory, mounted there. `df -h /dev/shm` shows its size. Until it is enlarged, you can run more slowly without it: "
+   "set num_workers=0 in the DataLoader, or NCCL_SHM_DISABLE=1 if the error is NCCL's."},
   {suspect, shm_too_small, {"Signal 7 (SIGBUS) received by PID"}, "A rank ended with a bus error, which is what happens when /dev/shm is full",
    "Give /dev/shm several gigabytes: --shm-size for Docker, an emptyDir in memory for Kubernetes.", {storage_fault},
    "If `df /dev/shm` shows room, a memory-mapped file was truncated instead."},

@@ -17,7 +17,10 @@ from doctor import BINARY, assert_nothing_left, slow
 from lab import SEARCH_PATH, wait_for
 from running import helpers_on, last_word, wrapped
 
-NO_CHECK = 'ddpdoctor: the job is launched without a check: the doctor can\'t read how "sh" starts the job\n'
+NO_CHECK = (
+    'ddpdoctor: the job is launched without a check: the doctor can\'t read how "sh" starts the job. '
+    "To get one, move `ddpdoctor run --` to just before torchrun or python\n"
+)
 
 
 @pytest.fixture
