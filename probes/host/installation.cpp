@@ -32,7 +32,7 @@ std::vector<std::filesystem::path> package_folders(const std::filesystem::path& 
 }
 
 std::optional<std::filesystem::path> own_torch_environment() {
-  const auto prefix = own_program().parent_path().parent_path();
+  auto prefix = own_program().parent_path().parent_path();
   const auto has_torch = [](const std::filesystem::path& folder) {
     return ::access((folder / "torch/version.py").c_str(), F_OK) == 0;
   };

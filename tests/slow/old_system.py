@@ -11,7 +11,7 @@ from lab import Host
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ddpdoctor"
 PLATFORMS = {"x86_64": ("linux-64", "amd64"), "aarch64": ("linux-aarch64", "arm64")}
-QEMU_RULE = r":aarch64:M:18:\xb7\x00::/usr/bin/qemu-aarch64-static:F"  # by the ELF header's machine
+QEMU_RULE = r":aarch64:M:18:\xb7\x00::/usr/bin/qemu-aarch64-static:PF"  # by the ELF header's machine
 
 
 def environment(machine: str, *packages: str) -> Path:

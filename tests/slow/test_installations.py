@@ -127,7 +127,16 @@ def assert_every_command_works(site):
     job = shutil.copy(ROOT / "tests/e2e/allreduce_job.py", lab.folder)
     if not site.has_torch:
         Path(job).write_text("import os; os.environ['GLOO_SOCKET_IFNAME']")
-    line = [*site.prefix, site.program, "run", "--timeout=100", "--", site.python, job]
+    line = [
+        *site.prefix,
+        site.program,
+        "run",
+        "--timeout=100",
+        *([] if site.has_torch else ["--keep-going"]),
+        "--",
+        site.python,
+        job,
+    ]
     jobs = [host.start(*line, env=rank_env(rank, 2)) for rank, host in enumerate(hosts)]
     assert [each.wait(PATIENT) for each in jobs] == [0, 0] and "GLOO_SOCKET_IFNAME=eth0" in jobs[1].err, jobs[1].err
     for host in hosts:
