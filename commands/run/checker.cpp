@@ -70,7 +70,7 @@ class Checker {
     take_job(check_);
     if (!check_.job)
       throw UsageError(
-          fmt::format("the doctor can't read how {} starts the job. To get one, move `ddpdoctor run --` to just before "
+          fmt::format("the doctor can't read how {} starts the job; to get one, move `ddpdoctor run --` to just before "
                       "torchrun or python",
                       shown(own_.script.front())));
     const auto job = read_job(check_).value();

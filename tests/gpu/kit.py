@@ -55,6 +55,7 @@ class Kit:
     def pytest_report_teststatus(self):
         return "", "", ""  # the results print their own lines
 
+    @pytest.hookimpl(tryfirst=True)  # pytest's own can take longer than the alarm
     def pytest_keyboard_interrupt(self):
         signal.alarm(0)
 

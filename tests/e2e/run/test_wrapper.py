@@ -18,8 +18,8 @@ from lab import SEARCH_PATH, wait_for
 from running import helpers_on, last_word, wrapped
 
 NO_CHECK = (
-    'ddpdoctor: the job is launched without a check: the doctor can\'t read how "sh" starts the job. '
-    "To get one, move `ddpdoctor run --` to just before torchrun or python\n"
+    'ddpdoctor: the job is launched without a check: the doctor can\'t read how "sh" starts the job; '
+    "to get one, move `ddpdoctor run --` to just before torchrun or python\n"
 )
 
 
