@@ -1,7 +1,5 @@
 #include "cluster/ssh/ssh.h"
 
-#include <filesystem>
-
 #include <fmt/format.h>
 
 #include "cluster/ssh/remote.h"
